@@ -1,0 +1,1 @@
+"""Errors, time, supervision, logs and metrics: what every other layer stands on."""

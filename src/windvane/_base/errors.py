@@ -1,0 +1,75 @@
+"""The exceptions of the runtime. There is a class only where a caller would act differently."""
+
+from collections.abc import Sequence
+
+
+class Error(Exception):
+    """A fault whose message is one complete line for a person: it is logged or printed without a traceback."""
+
+
+class Terminal(Error):
+    """Trying again cannot help.
+
+    From a reconciler, the key rests until something it read changes. From a task, the process exits with status 1.
+    """
+
+
+class Denied(Error):
+    """Refuses an admission request, or a request to a route, with this message and HTTP status."""
+
+    def __init__(self, message: str, *, code: int = 403) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ApiError(Error):
+    """A request to the API server failed.
+
+    `code` is the HTTP status, or 0 when there was no answer. `reason` and `causes` are the Status object's own
+    words, such as `AlreadyExists` and `NamespaceTerminating`. `retry_after` is the wait that the server asked for.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: int = 0,
+        reason: str = "",
+        causes: Sequence[str] = (),
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.reason = reason
+        self.causes = tuple(causes)
+        self.retry_after = retry_after
+
+
+class NotFound(ApiError):
+    """Status 404: the object, its namespace or its whole kind does not exist."""
+
+
+class Conflict(ApiError):
+    """Status 409: the object changed since it was read, or (`reason` is `AlreadyExists`) the name is taken."""
+
+
+class Unreachable(ApiError):
+    """No answer came. When `sent` is true the server may have carried out the request all the same."""
+
+    def __init__(self, message: str, *, sent: bool) -> None:
+        super().__init__(message)
+        self.sent = sent
+
+
+class Undecodable(Terminal):
+    """A stored object does not fit its model. Only a change to the object can cure that."""
+
+
+def describe(error: BaseException) -> str:
+    """One line about any exception."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    text = " ".join(str(error).split())
+    if isinstance(error, Error):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

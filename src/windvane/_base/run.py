@@ -1,0 +1,26 @@
+"""What the running piece of work carries with it, through whatever it calls."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+Fence = Callable[[], Awaitable[None]]
+
+
+class Run(Protocol):
+    """One reconcile of one key, as the layers below the controller see it."""
+
+    controller: str
+    key: Hashable
+
+    def read(self, readers: Any, question: Hashable) -> None:
+        """Subscribes the key to the answer of `question`."""
+
+    def wrote(self, verb: str, target: str, marks: tuple[str, ...]) -> None:
+        """Records a write. A later change that bears one of `marks` is its echo; a skipped write has none."""
+
+
+current_run: ContextVar[Run | None] = ContextVar("windvane.run", default=None)
+
+# Set for work that only a lease holder may do. Each write awaits it just before it leaves.
+current_fence: ContextVar[Fence | None] = ContextVar("windvane.fence", default=None)

@@ -1,0 +1,1 @@
+"""Objects kept in memory, and who has read them."""

@@ -1,0 +1,1 @@
+"""Queues and the controllers that work through them."""

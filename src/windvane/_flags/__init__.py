@@ -1,0 +1,1 @@
+"""Command lines and environment variables, read into typed options."""

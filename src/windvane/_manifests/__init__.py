@@ -1,0 +1,1 @@
+"""Deployable objects, derived from what an operator declares."""

@@ -1,0 +1,131 @@
+"""What every Kubernetes object has: a kind, a key and metadata."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from datetime import UTC, datetime
+from typing import ClassVar, NamedTuple, TypeVar, final
+
+from windvane._model.base import Model, field, replace
+
+
+@final
+class Key(NamedTuple):
+    """Names one object of a kind. The namespace of a cluster-scoped object is `""`."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@final
+@dataclass(frozen=True)
+class Kind:
+    """Where a kind is served: `Kind("apps/v1", "Deployment", "deployments")`.
+
+    With `define=True` the model that holds it is the whole definition, and manifests include a CRD made from it.
+    Leave that off for a slim model or another project's kind: its CRD would prune the fields it leaves out.
+    """
+
+    api_version: str
+    name: str
+    plural: str
+    _: KW_ONLY
+    namespaced: bool = True
+    define: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+class MicroTime(datetime):
+    """A time that is always written with six decimals, as Leases and Events require."""
+
+
+class OwnerReference(Model):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool | None = None
+    block_owner_deletion: bool | None = None
+
+
+class Meta(Model):
+    """An object's metadata, less managedFields."""
+
+    # First, as `metadata` is in Resource: the cache finds the version at a fixed offset in an encoded object.
+    resource_version: str = ""
+    name: str = ""
+    namespace: str = ""
+    generate_name: str = ""
+    uid: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int | None = None
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    finalizers: tuple[str, ...] = ()
+
+
+class Resource(Model):
+    """A model of a whole object. A subclass sets `KIND` and declares the other fields that it needs."""
+
+    KIND: ClassVar[Kind]
+    metadata: Meta = field(default_factory=Meta)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.metadata.namespace, self.metadata.name)
+
+    def as_owner(self, *, controller: bool = True) -> OwnerReference:
+        """A reference to this object, for a dependant's `owner_references`."""
+        return OwnerReference(
+            api_version=self.KIND.api_version,
+            kind=self.KIND.name,
+            name=self.metadata.name,
+            uid=self.metadata.uid,
+            controller=controller or None,
+            block_owner_deletion=True,
+        )
+
+
+R = TypeVar("R", bound=Resource)
+
+
+class Condition(Model):
+    """One entry of `status.conditions`. `status` is `"True"`, `"False"` or `"Unknown"`."""
+
+    type: str
+    status: str
+    # None is left out when writing. Most CRDs require both, and accept an empty message.
+    reason: str | None = None
+    message: str | None = None
+    observed_generation: int | None = None
+    last_transition_time: datetime | None = None
+
+    def set_in(self: "C", conditions: "Iterable[C]") -> "tuple[C, ...]":
+        """`conditions` with this one in place of the one of its type, or at the end.
+
+        `last_transition_time` moves only when `status` does, so setting the same condition again changes nothing.
+        """
+        existing = tuple(conditions)
+        old = next((each for each in existing if each.type == self.type), None)
+        since = old.last_transition_time if old is not None and old.status == self.status else None
+        since = since or self.last_transition_time or datetime.now(UTC).replace(microsecond=0)
+        new = replace(self, last_transition_time=since)
+        return (*existing, new) if old is None else tuple(new if each is old else each for each in existing)
+
+
+C = TypeVar("C", bound=Condition)

@@ -1,0 +1,1 @@
+"""The bundled operators. They offer command lines, and no Python names."""
