@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# No test may look for a cloud's metadata service, or reach a cloud by an SDK's default address.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:9"
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    """The folder of other projects' CRDs, roles and samples."""
+    folder = os.environ.get("WINDVANE_UPSTREAM")
+    if not folder:
+        pytest.skip("WINDVANE_UPSTREAM is not set")
+    return Path(folder)
