@@ -1,0 +1,1 @@
+"""Models written from OpenAPI schemas: the built-in kinds from an API server, and anyone's from their CRDs."""

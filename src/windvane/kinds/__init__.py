@@ -1,0 +1,1 @@
+"""The stable built-in kinds of Kubernetes, a module for each group and version. Generated: do not edit."""
