@@ -1,0 +1,23 @@
+"""Test operators against a real etcd and kube-apiserver. Needs `pip install 'windvane[testing]'`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from windvane.testing._accounts import Account
+    from windvane.testing._etcd import Etcd
+    from windvane.testing._host import free_port
+    from windvane.testing._plane import Plane
+    from windvane.testing._waiting import until
+
+__all__ = ["Account", "Etcd", "Plane", "free_port", "until"]
+
+# Names load on first use, because pytest imports this package, for its plugin, in every run.
+_HOMES = {"Account": "_accounts", "Etcd": "_etcd", "Plane": "_plane", "free_port": "_host", "until": "_waiting"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

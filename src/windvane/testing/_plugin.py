@@ -1,1 +1,28 @@
-"""The pytest plugin."""
+"""The pytest plugin. Every pytest run in the environment imports it, so it loads nothing until a fixture is used."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from windvane.testing._plane import Plane
+
+
+@pytest.fixture(scope="session")
+def plane(pytestconfig: pytest.Config) -> "Iterator[Plane]":
+    """A real control plane, started on first use and shared by the tests of this process."""
+    from windvane._base.errors import Error
+    from windvane.testing._binaries import binary
+    from windvane.testing._plane import Plane
+
+    capture = pytestconfig.pluginmanager.getplugin("capturemanager")
+    try:
+        if capture is not None:
+            with capture.global_and_fixture_disabled():  # a first download shows its progress
+                binary("etcd")
+                binary("kube-apiserver")
+    except Error as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    with Plane() as started:
+        yield started

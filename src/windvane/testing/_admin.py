@@ -1,0 +1,157 @@
+"""The administrator's client: raw JSON over the standard library.
+
+It shares no code with the runtime's client, so that a test's view of the server does not depend on what it tests,
+and it belongs to no event loop.
+"""
+
+import asyncio
+import http.client
+import json
+import ssl
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachable, describe
+from windvane.testing._waiting import until
+
+Json = dict[str, Any]
+
+
+class Admin:
+    def __init__(self, port: int, ca: bytes, token: str) -> None:
+        self._port, self._token = port, token
+        self._tls = ssl.create_default_context(cadata=ca.decode())
+        self._idle: list[http.client.HTTPSConnection] = []
+        self._resources: dict[tuple[str, str], Json] = {}
+
+    def disconnect(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def call(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
+        """One blocking request. Gives the decoded JSON, or the text of any other answer."""
+        if content_type is None:
+            patch = "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
+            content_type = patch if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type, "User-Agent": "admin"}
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        connection = self._connection()
+        try:
+            connection.request(method, path, data, headers)
+            response = connection.getresponse()
+            text = response.read().decode(errors="replace")
+        except (OSError, http.client.HTTPException) as error:
+            connection.close()
+            raise Unreachable(f"{method} {path}: {describe(error)}", sent=True) from error
+        self._idle.append(connection)
+        answer = json.loads(text) if text and "json" in response.getheader("Content-Type", "") else text
+        if response.status < 400:
+            return answer
+        status = answer if isinstance(answer, dict) else {"message": text.strip()}
+        raise {404: NotFound, 409: Conflict}.get(response.status, ApiError)(
+            f"{method} {path}: {response.status} {status.get('message', '')}",
+            code=response.status,
+            reason=status.get("reason", ""),
+            causes=[cause.get("reason", "") for cause in status.get("details", {}).get("causes", ())],
+        )
+
+    def _connection(self) -> http.client.HTTPSConnection:
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                return http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=120)
+            if _alive(connection):
+                return connection
+            connection.close()
+
+    def answers(self, path: str) -> bool:
+        try:
+            self.call("GET", path)
+        except ApiError:
+            return False
+        return True
+
+    async def request(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
+        return await asyncio.to_thread(self.call, method, path, body, content_type)
+
+    async def find(self, path: str) -> Any:
+        """The object at `path`, or None."""
+        try:
+            return await self.request("GET", path)
+        except NotFound:
+            return None
+
+    async def resource(self, api_version: str, kind: str) -> Json | None:
+        """What discovery says of a kind, or None if it is not served."""
+        listing = await self.find(prefix(api_version)) or {"resources": ()}
+        return next((each for each in listing["resources"] if each["kind"] == kind and "/" not in each["name"]), None)
+
+    async def path(self, manifest: Mapping[str, Any], namespace: str) -> str:
+        try:
+            api_version, kind, name = manifest["apiVersion"], manifest["kind"], manifest["metadata"]["name"]
+        except (KeyError, TypeError) as error:
+            raise Error("a manifest needs apiVersion, kind and metadata.name") from error
+        resource = self._resources.get((api_version, kind)) or await self.resource(api_version, kind)
+        if resource is None:
+            raise Error(f"cannot apply {kind} {name}: the server has no such kind in {api_version}")
+        if "storageVersionHash" in resource and "." not in api_version:  # a CRD may come back with another scope
+            self._resources[api_version, kind] = resource
+        namespace = manifest["metadata"].get("namespace") or namespace
+        scope = f"/namespaces/{quote(namespace, safe='')}" if resource["namespaced"] else ""
+        return f"{prefix(api_version)}{scope}/{resource['name']}/{quote(name, safe='')}"
+
+    async def apply(self, manifest: Mapping[str, Any], namespace: str, *, strict: bool, dry_run: bool = False) -> Json:
+        """Creates the object, or replaces it if it exists."""
+        path = await self.path(manifest, namespace)
+        query = f"?fieldValidation={'Strict' if strict else 'Ignore'}{'&dryRun=All' if dry_run else ''}"
+        result: Json
+        while True:
+            try:
+                result = await self.request("POST", path.rpartition("/")[0] + query, manifest)
+                return result
+            except ApiError as error:
+                # Admission and allocation run before the name is checked, so an existing object shows in many ways.
+                if (old := await self.find(path)) is None:
+                    raise error
+            metadata = {**manifest["metadata"], "resourceVersion": old["metadata"]["resourceVersion"]}
+            if "finalizers" in old["metadata"]:
+                metadata.setdefault("finalizers", old["metadata"]["finalizers"])
+            try:
+                result = await self.request("PUT", path + query, {**manifest, "metadata": metadata})
+                return result
+            except Conflict as error:
+                if "has been modified" not in str(error):
+                    raise
+
+    async def established(self, crd: Json) -> None:
+        """Returns once each served version of the CRD is in discovery and can be listed."""
+        spec = crd["spec"]
+
+        async def served(api_version: str) -> bool:
+            assert await self.resource(api_version, spec["names"]["kind"]), f"{crd['metadata']['name']} is not served"
+            return await asyncio.to_thread(self.answers, f"{prefix(api_version)}/{spec['names']['plural']}?limit=1")
+
+        for version in spec["versions"]:
+            if version["served"]:
+                await until(lambda: served(f"{spec['group']}/{version['name']}"))  # noqa: B023
+
+
+def prefix(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+def _alive(connection: http.client.HTTPSConnection) -> bool:
+    """Whether the server has left an idle connection open."""
+    if (sock := connection.sock) is None:
+        return False
+    sock.setblocking(False)
+    try:
+        sock.recv(1)
+    except ssl.SSLWantReadError:
+        sock.settimeout(connection.timeout)
+        return True
+    except OSError:
+        pass
+    return False

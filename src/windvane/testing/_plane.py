@@ -1,0 +1,218 @@
+"""A Kubernetes control plane for tests: real servers, and an administrator's hands on them."""
+
+import asyncio
+import contextlib
+import dataclasses
+import secrets
+import shutil
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, final
+
+from windvane._base.errors import Conflict, Error
+from windvane._model.meta import R
+from windvane.testing import _servers
+from windvane.testing._accounts import Account, grant, in_effect
+from windvane.testing._admin import Admin, Json
+from windvane.testing._certificates import Authority
+from windvane.testing._etcd import Etcd
+from windvane.testing._host import Port, Server, scratch
+
+if TYPE_CHECKING:
+    from windvane._client.api import Api
+    from windvane._client.cluster import Cluster
+    from windvane._client.connection import Connection
+
+Manifests = Mapping[str, Any] | Path | str | Iterable["Manifests"]
+
+
+@final
+class Plane:
+    """etcd and kube-apiserver on loopback, with RBAC on, running for the length of a `with` or `async with` block.
+
+    `version` picks another Kubernetes release, such as `"1.18.8"`. `flags` are added to the API server's command
+    line. `controllers` starts kube-controller-manager with those of its controllers, such as `["garbagecollector",
+    "namespace"]`, or `["*"]`. A plane belongs to no event loop, so tests that each have their own can share one.
+    Entering raises `Error` if a server cannot be installed or started.
+    """
+
+    admin: Account
+    """The administrator, who is in `system:masters`."""
+    etcd: Etcd
+    """The API server's store."""
+
+    def __init__(
+        self, *, version: str | None = None, flags: Sequence[str] = (), controllers: Sequence[str] = ()
+    ) -> None:
+        self._version, self._flags, self._controllers = version, tuple(flags), tuple(controllers)
+        self._cleanup = contextlib.ExitStack()
+        self._clusters: dict[asyncio.AbstractEventLoop, tuple[Cluster, AsyncGenerator[None, None]]] = {}
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as cleanup:
+            folder = self._folder = scratch("plane")
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            self._port = Port()
+            cleanup.callback(self._port.release)
+            self._authority = Authority()
+            ca, token = self._authority.cert, _servers.write_credentials(folder, self._authority)
+            server = f"https://127.0.0.1:{self._port.number}"
+            self.admin = Account(user="admin", namespace="default", server=server, ca=ca, token=token, _folder=folder)
+            self._admin = Admin(self._port.number, ca, token)
+            cleanup.callback(self._admin.disconnect)
+            self.etcd = cleanup.enter_context(Etcd())
+            self._apiserver = Server("kube-apiserver", folder)
+            cleanup.callback(self._apiserver.stop)
+            self._start_apiserver()
+            if self._controllers:
+                manager = Server("kube-controller-manager", folder)
+                cleanup.callback(manager.stop)
+                manager.start(_servers.controller_manager(self._version, folder, self.kubeconfig, self._controllers))
+                # With no port open, its log is the only sign that it has got past its flags to the controllers.
+                manager.wait(lambda: "aches to sync" in manager.output() or "aches are synced" in manager.output())
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    async def __aenter__(self) -> Self:
+        return await asyncio.to_thread(self.__enter__)
+
+    async def __aexit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def connection(self) -> "Connection":
+        """The administrator's connection."""
+        return self.admin.connection
+
+    @property
+    def kubeconfig(self) -> Path:
+        """The administrator's kubeconfig file."""
+        return self.admin.kubeconfig
+
+    @property
+    def output(self) -> str:
+        """All that the API server has logged."""
+        return self._apiserver.output()
+
+    async def stop(self, *, kill: bool = True) -> None:
+        """Kills the API server, or with `kill=False` first gives it three seconds to shut down. etcd stays up."""
+        await asyncio.to_thread(self._apiserver.stop, grace=0 if kill else 3)
+
+    async def start(self) -> None:
+        """Starts the API server again on the same port and data, and returns once it is ready."""
+        await asyncio.to_thread(self._start_apiserver)
+
+    def _start_apiserver(self) -> None:
+        command = _servers.apiserver(self._version, self._folder, self._port.number, self.etcd.url, self._flags)
+        self._apiserver.start(command)
+        needed = ("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system")
+        self._apiserver.wait(lambda: all(map(self._admin.answers, needed)))
+
+    def api(self, model: type[R], namespace: str | None = None) -> "Api[R]":
+        """The administrator's typed, uncached handle on a kind, for use in the running event loop."""
+        from windvane._client.api import unrestricted
+        from windvane._client.cluster import Cluster
+
+        loop = asyncio.get_running_loop()
+        if loop not in self._clusters:
+            cluster = Cluster(self.connection, field_manager="admin")
+
+            async def closer() -> AsyncGenerator[None, None]:
+                try:
+                    yield
+                finally:
+                    del self._clusters[loop]
+                    await cluster.close()
+
+            # A loop finishes the async generators begun in it as it shuts down: the only hook that it offers.
+            self._clusters[loop] = cluster, (generator := closer())
+            with contextlib.suppress(StopIteration):
+                generator.asend(None).send(None)
+        return unrestricted(self._clusters[loop][0], model, namespace)
+
+    async def request(self, method: str, path: str, body: object = None, *, content_type: str | None = None) -> Any:
+        """Sends JSON as the administrator, once, and returns the decoded answer (or its text, if it is not JSON).
+
+        A PATCH is a merge patch, or a JSON patch when `body` is a list. Raises `ApiError`, `NotFound` or `Conflict`.
+        """
+        return await self._admin.request(method, path, body, content_type)
+
+    async def apply(
+        self, *manifests: Manifests, namespace: str = "default", strict: bool = False, dry_run: bool = False
+    ) -> list[Json]:
+        """Creates or replaces objects of any kind, in order, and returns them as stored.
+
+        Give mappings, paths of YAML or JSON files or of folders of them, or lists of these. It returns once CRDs are
+        served and role bindings are in effect. `namespace` is for objects that name none. With `strict`, a field that
+        the server does not know is an error. Raises `ApiError` for a refused object and `Error` for a bad file.
+        """
+        stored: list[Json] = []
+        pending: list[Json] = []
+        for manifest in _documents(manifests):
+            is_crd = manifest.get("kind") == "CustomResourceDefinition"
+            while pending and not is_crd:
+                await self._admin.established(pending.pop())
+            stored.append(await self._admin.apply(manifest, namespace, strict=strict, dry_run=dry_run))
+            if is_crd and not dry_run:
+                pending.append(stored[-1])
+        for crd in pending:
+            await self._admin.established(crd)
+        for each in stored:
+            if each["kind"] in ("RoleBinding", "ClusterRoleBinding") and "roleRef" in each and not dry_run:
+                await in_effect(self._admin, each)
+        return stored
+
+    async def namespace(self, name: str | None = None) -> str:
+        """Makes sure that a namespace exists and returns its name. Without a name, it is a fresh one."""
+        name = name or f"test-{secrets.token_hex(4)}"
+        with contextlib.suppress(Conflict):
+            await self.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        return name
+
+    async def service_account(
+        self, namespace: str, name: str, *, rules: Iterable[Mapping[str, Any]] | None = None
+    ) -> Account:
+        """A new token for a ServiceAccount, which is made, with its namespace, if it is missing.
+
+        `rules` are RBAC policy rules that it is given in the whole cluster, in place of those of an earlier call.
+        """
+        accounts = f"/api/v1/namespaces/{await self.namespace(namespace)}/serviceaccounts"
+        with contextlib.suppress(Conflict):
+            await self.request("POST", accounts, {"metadata": {"name": name}})
+        if rules is not None:
+            await self.apply(grant(f"test:{namespace}:{name}", namespace, name, rules))
+        issued = await self.request("POST", f"{accounts}/{name}/token", {"spec": {"expirationSeconds": 7 * 86400}})
+        user = f"system:serviceaccount:{namespace}:{name}"
+        return dataclasses.replace(self.admin, user=user, namespace=namespace, token=issued["status"]["token"])
+
+    def certificate(self, user: str, *, groups: Sequence[str] = ()) -> tuple[bytes, bytes]:
+        """A client certificate and its key, in PEM, that the API server accepts as this user."""
+        return self._authority.client(user, groups)
+
+
+def _documents(source: Manifests) -> Iterator[Mapping[str, Any]]:
+    if isinstance(source, Mapping):
+        if str(source.get("kind")).endswith("List") and "items" in source:
+            yield from _documents(source["items"])
+        else:
+            yield source
+    elif isinstance(source, str | Path):
+        from windvane._base.yaml import load_yaml
+
+        path = Path(source)
+        if path.is_dir():
+            yield from _documents(sorted(each for each in path.iterdir() if each.suffix in (".yaml", ".yml", ".json")))
+            return
+        try:
+            documents = [each for each in load_yaml(path.read_bytes(), str(path)) if each is not None]
+        except OSError as error:
+            raise Error(f"cannot read {path}: {error.strerror}") from error
+        if not all(isinstance(each, Mapping) for each in documents):
+            raise Error(f"{path} holds something that is not a Kubernetes object")
+        yield from _documents(documents)
+    else:
+        for each in source:
+            yield from _documents(each)
