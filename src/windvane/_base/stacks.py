@@ -1,0 +1,50 @@
+"""Stacks as text: places in the code, never values."""
+
+import sysconfig
+import traceback
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import FrameType
+
+from windvane._base.errors import Error, describe
+
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def place(frame: FrameType, line: int | None = None) -> str:
+    return f"{frame.f_code.co_qualname} ({frame.f_code.co_filename}:{line or frame.f_lineno})"
+
+
+def brief(frame: FrameType, line: int | None = None) -> str:
+    return f"{frame.f_code.co_qualname} ({Path(frame.f_code.co_filename).name}:{line or frame.f_lineno})"
+
+
+def outward(frame: FrameType | None) -> list[FrameType]:
+    """`frame` and its callers, innermost first."""
+    frames = []
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def culprit(frames: Sequence[FrameType]) -> FrameType:
+    """Of frames given innermost first, the one that a person would edit: the first outside installed libraries."""
+    return next((frame for frame in frames if not frame.f_code.co_filename.startswith(_LIBRARIES)), frames[0])
+
+
+def trail(places: Iterable[str]) -> str:
+    return " < ".join(list(places)[:12])
+
+
+def crash(error: BaseException) -> str:
+    """One line about an exception raised while handling someone's data.
+
+    An arbitrary exception's text often quotes its input, so only `Error`, which promises not to, is quoted.
+    """
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, Error):
+        return describe(error)
+    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return f"{type(error).__name__} at {trail(brief(frame, line) for frame, line in frames)}"

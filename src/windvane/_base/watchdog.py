@@ -1,0 +1,108 @@
+"""Notices from a thread that the event loop is held, says by what, and fails liveness if it stays held."""
+
+import asyncio
+import contextlib
+import contextvars
+import faulthandler
+import gc
+import inspect
+import logging
+import sys
+import threading
+import time
+
+from windvane._base import stacks
+from windvane._base.run import current_run
+from windvane._base.timeouts import Timeouts
+
+log = logging.getLogger("windvane.watchdog")
+
+
+class Watchdog:
+    """Asks the loop for a sign of life every half `timeouts.blocked`. Call `start` on the loop."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, timeouts: Timeouts) -> None:
+        self.stalls = 0
+        self._loop = loop
+        self._timeouts = timeouts
+        self._loop_thread = 0
+        self._thread: threading.Thread | None = None
+        self._stopping = threading.Event()
+        self._answered = threading.Event()
+        self._stall: tuple[float, str] | None = None  # since when, and by what
+
+    def start(self) -> None:
+        self._loop_thread = threading.get_ident()
+        self._thread = threading.Thread(target=self._watch, name="windvane-watchdog", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._answered.set()
+        if self._thread is not None:
+            self._thread.join()
+
+    def problem(self) -> str | None:
+        """Why the process is not live, or None. Safe on any thread."""
+        if (stall := self._stall) is None or self._answered.is_set():
+            return None
+        held = time.monotonic() - stall[0]
+        return f"the event loop has been blocked for {held:.0f}s {stall[1]}" if held >= self._timeouts.stuck else None
+
+    def _watch(self) -> None:
+        # C code that keeps the GIL starves this thread too. faulthandler's timer needs no GIL, and fires
+        # unless this thread keeps putting it off.
+        patience, put_off = max(self._timeouts.stuck / 3, 20), -float("inf")
+        asked: float | None = None
+        try:
+            while not self._stopping.is_set():
+                now = time.monotonic()
+                if now - put_off > patience / 4:
+                    put_off = now
+                    with contextlib.suppress(OSError, RuntimeError, ValueError):  # no standard error
+                        faulthandler.dump_traceback_later(patience + 2 * self._timeouts.blocked, file=2)
+                if asked is None:
+                    asked = now
+                    self._answered.clear()
+                    try:
+                        self._loop.call_soon_threadsafe(self._answered.set)
+                    except RuntimeError:  # the loop was closed
+                        return
+                if self._stopping.is_set():  # stop() may have answered just before the clearing above
+                    return
+                if self._answered.wait(self._timeouts.blocked):
+                    if self._stall is not None:
+                        log.info("the event loop runs again after %.1fs", time.monotonic() - asked)
+                    asked = self._stall = None
+                    self._stopping.wait(self._timeouts.blocked / 2)
+                elif self._stall is None:
+                    self._report(asked)
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+    def _report(self, since: float) -> None:
+        frames = stacks.outward(sys._current_frames().get(self._loop_thread))
+        if not frames or not self._loop.is_running() or frames[0].f_globals.get("__name__") == "selectors":
+            return  # nothing holds the loop: the whole process was paused, or starved of CPU
+        task = asyncio.current_task(self._loop)
+        # What lies outside the task's outermost coroutine is the loop's own machinery.
+        inside = [index for index, frame in enumerate(frames) if frame.f_code.co_flags & inspect.CO_COROUTINE]
+        frames = frames[: inside[-1] + 1] if inside else frames
+        cause = f"at {stacks.place(stacks.culprit(frames))}{_work(task)}"
+        self._stall = since, cause
+        self.stalls += 1
+        log.warning(
+            "the event loop has been blocked for %.1fs %s; move blocking calls to asyncio.to_thread. Stack: %s",
+            time.monotonic() - since,
+            cause,
+            stacks.trail(map(stacks.brief, frames)),
+        )
+
+
+def _work(task: "asyncio.Task[object] | None") -> str:
+    if task is None:
+        return ""
+    # Task.get_context() came with Python 3.12; before it, only the collector can see a task's context.
+    held = [task.get_context()] if hasattr(task, "get_context") else gc.get_referents(task)
+    run = next((each.get(current_run) for each in held if isinstance(each, contextvars.Context)), None)
+    return f" in task {task.get_name()}" if run is None else f" while {run.controller} reconciles {run.key}"

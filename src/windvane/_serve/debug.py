@@ -1,0 +1,87 @@
+"""The pages of the debug port. They show names, paths and places in the code, never an object's values."""
+
+import asyncio
+import concurrent.futures
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from windvane._base.errors import Denied
+from windvane._serve.threaded import Handler, Reply
+
+_LOOP_PATIENCE = 10
+_MAX_SECONDS = 300
+
+_INDEX = b"""\
+/debug/status                     caches, controllers and the election
+/debug/why?key=NAMESPACE/NAME     why a key ran, what it read and wrote, what it waits for
+/debug/pprof/profile?seconds=10   sampled stacks of every thread, folded for a flame graph
+/debug/pprof/tasks                where each thread and asyncio task is (also /debug/pprof/goroutine)
+/debug/pprof/heap                 memory and object counts; with ?seconds=N, the lines that allocated meanwhile
+"""
+
+
+def debug_routes(
+    loop: asyncio.AbstractEventLoop, *, why: Callable[[str], object], status: Callable[[], object]
+) -> dict[str, Handler]:
+    """`why` and `status` run on `loop`. The profiler's pages do not, so they answer while it is blocked."""
+
+    def on_loop(page: Callable[[], object]) -> Reply:
+        result: concurrent.futures.Future[bytes] = concurrent.futures.Future()
+
+        def render() -> None:
+            try:
+                result.set_result(msgspec.json.encode(page(), enc_hook=str))
+            except Exception as error:
+                result.set_exception(error)
+
+        loop.call_soon_threadsafe(render)
+        try:
+            return Reply(200, msgspec.json.format(result.result(_LOOP_PATIENCE)) + b"\n", "application/json")
+        except TimeoutError:
+            raise Denied("the event loop is blocked: /debug/pprof/tasks shows where", code=503) from None
+
+    def explain(query: Mapping[str, str]) -> Reply:
+        if "key" not in query:
+            raise Denied("say which key: /debug/why?key=NAMESPACE/NAME", code=400)
+        return on_loop(lambda: why(query["key"]))
+
+    def profile(query: Mapping[str, str]) -> Reply:
+        from windvane._serve import profiler
+
+        return _text(profiler.folded_stacks(_seconds(query, 10)))
+
+    def tasks(_: Mapping[str, str]) -> Reply:
+        from windvane._serve import profiler
+
+        return _text(profiler.task_dump(loop))
+
+    def heap(query: Mapping[str, str]) -> Reply:
+        from windvane._serve import profiler
+
+        return _text(profiler.memory(_seconds(query, 0)))
+
+    return {
+        "/debug/": lambda _: Reply(200, _INDEX),
+        "/debug/why": explain,
+        "/debug/status": lambda _: on_loop(status),
+        "/debug/pprof/": lambda _: Reply(200, _INDEX),
+        "/debug/pprof/profile": profile,
+        "/debug/pprof/tasks": tasks,
+        "/debug/pprof/goroutine": tasks,
+        "/debug/pprof/heap": heap,
+    }
+
+
+def _text(page: str) -> Reply:
+    return Reply(200, page.encode(errors="replace"))
+
+
+def _seconds(query: Mapping[str, str], default: float) -> float:
+    try:
+        seconds = float(query.get("seconds", default))
+    except ValueError:
+        seconds = -1
+    if not 0 <= seconds <= _MAX_SECONDS:
+        raise Denied(f"seconds must be a number from 0 to {_MAX_SECONDS}", code=400)
+    return seconds

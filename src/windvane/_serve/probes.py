@@ -1,0 +1,21 @@
+"""`/healthz` and `/readyz`."""
+
+from collections.abc import Callable, Mapping
+
+from windvane._serve.threaded import Handler, Reply
+
+
+def probe(checks: Callable[[], Mapping[str, str | None]]) -> Handler:
+    """Answers `ok`, or 503 with a line for each check. `checks` maps each name to the reason it fails, or None."""
+
+    def handle(query: Mapping[str, str]) -> Reply:
+        results = dict(checks())
+        failing = any(reason is not None for reason in results.values())
+        if not failing and "verbose" not in query:
+            return Reply(200, b"ok")
+        # Failures first: the kubelet's Event shows only the start of the body.
+        lines = [f"[-]{name} failed: {reason}\n" for name, reason in results.items() if reason is not None]
+        lines += [f"[+]{name} ok\n" for name, reason in results.items() if reason is None]
+        return Reply(503 if failing else 200, "".join(lines).encode(errors="replace"))
+
+    return handle
