@@ -1,0 +1,119 @@
+"""The flags that every operator takes. Each is `None` unless given, so that the operator's own choice stands."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from windvane._flags.flag import Flag
+from windvane._flags.values import parse_duration
+from windvane._model.base import Model
+
+Level = Literal["debug", "info", "warning", "error"]
+
+# The other names are those of logrus and zap.
+_LEVELS: dict[str, Level] = {
+    "trace": "debug",
+    "debug": "debug",
+    "info": "info",
+    "warn": "warning",
+    "warning": "warning",
+    "error": "error",
+    "fatal": "error",
+    "panic": "error",
+}
+
+
+def _level(text: str) -> Level:
+    if text.lower() not in _LEVELS:
+        raise ValueError("expected one of debug, info, warning, error")
+    return _LEVELS[text.lower()]
+
+
+def _port(text: str) -> int:
+    if text != "-1" and not (text.isascii() and text.isdigit() and len(text) <= 5 and int(text) <= 65535):
+        raise ValueError("expected a port up to 65535, or -1 for none")
+    return int(text)
+
+
+def _seconds(name: str, help: str) -> Flag:
+    return Flag(name, help=help, metavar="DURATION", parse=lambda text: parse_duration(text).total_seconds())
+
+
+def _address(name: str, help: str) -> Flag:
+    return Flag(name, help=f"{help}; 0 turns it off", metavar="[HOST]:PORT")
+
+
+class Common(Model):
+    kubeconfig: Annotated[
+        Path | None, Flag(help="how to reach the cluster (else KUBECONFIG, the pod's account, then ~/.kube/config)")
+    ] = None
+    context: Annotated[str | None, Flag(help="the kubeconfig context to use", metavar="NAME")] = None
+    qps: Annotated[
+        float | None, Meta(ge=0), Flag("kube-api-qps", help="requests a second to the API server; 0 is unlimited")
+    ] = None
+    burst: Annotated[int | None, Meta(ge=0), Flag("kube-api-burst", help="requests allowed at once above that")] = None
+
+    leader_elect: Annotated[bool | None, Flag(help="act only while holding the lock, so that replicas are safe")] = None
+    lock_namespace: Annotated[
+        str | None, Flag("leader-elect-resource-namespace", help="the lock's namespace", metavar="NAME")
+    ] = None
+    lock_name: Annotated[str | None, Flag("leader-elect-resource-name", help="the lock's name", metavar="NAME")] = None
+    lock: Annotated[
+        Literal["leases", "configmapsleases"] | None,
+        Flag("leader-elect-resource-lock", help="a Lease, or also a ConfigMap to exclude an older controller"),
+    ] = None
+    lease_duration: Annotated[
+        float | None, Meta(gt=0), _seconds("leader-elect-lease-duration", "how long standbys wait for a silent leader")
+    ] = None
+    renew_deadline: Annotated[
+        float | None, Meta(gt=0), _seconds("leader-elect-renew-deadline", "how long a leader acts without renewing")
+    ] = None
+    retry_period: Annotated[
+        float | None, Meta(gt=0), _seconds("leader-elect-retry-period", "the pause between renewals")
+    ] = None
+
+    metrics: Annotated[str | None, _address("metrics-bind-address", "serves /metrics")] = None
+    probes: Annotated[str | None, _address("health-probe-bind-address", "serves /healthz and /readyz")] = None
+    debug: Annotated[
+        str | None, _address("debug-bind-address", "serves `windvane why` and the profiler, by default on loopback")
+    ] = None
+    webhook_port: Annotated[
+        int | None, Flag(help="serves admission webhooks over HTTPS; -1 turns them off", parse=_port, metavar="PORT")
+    ] = None
+    cert_dir: Annotated[Path | None, Flag(help="holds the webhooks' tls.crt and tls.key")] = None
+
+    log_level: Annotated[Level | None, Flag(help="the least severe records to log", parse=_level)] = None
+    log_format: Annotated[Literal["text", "json"] | None, Flag(help="default: text on a terminal, else json")] = None
+    shutdown_grace: Annotated[
+        float | None, _seconds("shutdown-grace", "how long running work may take to finish after SIGTERM")
+    ] = None
+
+
+def _klog(name: str) -> Flag:
+    """Programs built on pflag spell klog's flags with dashes."""
+    return Flag(*dict.fromkeys((name, name.replace("_", "-"))))
+
+
+class Klog(Model):
+    """The flags of klog and glog, which existing Deployments pass. Only `v` has an effect."""
+
+    v: int = 0
+    vmodule: str = ""
+    logtostderr: bool = True
+    alsologtostderr: bool = False
+    stderrthreshold: str = ""
+    alsologtostderrthreshold: str = ""
+    legacy_stderr_threshold_behavior: Annotated[bool, _klog("legacy_stderr_threshold_behavior")] = False
+    add_dir_header: Annotated[bool, _klog("add_dir_header")] = False
+    one_output: Annotated[bool, _klog("one_output")] = False
+    skip_headers: Annotated[bool, _klog("skip_headers")] = False
+    skip_log_headers: Annotated[bool, _klog("skip_log_headers")] = False
+    log_backtrace_at: Annotated[str, _klog("log_backtrace_at")] = ""
+    log_dir: Annotated[str, _klog("log_dir")] = ""
+    log_file: Annotated[str, _klog("log_file")] = ""
+    log_file_max_size: Annotated[str, _klog("log_file_max_size")] = ""
+    log_file_max_num: Annotated[str, _klog("log_file_max_num")] = ""
+    log_flush_frequency: Annotated[str, _klog("log_flush_frequency")] = ""
+    log_link: Annotated[str, _klog("log_link")] = ""
+    logbuflevel: str = ""
