@@ -1,0 +1,49 @@
+"""Which lock is contested, and the timings of the contest."""
+
+import re
+from dataclasses import dataclass
+
+from windvane._base.errors import Error
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_LONGEST = 2**31 - 1  # leaseDurationSeconds is an int32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Election:
+    """Raises `Error` for a lock that cannot exist, and for timings under which a leader could not be safe."""
+
+    name: str
+    namespace: str
+    lock: str = "leases"
+    duration: float = 15
+    renew_deadline: float = 10
+    retry: float = 2
+
+    def __post_init__(self) -> None:
+        if fault := self._fault():
+            raise Error(f"leader election: {fault}")
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def _fault(self) -> str | None:
+        if len(self.name) > 253 or not re.fullmatch(rf"{_LABEL}(?:\.{_LABEL})*", self.name):
+            return f"the resource-name {self.name!r} must be lower-case letters, digits, '-' and '.'"
+        if len(self.namespace) > 63 or not re.fullmatch(_LABEL, self.namespace):
+            return f"the resource-namespace {self.namespace!r} must be lower-case letters, digits and '-'"
+        if self.lock not in ("leases", "configmapsleases"):
+            return f"the resource-lock {self.lock!r} must be leases or configmapsleases"
+        duration = f"the lease-duration ({self.duration:g}s)"
+        deadline = f"the renew-deadline ({self.renew_deadline:g}s)"
+        retry = f"the retry-period ({self.retry:g}s)"
+        # Written so that NaN fails too. The factor is client-go's, so the same settings pass in both.
+        if not self.retry > 0:
+            return f"{retry} must be more than 0"
+        if not self.renew_deadline > 1.2 * self.retry:
+            return f"{deadline} must be more than 1.2 times {retry}"
+        if not self.duration > self.renew_deadline:
+            return f"{duration} must be longer than {deadline}"
+        if self.duration > _LONGEST:
+            return f"{duration} must be at most {_LONGEST}s"
+        return None
