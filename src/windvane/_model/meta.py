@@ -1,6 +1,7 @@
 """What every Kubernetes object has: a kind, a key and metadata."""
 
-from collections.abc import Iterable, Mapping
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from typing import ClassVar, NamedTuple, TypeVar, final
@@ -26,6 +27,10 @@ class Kind:
 
     With `define=True` the model that holds it is the whole definition, and manifests include a CRD made from it.
     Leave that off for a slim model or another project's kind: its CRD would prune the fields it leaves out.
+
+    The other options shape that CRD. `columns` maps kubectl's headings to JSON paths. `scale` holds the paths of the
+    wanted replicas, the actual replicas and optionally the selector. A `status` field is a subresource unless
+    `status_subresource` is false. Of several versions, one has `storage=True`; `deprecated` is a warning to clients.
     """
 
     api_version: str
@@ -34,6 +39,19 @@ class Kind:
     _: KW_ONLY
     namespaced: bool = True
     define: bool = False
+    short_names: Sequence[str] = dataclasses.field(default=(), compare=False, repr=False)
+    categories: Sequence[str] = dataclasses.field(default=(), compare=False, repr=False)
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    scale: Sequence[str] = dataclasses.field(default=(), compare=False, repr=False)
+    status_subresource: bool = dataclasses.field(default=True, compare=False, repr=False)
+    storage: bool = dataclasses.field(default=False, compare=False, repr=False)
+    deprecated: str = dataclasses.field(default="", compare=False, repr=False)
+    _model: "type[Resource] | None" = dataclasses.field(default=None, init=False, compare=False, repr=False)
+
+    def __set_name__(self, model: "type[Resource]", name: str) -> None:
+        # The first model to hold a Kind defines it. One that borrows it (`KIND = Widget.KIND`) is a slim view.
+        if self._model is None:
+            object.__setattr__(self, "_model", model)
 
     @property
     def group(self) -> str:
