@@ -1,0 +1,168 @@
+"""The credentials and trust of a connection, kept fresh as files rotate and tokens expire."""
+
+import asyncio
+import contextvars
+import logging
+import math
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from windvane._base.errors import Error, Unreachable
+from windvane._base.timeouts import Timeouts
+from windvane._client.connection import Connection
+from windvane._client.files import read_file, read_token
+from windvane._client.tls import client_context
+from windvane._client.user import bearer, header
+
+log = logging.getLogger("windvane.client")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Grant:
+    """What a plugin or an identity provider gave us."""
+
+    authorization: bytes = b""
+    cert: bytes | None = None
+    key: bytes | None = None
+    expires: float = math.inf
+    """On the wall clock, which unlike the monotonic one goes on while a laptop sleeps."""
+
+
+# Is told whether the server has refused its last grant. Raises `Error`.
+Issuer = Callable[[bool], Awaitable[Grant]]
+
+
+@dataclass(frozen=True, repr=False)
+class Identity:
+    authorization: bytes
+    """A whole header line, or nothing."""
+    tls: ssl.SSLContext | None
+
+
+class Credentials:
+    """Gives each request its `Identity`. `on_new_tls` is called when open connections no longer stand for it."""
+
+    def __init__(self, connection: Connection, timeouts: Timeouts, on_new_tls: Callable[[], None]) -> None:
+        self._connection = connection
+        self._reload = timeouts.reload
+        self._on_new_tls = on_new_tls
+        self._issuer = _issuer(connection, timeouts)
+        self._identity: Identity | None = None
+        self._due = 0.0
+        self._token = connection.token
+        self._material: tuple[bytes | None, ...] = ()
+        self._grant = Grant(expires=0 if self._issuer else math.inf)
+        self._refused = False
+        self._issuing: asyncio.Task[str | None] | None = None
+        self._problems: dict[str, str] = {}
+
+    def fresh(self) -> Identity | None:
+        """The identity, unless it is time for `renew`."""
+        return self._identity if time.monotonic() < self._due and time.time() < self._grant.expires else None
+
+    async def renew(self) -> Identity:
+        """Reads the files again, and replaces a grant that has lapsed. Raises `Unreachable`."""
+        if self._issuer is not None and (self._refused or time.time() >= self._grant.expires):
+            if self._issuing is None:
+                self._issuing = asyncio.create_task(self._issue(self._issuer), context=contextvars.Context())
+            # One run serves all who wait, and outlives any of them that is cancelled.
+            issuing = self._issuing
+            await asyncio.wait([issuing])
+            if problem := "the client is closed" if issuing.cancelled() else issuing.result():
+                raise Unreachable(problem, sent=False)
+            if identity := self.fresh():
+                return identity
+        try:
+            identity = Identity(self._authorization(), self._tls())
+        except Error as error:
+            self._refused = True  # a grant may be what is unusable
+            raise Unreachable(f"cannot connect to {self._connection.server}: {error}", sent=False) from None
+        if identity != self._identity:
+            self._identity = identity
+        self._due = time.monotonic() + self._reload
+        return identity
+
+    async def replace(self, refused: Identity) -> bool:
+        """Looks for other credentials after a 401, and says whether there are any."""
+        if refused == self._identity:  # otherwise another request has seen to it
+            self._refused = True
+            self._due = 0
+        return (self.fresh() or await self.renew()) != refused
+
+    def doubt(self) -> None:
+        """Has the files read again before the next request."""
+        self._due = 0
+
+    async def close(self) -> None:
+        if (issuing := self._issuing) is not None:
+            issuing.cancel()
+            await asyncio.wait([issuing])
+
+    async def _issue(self, issuer: Issuer) -> str | None:
+        try:
+            self._grant = await issuer(self._refused)
+        except Error as error:
+            return str(error)
+        finally:
+            self._issuing = None
+        self._refused = False
+        self._due = 0
+        return None
+
+    def _authorization(self) -> bytes:
+        connection = self._connection
+        if connection.token_file is not None:
+            try:
+                token = read_token(connection.token_file)
+                bearer(token, f"the token file {connection.token_file}")
+            except Error as error:
+                if not self._token:
+                    raise
+                self._carry_on("token", error)
+            else:
+                self._token = token
+                self._problems.pop("token", None)
+        if self._token:
+            return bearer(self._token, "the token")
+        if connection._user.basic:
+            return header("Authorization", connection._user.basic, "the password")
+        return self._grant.authorization
+
+    def _tls(self) -> ssl.SSLContext | None:
+        connection = self._connection
+        if not connection.server.startswith("https:"):
+            return None
+        context = self._identity.tls if self._identity else None
+        try:
+            ca = _pem(connection.ca, connection.ca_file, "the certificate authority")
+            cert = _pem(connection.cert, connection.cert_file, "the client certificate")
+            key = _pem(connection.key, connection.key_file, "the client key") if cert is not None else None
+            material = (ca, cert, key) if cert is not None else (ca, self._grant.cert, self._grant.key)
+            if context is None or material != self._material:
+                replaced, context = context, client_context(*material, insecure=connection.insecure)
+                self._material = material
+                if replaced is not None:
+                    self._on_new_tls()
+        except Error as error:
+            if context is None:
+                raise
+            self._carry_on("certificates", error)  # a certificate and its key are not replaced in one instant
+        else:
+            self._problems.pop("certificates", None)
+        return context
+
+    def _carry_on(self, what: str, error: Error) -> None:
+        if self._problems.get(what) != str(error):
+            self._problems[what] = str(error)
+            log.warning("%s; going on with the previous %s", error, what)
+
+
+def _pem(data: bytes | None, file: Path | None, what: str) -> bytes | None:
+    return data or (None if file is None else read_file(file, what))
+
+
+def _issuer(connection: Connection, timeouts: Timeouts) -> Issuer | None:
+    return None

@@ -1,0 +1,68 @@
+"""The URLs of servers and proxies, checked once and taken apart."""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote, urlsplit
+
+from windvane._base.errors import Error
+
+_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+_HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f.]*:[0-9a-f:.]+(%[\w.-]+)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    scheme: str
+    host: str
+    """ASCII, and without brackets."""
+    port: int
+    path: str = ""
+    """Percent-encoded, with no slash at its end."""
+    login: tuple[str, str] | None = field(default=None, repr=False)
+
+    @property
+    def address(self) -> str:
+        return join_host_port(self.host, self.port)
+
+    @property
+    def authority(self) -> str:
+        """The address without its scheme's usual port, as a Host header has it."""
+        return self.address.removesuffix(f":{_PORTS[self.scheme]}")
+
+    @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.authority}"
+
+    @property
+    def url(self) -> str:
+        return self.origin + self.path
+
+
+def join_host_port(host: str, port: int | str) -> str:
+    return f"[{host}]:{port}" if ":" in host and not host.startswith("[") else f"{host}:{port}"
+
+
+def parse_server(text: str, *, tls: bool = True, what: str = "the server") -> Endpoint:
+    """Reads a URL or a bare `host:port`, for which `tls` picks the scheme."""
+    return _parse(text, "https" if tls else "http", ("https", "http"), what)
+
+
+def parse_proxy(text: str, what: str = "the proxy") -> Endpoint:
+    return _parse(text, "http", ("http", "https", "socks5", "socks5h"), what)
+
+
+def _parse(text: str, default: str, schemes: tuple[str, ...], what: str) -> Endpoint:
+    text = text.strip()
+    shown = "" if "@" in text else f" {text[:200]!r}"  # what precedes an @ may be a password
+    try:
+        url = urlsplit(text if "://" in text else f"{default}://{text}")
+        host = (url.hostname or "").replace("%25", "%").encode("idna").decode()
+        port, path = url.port, quote(url.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
+    except ValueError:
+        raise Error(f"{what}{shown} is not a URL or a host:port pair") from None
+    if url.scheme not in schemes:
+        raise Error(f"{what}{shown} must use one of the schemes {', '.join(schemes)}")
+    if not _HOST.fullmatch(host) or len(host) > 254:
+        raise Error(f"{what}{shown} has no valid host")
+    login = None if url.username is None else (unquote(url.username), unquote(url.password or ""))
+    return Endpoint(url.scheme, host, _PORTS[url.scheme] if port is None else port, path, login)

@@ -1,0 +1,96 @@
+"""What the server's refusals and warnings mean."""
+
+import logging
+import re
+import time
+from http import HTTPStatus
+
+import msgspec
+
+from windvane._base.errors import ApiError, Conflict, NotFound
+
+log = logging.getLogger("windvane.client")
+
+_MAX_MESSAGE = 2000
+_MAX_WARNINGS = 1000
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+# When a patched object does not decode, the server quotes the whole of it.
+_QUOTED_OBJECT = re.compile(r'"(?:\{|map\[)(?:[^"\\]|\\.)*"?')
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+
+
+class _Details(msgspec.Struct, rename="camel"):
+    causes: list[_Cause] | None = None
+    retry_after_seconds: float | None = None
+
+
+class _Status(msgspec.Struct):
+    code: int = 0
+    reason: str = ""
+    message: str = ""
+    details: _Details | None = None
+
+
+def one_line(text: str, limit: int = _MAX_MESSAGE) -> str:
+    """Somebody else's text, made fit for a log line."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 2]).split())
+    return line if len(line) <= limit else line[:limit] + "..."
+
+
+def error_from_status(code: int, body: bytes, *, what: str, retry_after: float | None = None) -> ApiError:
+    """The error for an answer, whether or not its body is a Status. With a `code` of 0, the Status's own counts."""
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except (ValueError, RecursionError):
+        status = _Status()
+    code = code or status.code
+    details = status.details or _Details()
+    message = one_line(_QUOTED_OBJECT.sub("(the object)", status.message))
+    if not message and not body.lstrip().startswith(b"{"):
+        message = one_line(body[:1000].decode(errors="replace"), 200)
+    try:
+        phrase = status.reason or HTTPStatus(code).phrase
+    except ValueError:
+        phrase = "error"
+    kind = NotFound if code == 404 else Conflict if code == 409 else ApiError
+    return kind(
+        f"{what}: {code} {one_line(phrase)}" + (f": {message}" if message and message != phrase else ""),
+        code=code,
+        reason=status.reason,
+        causes=[cause.reason for cause in details.causes or () if cause.reason],
+        retry_after=details.retry_after_seconds if retry_after is None else retry_after,
+    )
+
+
+def parse_retry_after(value: bytes | None) -> float | None:
+    """The seconds that a Retry-After header asks for, given as a number or a date."""
+    if value is None:
+        return None
+    text = value.decode("latin-1").strip()
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text):
+        return float(text)
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
+
+
+class Warnings:
+    """Logs each of the server's warnings once."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, None] = {}
+
+    def note(self, header: bytes) -> None:
+        for quoted in _WARNING.findall(header.decode(errors="replace")):
+            text = one_line(re.sub(r"\\(.)", r"\1", quoted))
+            if text not in self._seen:
+                if len(self._seen) >= _MAX_WARNINGS:  # some name their object, so there is no end to them
+                    del self._seen[next(iter(self._seen))]
+                self._seen[text] = None
+                log.warning("the API server warns: %s", text)

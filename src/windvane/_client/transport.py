@@ -1,0 +1,304 @@
+"""Requests and streams to one API server: credentials, rate limit, fence, retries and typed errors."""
+
+import asyncio
+import itertools
+import os
+import re
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from urllib.parse import quote, urlencode, urljoin, urlsplit
+
+from windvane._base.backoff import backoff
+from windvane._base.errors import ApiError, Error, Unreachable
+from windvane._base.run import Fence
+from windvane._base.timeouts import Timeouts
+from windvane._client.auth import Credentials
+from windvane._client.connection import Connection
+from windvane._client.dial import Dialer, explain
+from windvane._client.endpoint import parse_proxy, parse_server
+from windvane._client.pool import Pool
+from windvane._client.proxy import proxy_from_env
+from windvane._client.ratelimit import RateLimiter
+from windvane._client.status import Warnings, error_from_status, parse_retry_after
+from windvane._client.user import header
+from windvane._client.wire import Lines, Malformed, Wire
+
+__all__ = ["Transport", "error_from_status"]
+
+_MAX_IN_FLIGHT = 64
+_MAX_REDIRECTS = 5
+_FAULT_ATTEMPTS = 3
+_THROTTLED_ATTEMPTS = 10
+_LONGEST_WAIT = 60  # a longer Retry-After is left to the caller, who can read it from the error
+_TARGET = re.compile(r"/[!-~]*")
+_DEFAULT_TIMEOUTS = Timeouts()
+
+
+class _Unusable(ApiError):
+    """The server answered, but not with HTTP or not within the limits."""
+
+
+class Transport:
+    """Talks to one API server. Making one does no I/O and needs no event loop.
+
+    A `qps` of 0 means no rate limit. `observe` is told each attempt's method and status, which is 0 if none came.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        *,
+        qps: float = 0,
+        burst: int = 0,
+        user_agent: str = "windvane",
+        timeouts: Timeouts = _DEFAULT_TIMEOUTS,
+        observe: Callable[[str, int], None] | None = None,
+    ) -> None:
+        self.connection = connection
+        self.timeouts = timeouts
+        self._observe = observe
+        server = parse_server(connection.server)
+        proxy = parse_proxy(connection.proxy) if connection.proxy else proxy_from_env(server, os.environ)
+        self._dialer = Dialer(server, proxy, connection.server_name)
+        self._headers = (
+            self._dialer.headers + header("User-Agent", user_agent, "the user agent") + connection._user.impersonation
+        )
+        self._gzip = "Accept-Encoding: gzip\r\n" if connection.compress else ""
+        self._credentials = Credentials(connection, timeouts, self._drop_pooled)
+        self._limiter = RateLimiter(qps, burst or int(qps)) if qps > 0 else None
+        self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
+        self._pool, self._urgent_pool = Pool(), Pool()
+        self._busy: set[Wire] = set()
+        self._warnings = Warnings()
+        self._closed = False
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        content_type: str = "application/json",
+        accept: str = "application/json",
+        fence: Fence | None = None,
+        timeout: float | None = None,
+        urgent: bool = False,
+        retry: bool = True,
+    ) -> bytes:
+        """Returns the body of a successful answer, or raises `ApiError`. `path` is already percent-encoded.
+
+        `timeout` is for each attempt. `fence` is awaited last of all before each attempt, which then leaves without
+        yielding to the event loop. An `urgent` request has connections of its own and waits for no other request.
+        Without `retry`, only a 401 is tried again, and only with other credentials.
+        """
+        target = self._target(path, query)
+        headers = f"Accept: {accept}\r\n{self._gzip}"
+        if body is not None:
+            headers += f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
+        elif method != "GET":
+            headers += "Content-Length: 0\r\n"
+        rest = f"{headers}\r\n".encode() + (body or b"")
+        pool = self._urgent_pool if urgent else self._pool
+        timeout = self.timeouts.request if timeout is None else timeout
+        for attempt in itertools.count(1):
+            try:
+                if urgent:
+                    return (await self._ask(method, path, target, rest, pool, fence, timeout))[1]
+                if self._limiter is not None:
+                    await self._limiter.wait()
+                async with self._slots:
+                    return (await self._ask(method, path, target, rest, pool, fence, timeout))[1]
+            except _Fenced as stopped:
+                raise stopped.error from stopped.error.__cause__
+            except ApiError as error:
+                pause = _pause(method, error, attempt) if retry and not self._closed else None
+                if pause is None:
+                    raise
+            await asyncio.sleep(pause)
+        raise AssertionError("unreachable")
+
+    @asynccontextmanager
+    async def stream(
+        self, path: str, *, query: Mapping[str, str], accept: str = "application/json"
+    ) -> AsyncIterator[AsyncIterator[list[bytes]]]:
+        """Opens a long GET on a connection of its own, and gives its body as batches of whole lines.
+
+        Entering raises as `request` does without `retry`. The batches end when the server ends them or has been silent
+        for `Timeouts.watch_idle`; a cut raises `Unreachable`.
+        """
+        rest = f"Accept: {accept}\r\n\r\n".encode()
+        wire, _ = await self._ask("GET", path, self._target(path, query), rest, None, None, self.timeouts.request)
+        self._busy.add(wire)
+        try:
+            yield _Batches(wire, f"GET {path}", self.timeouts.watch_idle, self._drop_pooled)
+        finally:
+            self._busy.discard(wire)
+            wire.close()
+
+    async def close(self) -> None:
+        """Closes every connection. Requests under way, and any made later, raise `Unreachable`."""
+        self._closed = True
+        self._drop_pooled()
+        for wire in self._busy:
+            wire.close()
+        await self._credentials.close()
+        await asyncio.sleep(0)  # the loop closes the sockets in its next step
+
+    def _target(self, path: str, query: Mapping[str, str] | None) -> str:
+        if not _TARGET.fullmatch(path):
+            raise Error(f"{path!r} is not a percent-encoded path that starts with a slash")
+        target = self._dialer.server.path + path
+        return f"{target}{'&' if '?' in path else '?'}{urlencode(query, quote_via=quote)}" if query else target
+
+    def _drop_pooled(self) -> None:
+        self._pool.drop()
+        self._urgent_pool.drop()
+
+    async def _ask(
+        self, method: str, path: str, target: str, rest: bytes, pool: Pool | None, fence: Fence | None, timeout: float
+    ) -> tuple[Wire, bytes]:
+        """One attempt, with its second try after a 401 and its redirects. Without a `pool` it opens a stream."""
+        credentials, renewed, redirects = self._credentials, False, 0
+        while True:
+            if self._closed:
+                raise Unreachable(f"{method} {path}: the client is closed", sent=False)
+            identity = credentials.fresh() or await credentials.renew()
+            line = f"{method} {self._dialer.prefix}{target} HTTP/1.1\r\n".encode()
+            message = b"".join((line, self._headers, identity.authorization, rest))
+            wire, body = await self._send(method, path, message, identity.tls, pool, fence, timeout)
+            status, headers = wire.status, wire.headers
+            if b"warning" in headers:
+                self._warnings.note(headers[b"warning"])
+            if status == 200 or (200 < status < 300 and pool is not None):
+                return wire, body
+            if status == 401 and not renewed and await credentials.replace(identity):
+                renewed = True
+            elif b"location" in headers and (status in (307, 308) or (status in (301, 302, 303) and method == "GET")):
+                redirects += 1
+                target = self._follow(f"{method} {path}", target, status, headers[b"location"], redirects)
+            else:
+                wait = parse_retry_after(headers.get(b"retry-after"))
+                raise error_from_status(status, body, what=f"{method} {path}", retry_after=wait)
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        message: bytes,
+        tls: ssl.SSLContext | None,
+        pool: Pool | None,
+        fence: Fence | None,
+        timeout: float,
+    ) -> tuple[Wire, bytes]:
+        wire, epoch = (pool.take(), pool.epoch) if pool is not None else (None, 0)
+        sent = False
+        try:
+            if wire is None:
+                loop = asyncio.get_running_loop()
+                began = loop.time()
+                wire = await self._dialer.open(tls, min(timeout, self.timeouts.connect))
+                timeout -= loop.time() - began
+            self._busy.add(wire)
+            if fence is not None:
+                try:
+                    await fence()
+                except (ApiError, OSError) as error:
+                    raise _Fenced(error) from None
+            if self._closed:
+                wire.close()
+            sent = wire.open
+            body = await wire.exchange(message, timeout, stream=pool is None)
+        except BaseException as fault:
+            if wire is not None:
+                wire.close()
+            if isinstance(fault, OSError):
+                raise self._failed(method, path, fault, sent) from fault
+            if sent:  # given up by a caller with less patience than ours: the others may be as dead
+                self._pool.drop() if pool is self._pool else self._urgent_pool.drop()
+            raise
+        finally:
+            self._busy.discard(wire)
+        if pool is not None:
+            pool.give(wire, epoch)
+        elif wire.status != 200:
+            wire.close()
+        if self._observe is not None:
+            self._observe(method, wire.status)
+        return wire, body
+
+    def _failed(self, method: str, path: str, fault: OSError, sent: bool) -> ApiError:
+        if self._observe is not None:
+            self._observe(method, 0)
+        if isinstance(fault, Malformed):
+            return _Unusable(f"{method} {path}: {fault}")
+        # What took one connection has most likely taken its neighbours, and each would cost a timeout to find out.
+        self._drop_pooled()
+        if isinstance(fault, ssl.SSLError):
+            self._credentials.doubt()
+        problem = "no answer from" if sent else "cannot reach"
+        return Unreachable(f"{method} {path}: {problem} {self._dialer}: {explain(fault)}", sent=sent)
+
+    def _follow(self, what: str, target: str, status: int, location: bytes, redirects: int) -> str:
+        """The target of a redirect. Credentials go with it, so it must stay on this server."""
+        origin = self._dialer.server.origin
+        try:
+            url = urlsplit(urljoin(origin + target, quote(location, safe="/%:@!$&'()*+,;=?#[]")))
+            elsewhere = parse_server(f"{url.scheme}://{url.netloc}").origin
+        except (ValueError, Error):
+            elsewhere = "an invalid URL"
+        if elsewhere != origin:
+            raise ApiError(f"{what}: redirected to {elsewhere}, which is not the configured server", code=status)
+        if redirects > _MAX_REDIRECTS:
+            raise ApiError(f"{what}: redirected more than {_MAX_REDIRECTS} times", code=status)
+        return (url.path or "/") + (f"?{url.query}" if url.query else "")
+
+
+class _Fenced(Exception):
+    """Carries a fence's own error past the handlers that would take it for the request's."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class _Batches:
+    """The lines of a stream. Not a generator, which would need closing when its reader leaves early."""
+
+    def __init__(self, wire: Wire, what: str, idle: float, on_silence: Callable[[], None]) -> None:
+        self._wire = wire
+        self._what = what
+        self._idle = idle
+        self._on_silence = on_silence
+        self._lines = Lines()
+
+    def __aiter__(self) -> "_Batches":
+        return self
+
+    async def __anext__(self) -> list[bytes]:
+        try:
+            while data := await self._wire.read(self._idle):
+                if lines := self._lines.feed(data):
+                    return lines
+        except TimeoutError:
+            self._on_silence()
+        except Malformed as fault:
+            raise _Unusable(f"{self._what}: {fault}") from None
+        except OSError as fault:
+            raise Unreachable(f"{self._what}: the stream broke off: {explain(fault)}", sent=True) from fault
+        raise StopAsyncIteration
+
+
+def _pause(method: str, error: ApiError, attempt: int) -> float | None:
+    """How long to wait before the next attempt, or None if there must be none."""
+    code, asked = error.code, error.retry_after
+    # After other 5xx a create may have been carried out, and with generateName a second would succeed too.
+    if asked is not None and (code in (429, 503) or (code >= 500 and method != "POST")):
+        attempts = _THROTTLED_ATTEMPTS if code == 429 else _FAULT_ATTEMPTS
+        return asked if attempt < attempts and asked <= _LONGEST_WAIT else None
+    if isinstance(error, Unreachable):
+        # Without a network fault behind it the credentials failed, and a plugin is not run three times over.
+        safe = error.__cause__ is not None and (method == "GET" or not error.sent)
+    else:
+        safe = code == 429 or (code in (500, 502, 503, 504) and method == "GET")
+    return backoff(attempt, 0.1, 1) if safe and attempt < _FAULT_ATTEMPTS else None
