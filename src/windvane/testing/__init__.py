@@ -6,14 +6,26 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from windvane.testing._accounts import Account
     from windvane.testing._etcd import Etcd
+    from windvane.testing._faults import Fault
     from windvane.testing._host import free_port
     from windvane.testing._plane import Plane
+    from windvane.testing._relay import Relay
     from windvane.testing._waiting import until
+    from windvane.testing._wire import Request
 
-__all__ = ["Account", "Etcd", "Plane", "free_port", "until"]
+__all__ = ["Account", "Etcd", "Fault", "Plane", "Relay", "Request", "free_port", "until"]
 
 # Names load on first use, because pytest imports this package, for its plugin, in every run.
-_HOMES = {"Account": "_accounts", "Etcd": "_etcd", "Plane": "_plane", "free_port": "_host", "until": "_waiting"}
+_HOMES = {
+    "Account": "_accounts",
+    "Etcd": "_etcd",
+    "Fault": "_faults",
+    "Plane": "_plane",
+    "Relay": "_relay",
+    "Request": "_wire",
+    "free_port": "_host",
+    "until": "_waiting",
+}
 
 if not TYPE_CHECKING:
 

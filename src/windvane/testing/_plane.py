@@ -17,6 +17,7 @@ from windvane.testing._admin import Admin, Json
 from windvane.testing._certificates import Authority
 from windvane.testing._etcd import Etcd
 from windvane.testing._host import Port, Server, scratch
+from windvane.testing._relay import Relay
 
 if TYPE_CHECKING:
     from windvane._client.api import Api
@@ -191,6 +192,10 @@ class Plane:
     def certificate(self, user: str, *, groups: Sequence[str] = ()) -> tuple[bytes, bytes]:
         """A client certificate and its key, in PEM, that the API server accepts as this user."""
         return self._authority.client(user, groups)
+
+    def relay(self) -> Relay:
+        """A fault injector in front of this plane's API server. Enter it with `with` or `async with`."""
+        return Relay(self)
 
 
 def _documents(source: Manifests) -> Iterator[Mapping[str, Any]]:
