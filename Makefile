@@ -1,0 +1,32 @@
+# Needs only Python 3.11 or later. `make test PYTHON=python3.14 VENV=.venv-3.14` uses another one.
+PYTHON ?= python3
+VENV ?= .venv
+# Each worker has a control plane of its own, so more than a few gain little.
+JOBS ?= $(shell $(PYTHON) -c "import os; print(min(8, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: test lint demo venv
+.DELETE_ON_ERROR:
+
+test: lint
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile $(PYTEST_FLAGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+demo: $(INSTALLED)
+	$(BIN)/windvane demo
+
+venv: $(INSTALLED)
+
+$(INSTALLED): requirements-dev.txt pyproject.toml
+	@$(PYTHON) -c "import sys; sys.exit(0 if sys.version_info >= (3, 11) else 'windvane needs Python 3.11 or later: make PYTHON=python3.11')"
+	test -x $(BIN)/pip || $(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/python -m pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
