@@ -1,12 +1,12 @@
 """The modules of `windvane.kinds`, from an API server's OpenAPI. Only names and types are taken from it."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from windvane._codegen import source
 from windvane._codegen.source import Class, Field, Schema
-from windvane._model.codec import loads
 from windvane._model.meta import Kind
 
 _PACKAGE = (
@@ -30,10 +30,15 @@ _STABLE = re.compile(r"api/v\d+|apis/(?:apps|autoscaling|batch|policy|[a-z.]+\.k
 _COLLECTION = re.compile(r"/(?:api|apis/[^/]+)/v\d+/(?P<namespaced>namespaces/\{namespace\}/)?(?P<plural>[a-z]+)")
 
 
-async def read_openapi(get: Callable[[str], Awaitable[bytes]]) -> list[Any]:
-    """The document of each stable built-in group-version. `get` fetches a path from the server."""
-    paths = loads(await get("/openapi/v3"))["paths"]
-    return [loads(await get(f"/openapi/v3/{path}")) for path in sorted(paths) if _STABLE.fullmatch(path)]
+async def read_openapi(get: Callable[[str], Awaitable[Any]]) -> list[Any]:
+    """The document of each stable built-in group-version. `get` fetches the JSON at a path of the server."""
+
+    async def document(path: str) -> Any:
+        answer = await get(path)
+        return json.loads(answer) if isinstance(answer, str) else answer  # some of these are served as plain text
+
+    paths = (await document("/openapi/v3"))["paths"]
+    return [await document(f"/openapi/v3/{path}") for path in sorted(paths) if _STABLE.fullmatch(path)]
 
 
 def modules(documents: Iterable[Mapping[str, Any]]) -> dict[str, str]:

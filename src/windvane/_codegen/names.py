@@ -5,7 +5,7 @@ import re
 from collections.abc import Container
 
 # What a generated class body refers to, and what a model already has. A field of such a name would hide it.
-_TAKEN = frozenset({"bool", "bytes", "datetime", "field", "float", "int", "str", "tuple", "self", "wv"})
+_TAKEN = frozenset({"bool", "bytes", "datetime", "field", "float", "int", "str", "tuple", "self", "wv", "meta_v1"})
 _WORD = re.compile(r"IPv[46]|API(?=V\d)|[A-Z]{2,}s(?![a-z])|[A-Z]+\d*(?![a-z])|[A-Z]?[a-z][a-z\d]*|\d+")
 
 

@@ -79,8 +79,9 @@ def render(class_: Class, *, prefix: str = "") -> str:
     lines = [f"class {class_.name}({prefix}{'Resource' if class_.kind else 'Model'}):"]
     taken: set[str] = set()
     if kind := class_.kind:
-        arguments = [json.dumps(text) for text in (kind.api_version, kind.name, kind.plural)]
-        lines += _call(f"KIND = {prefix}Kind", arguments if kind.namespaced else [*arguments, "namespaced=False"])
+        arguments = [_quoted(text) for text in (kind.api_version, kind.name, kind.plural)]
+        arguments += [f"{option}=False" for option in ("namespaced", "status_subresource") if not getattr(kind, option)]
+        lines += _call(f"KIND = {prefix}Kind", arguments)
         taken = {"key", "as_owner", "metadata"}
     for each in class_.fields:
         name = field_name(each.wire, taken)
@@ -91,12 +92,16 @@ def render(class_: Class, *, prefix: str = "") -> str:
 
 def _field(name: str, field: Field, prefix: str) -> list[str]:
     head = f"{name}: {field.annotation}"
-    renamed = [] if default_wire_name(name) == field.wire else [f"name={json.dumps(field.wire)}"]
+    renamed = [] if default_wire_name(name) == field.wire else [f"name={_quoted(field.wire)}"]
     if field.factory:
         return _call(f"{head} = {prefix}field", [f"default_factory={field.factory}", *renamed])
     if renamed:
         return _call(f"{head} = {prefix}field", [f"default={field.default}", *renamed] if field.default else renamed)
     return [f"    {head} = {field.default}" if field.default else f"    {head}"]
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _call(head: str, arguments: list[str]) -> list[str]:
