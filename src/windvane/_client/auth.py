@@ -15,21 +15,12 @@ from windvane._base.timeouts import Timeouts
 from windvane._client.connection import Connection
 from windvane._client.files import read_file, read_token
 from windvane._client.tls import client_context
-from windvane._client.user import bearer, header
+from windvane._client.user import Grant, bearer, header
 
 log = logging.getLogger("windvane.client")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Grant:
-    """What a plugin or an identity provider gave us."""
-
-    authorization: bytes = b""
-    cert: bytes | None = None
-    key: bytes | None = None
-    expires: float = math.inf
-    """On the wall clock, which unlike the monotonic one goes on while a laptop sleeps."""
-
+_PLUGIN_PATIENCE = 4  # request timeouts: a plugin makes requests of its own, and may wait for a browser
 
 # Is told whether the server has refused its last grant. Raises `Error`.
 Issuer = Callable[[bool], Awaitable[Grant]]
@@ -78,10 +69,8 @@ class Credentials:
         try:
             identity = Identity(self._authorization(), self._tls())
         except Error as error:
-            self._refused = True  # a grant may be what is unusable
             raise Unreachable(f"cannot connect to {self._connection.server}: {error}", sent=False) from None
-        if identity != self._identity:
-            self._identity = identity
+        self._identity = identity
         self._due = time.monotonic() + self._reload
         return identity
 
@@ -165,4 +154,13 @@ def _pem(data: bytes | None, file: Path | None, what: str) -> bytes | None:
 
 
 def _issuer(connection: Connection, timeouts: Timeouts) -> Issuer | None:
+    """Imported on demand: an operator in a pod needs neither."""
+    if (plugin := connection._user.plugin) is not None:
+        from windvane._client.auth_exec import PluginIssuer
+
+        return PluginIssuer(plugin, _PLUGIN_PATIENCE * timeouts.request)
+    if (oidc := connection._user.oidc) is not None:
+        from windvane._client.auth_oidc import OidcIssuer
+
+        return OidcIssuer(oidc, timeouts)
     return None

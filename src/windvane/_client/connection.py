@@ -68,7 +68,7 @@ class Connection:
     ) -> "Connection":
         """Reads `kubeconfig`, else the files in `KUBECONFIG`, else the pod's service account, else `~/.kube/config`.
 
-        `env` stands in for the process's environment. Raises `Error`, naming the file and the setting at fault.
+        `env` stands in for the process's environment in that search. Raises `Error`, naming the file and the setting.
         """
         from windvane._client.loading import load  # which builds Connections, and so imports this module
 

@@ -85,9 +85,9 @@ def _from_kubeconfig(config: Kubeconfig, name: str | None, pod_namespace: str) -
     context = config.contexts[name].value
     if context.cluster not in config.clusters:
         raise Error(f"the context {name!r} names the cluster {context.cluster!r}, which is not defined")
-    if context.user and context.user not in config.users:
-        raise Error(f"the context {name!r} names the user {context.user!r}, who is not defined")
     cluster = config.clusters[context.cluster]
+    if context.user and context.user not in config.users and not cluster.value.server.startswith("http:"):
+        raise Error(f"the context {name!r} names the user {context.user!r}, who is not defined")
     user = config.users.get(context.user) or Entry("", AuthInfo(), cluster.file)
     try:
         connection = _to_cluster(cluster, user.value, pod_namespace or context.namespace or "default")

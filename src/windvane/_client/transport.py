@@ -1,7 +1,6 @@
 """Requests and streams to one API server: credentials, rate limit, fence, retries and typed errors."""
 
 import asyncio
-import itertools
 import os
 import re
 import ssl
@@ -102,7 +101,9 @@ class Transport:
         rest = f"{headers}\r\n".encode() + (body or b"")
         pool = self._urgent_pool if urgent else self._pool
         timeout = self.timeouts.request if timeout is None else timeout
-        for attempt in itertools.count(1):
+        attempt = 0
+        while True:
+            attempt += 1
             try:
                 if urgent:
                     return (await self._ask(method, path, target, rest, pool, fence, timeout))[1]
@@ -117,7 +118,6 @@ class Transport:
                 if pause is None:
                     raise
             await asyncio.sleep(pause)
-        raise AssertionError("unreachable")
 
     @asynccontextmanager
     async def stream(
@@ -215,8 +215,8 @@ class Transport:
                 wire.close()
             if isinstance(fault, OSError):
                 raise self._failed(method, path, fault, sent) from fault
-            if sent:  # given up by a caller with less patience than ours: the others may be as dead
-                self._pool.drop() if pool is self._pool else self._urgent_pool.drop()
+            if sent and pool is not None:  # given up by a caller with less patience: the others may be as dead
+                pool.drop()
             raise
         finally:
             self._busy.discard(wire)

@@ -1,6 +1,7 @@
 """The ways to be somebody that only a kubeconfig can ask for, and the headers that say who we are."""
 
 import base64
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,17 @@ class User:
     """Whole header lines."""
     plugin: Plugin | None = None
     oidc: Oidc | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Grant:
+    """What a plugin or an identity provider gave us."""
+
+    authorization: bytes = b""
+    cert: bytes | None = None
+    key: bytes | None = None
+    expires: float = math.inf
+    """On the wall clock, which unlike the monotonic one goes on while a laptop sleeps."""
 
 
 def header(name: str, value: str, what: str) -> bytes:

@@ -34,7 +34,7 @@ class Wire(asyncio.Protocol):
         self.headers: dict[bytes, bytes] = {}
         """Names are in lower case; the values of a repeated name are joined with commas."""
         self._loop = asyncio.get_running_loop()
-        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._transport: asyncio.Transport
         self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
