@@ -13,7 +13,7 @@ import msgspec
 
 from windvane._base.errors import Error
 from windvane._flags.flag import Flag
-from windvane._flags.values import parse_bool, parse_duration, parse_float, parse_int, quote, redact
+from windvane._flags.values import parse_bool, parse_duration, parse_float, parse_int, printable, quote
 from windvane._model.base import Model
 
 Parser = Callable[[str], object]
@@ -54,7 +54,7 @@ class Option:
                 # An author's parser may quote the value in its reason.
                 reason = "" if self.flag.parse else f": {error}"
                 raise Error(f"invalid value for {source}{reason}") from None
-            reason = redact(" ".join(str(error).split()))
+            reason = printable(" ".join(str(error).split()))
             raise Error(f"invalid value {quote(text)} for {source}: {reason}") from None
 
 

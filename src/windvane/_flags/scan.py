@@ -9,7 +9,7 @@ from difflib import get_close_matches
 
 from windvane._base.errors import Error
 from windvane._flags.option import Option, dashed
-from windvane._flags.values import quote
+from windvane._flags.values import printable, quote
 
 
 def scan(argv: Sequence[str], known: Mapping[str, Option], dialect: str) -> Iterator[tuple[str, str]]:
@@ -47,7 +47,7 @@ def _unknown(word: str, name: str, known: Mapping[str, Option]) -> Error:
     close = get_close_matches(name[:100], known, n=1, cutoff=0.7)
     hint = f"did you mean {dashed(close[0])}?" if close else "--help lists the flags"
     # Its value is left out: a misspelt flag may carry a secret.
-    return Error(f"unknown flag {quote(word.partition('=')[0])[1:-1]}: {hint}")
+    return Error(f"unknown flag {printable(word.partition('=')[0])}: {hint}")
 
 
 def _stray(word: str, previous: str, known: Mapping[str, Option]) -> Error:

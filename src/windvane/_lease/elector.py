@@ -170,7 +170,8 @@ class Elector:
             if not self.leader:
                 return
             try:
-                return await lock.claim(self.identity)
+                await lock.claim(self.identity)
+                return
             except (Conflict, NotFound):
                 # A takeover, but just as well an edit, a deletion, or a renewal of ours whose answer was lost.
                 if not races_left:

@@ -61,7 +61,8 @@ class Lock(ABC):
             self._saw(await self._request("GET", f"{self.collection}/{self._election.name}"))
         except NotFound:
             # The record is remembered: deleting the object does not stop its holder from acting.
-            self._object = None
+            if self._object is not None:
+                self._object, self._changed = None, clock.now()
 
     async def claim(self, identity: str) -> None:
         """Takes or renews the lock. Raises `Conflict` or `NotFound` if it is not as it was last read."""
