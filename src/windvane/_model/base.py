@@ -11,13 +11,13 @@ __all__ = ["Model", "field", "replace"]
 _SECRET_NAMES = ("password", "string_data", "token")
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 class _ModelMeta(msgspec.StructMeta):
     def __new__(mcls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any) -> Any:
         options.setdefault("kw_only", True)  # the one msgspec option that subclasses do not inherit
         return super().__new__(mcls, name, bases, namespace, **options)
 
 
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 class Model(msgspec.Struct, metaclass=_ModelMeta, frozen=True, rename="camel", omit_defaults=True, gc=False):
     """A frozen, keyword-only record whose fields are camelCase on the wire.
 

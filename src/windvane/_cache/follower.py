@@ -1,0 +1,180 @@
+"""A store, the reflector that fills it, and the rule for when it may be read."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import Generic
+
+from windvane._base.errors import ApiError, Error
+from windvane._cache.barrier import Barriers, number
+from windvane._cache.reflector import Reflector
+from windvane._cache.store import Store, version_of
+from windvane._cache.tracking import Change, Readers
+from windvane._client import watch
+from windvane._client.cluster import Cluster
+from windvane._client.scope import Scope
+from windvane._model import codec
+from windvane._model.base import Model
+from windvane._model.meta import Key, Meta, R
+
+
+class _Stamp(Model):
+    resource_version: str = ""
+    name: str = ""
+    namespace: str = ""
+
+
+class _Stamped(Model):
+    metadata: _Stamp
+
+
+class Follower(Generic[R]):
+    """The running half of a `Cache`: what the manager starts, probes and measures."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        scope: Scope,
+        store: Store[R],
+        *,
+        optional: bool,
+        metadata_only: bool,
+        page_size: int,
+        unheard: Callable[[], bool],
+    ) -> None:
+        self.scope = scope
+        self.store = store
+        self.barriers = Barriers(store)
+        self.reflector = Reflector(
+            cluster,
+            scope,
+            store,
+            self.barriers,
+            optional=optional,
+            metadata_only=metadata_only,
+            page_size=page_size,
+            unheard=unheard,
+            recovered=self._recovered,
+        )
+        self._cluster = cluster
+        self._page_size = page_size
+        self._turned_away = Readers(store.name, lambda _: "to be available")
+        self._running = False
+        self._doubts = self._doubts_cleared = 0
+        self._catching_up = asyncio.Lock()
+
+    def start(self) -> asyncio.Task[None]:
+        self._running = True
+        self._cluster.followers(self.scope.kind).append(self)
+        task = asyncio.create_task(self.reflector.run(), name=f"cache {self.scope}")
+        task.add_done_callback(self._stopped)
+        return task
+
+    def _stopped(self, _: object) -> None:
+        self._running = False
+        self._cluster.followers(self.scope.kind).remove(self)
+        self.barriers.drop()
+
+    def expect_version(self, meta: Meta, raw: bytes | None) -> None:
+        if self.scope.namespace not in (None, meta.namespace) or self.scope.name not in (None, meta.name):
+            return
+        if self.reflector.absent:
+            return
+        # A write outside the selector brings this watch no event, unless it is what took the object out.
+        inside = raw is not None and self.scope.holds(meta, raw)
+        version = number(meta.resource_version)
+        self.barriers.add(Key(meta.namespace, meta.name), version, None if inside else "")
+        if math.isnan(version):
+            self.reflector.relist()
+
+    def expect_removal(self, key: Key, uid: str) -> None:
+        if not uid:
+            self.doubt()
+        elif self.scope.namespace in (None, key.namespace) and not self.reflector.absent:
+            self.barriers.add(key, math.nan, uid)
+
+    def doubt(self) -> None:
+        """Makes the next read catch up with the server first."""
+        self._doubts += 1
+
+    def readable(self, key: Key | None) -> bool:
+        """Whether `wait` would return at once; on nearly every read it would."""
+        return (
+            self._running
+            and self._doubts == self._doubts_cleared
+            and self.store.synced.is_set()
+            and self.reflector.refusal is None
+            and not (self.barriers.open and (key is None or key in self.barriers.open))
+        )
+
+    async def wait(self, key: Key | None) -> None:
+        """Returns when one key, or all of them, may be read. Raises `Error` if that cannot be soon."""
+        await self.barriers.until(lambda: self.store.synced.is_set() or self._unavailable())
+        self._check()
+        if self._doubts != self._doubts_cleared:
+            await self._catch_up(self._doubts)
+        waiting = self.barriers.blocking(key)
+
+        def passed() -> bool:
+            while waiting and waiting[-1].passed:
+                waiting.pop()
+            return not waiting
+
+        await self._soon(passed, "this process's own write")
+
+    def _unavailable(self) -> bool:
+        return not self._running or self.reflector.refusal is not None
+
+    def _check(self) -> None:
+        if not self._running:
+            raise Error(f"the cache of {self.scope} is not running: before caches start, read through its `live`")
+        if (refusal := self.reflector.refusal) is not None:
+            self._turned_away.track(None)
+            raise ApiError(str(refusal), code=refusal.code, reason=refusal.reason)
+
+    def _recovered(self) -> None:
+        self._turned_away.wake(None, Change(self.store.name, "the kind itself", False, True, None))
+
+    async def _soon(self, met: Callable[[], bool], what: str) -> None:
+        patience = self._cluster.timeouts.own_write
+        try:
+            async with asyncio.timeout(patience):
+                await self.barriers.until(lambda: met() or self._unavailable())
+        except TimeoutError:
+            self.reflector.relist()
+            raise ApiError(f"the cache of {self.scope} has not seen {what} in {patience:g} s; listing again") from None
+        self._check()
+
+    async def _catch_up(self, doubts: int) -> None:
+        """Waits until the store shows all that the server holds now.
+
+        The list's own version is no target: that counter is shared by all kinds, and a quiet watch never reaches it.
+        """
+        async with self._catching_up:
+            if self._doubts_cleared >= doubts:
+                return
+            doubts = self._doubts
+            if not self.reflector.absent:
+                listed, newest, taken = await self._stamps()
+                await self._soon(lambda: not listed or self.barriers.position >= newest, "the latest changes")
+                store = self.store
+                extra = [key for key in store.names() if key not in listed]
+
+                def dropped() -> bool:
+                    while extra and ((entry := store.entry(extra[-1])) is None or number(version_of(entry)) > taken):
+                        extra.pop()
+                    return not extra
+
+                await self._soon(dropped, "the latest deletions")
+            self._doubts_cleared = doubts
+
+    async def _stamps(self) -> tuple[set[Key], float, float]:
+        """The keys on the server, the newest version among them, and the version of that list."""
+        listed, newest, taken = set(), 0.0, 0.0
+        async for page in watch.pages(self._cluster.transport, self.scope, size=self._page_size, metadata_only=True):
+            taken = number(page.metadata.resource_version)
+            for raw in page.items or ():
+                stamp = codec.decode(raw, _Stamped).metadata
+                listed.add(Key(stamp.namespace, stamp.name))
+                newest = max(newest, number(stamp.resource_version))
+        return listed, newest, taken

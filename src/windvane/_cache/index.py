@@ -1,0 +1,79 @@
+"""Look-up of cached objects by terms of the author's choosing."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Generic, final
+
+from windvane._base.errors import Undecodable, describe
+from windvane._cache.follower import Follower
+from windvane._cache.tracking import Change, K, Readers, distinct
+from windvane._model.meta import Key, R
+
+log = logging.getLogger("windvane.cache")
+
+
+@final
+class Index(Generic[K, R]):
+    """A cache's objects by term. `Cache.index` makes one."""
+
+    def __init__(self, follower: Follower[R], function: Callable[[R], Iterable[K]], skip_invalid: bool) -> None:
+        self._follower = follower
+        self._store = follower.store
+        self._function = function
+        self._skip_invalid = skip_invalid
+        self._keys: dict[K, set[Key]] = {}
+        self._unindexed: dict[Key, str] = {}
+        self._readers = Readers(self._store.name, lambda term: f"index {term}")
+        self._turned_away = Readers(self._store.name, lambda _: "invalid objects")
+        for key, obj in self._store.values():
+            self._add(key, obj)
+
+    async def get(self, term: K) -> list[R]:
+        """The objects that have this term, in order of key. The running key is woken when that changes.
+
+        Raises `Terminal` while any object of the cache is invalid, since it might have the term.
+        """
+        if not self._follower.readable(None):
+            await self._follower.wait(None)
+        self._readers.track(term)
+        store = self._store
+        if not self._skip_invalid and (store.broken or self._unindexed):
+            self._turned_away.track(None)
+            key = next(iter(store.broken or self._unindexed))
+            problem = store.broken[key].problem if store.broken else self._unindexed[key]
+            raise Undecodable(f"{store.name}: {key} {problem}")
+        entries = (store.entry(key) for key in sorted(self._keys.get(term, ())))
+        return [store.decode(entry) for entry in entries if isinstance(entry, bytes)]
+
+    def _terms(self, key: Key, obj: R) -> tuple[K, ...]:
+        try:
+            return distinct(self._function(obj))
+        except Exception as error:
+            self._unindexed[key] = f"cannot be indexed: {describe(error)}"
+            return ()
+
+    def _add(self, key: Key, obj: R) -> tuple[K, ...]:
+        terms = self._terms(key, obj)
+        for term in terms:
+            self._keys.setdefault(term, set()).add(key)
+        if key in self._unindexed:
+            log.warning("%s: %s %s", self._store.name, key, self._unindexed[key])
+        return terms
+
+    def _changed(self, key: Key, change: Change, broke: bool) -> None:
+        """`broke`: the object is invalid, or was."""
+        broke = broke or key in self._unindexed
+        terms = () if change.old is None else self._terms(key, change.old)
+        self._unindexed.pop(key, None)
+        for term in terms:
+            keys = self._keys.get(term, set())
+            keys.discard(key)
+            if not keys:
+                self._keys.pop(term, None)
+        if change.new is not None:
+            terms += self._add(key, change.new)
+        if not self._skip_invalid and (broke or key in self._unindexed):
+            self._turned_away.wake(None, change)
+            terms = tuple(self._readers.asked)  # type: ignore[arg-type]
+        for term in dict.fromkeys(terms):
+            self._readers.wake(term, change)

@@ -1,0 +1,130 @@
+"""Who asked what, and the changes that wake them. Caches and tables share this."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, Generic, Protocol, TypeVar, final
+
+from windvane._base.errors import Error
+from windvane._base.run import current_run
+
+K = TypeVar("K", bound=Hashable)
+K_co = TypeVar("K_co", bound=Hashable, covariant=True)
+
+
+class Change:
+    """One value of a source came, went or changed. `old` and `new` may be read only while it is being delivered."""
+
+    __slots__ = ("existed", "exists", "key", "mark", "new", "source")
+
+    def __init__(self, source: str, key: Hashable, existed: bool, exists: bool, new: Any, mark: str = "") -> None:
+        self.source = source
+        self.key = key
+        self.existed = existed
+        self.exists = exists
+        self.new = new
+        self.mark = mark  # what a write would know its own echo by
+
+    @property
+    def old(self) -> Any:
+        return None
+
+    @property
+    def had_value(self) -> bool:
+        """Whether there is an `old`: an object can exist and have no readable state."""
+        return self.existed
+
+    @property
+    def has_value(self) -> bool:
+        return self.exists
+
+    @property
+    def replaced(self) -> bool:
+        """Whether the value that was there has gone, though another may have its key."""
+        return self.existed and not self.exists
+
+    def paths(self) -> list[str]:
+        return []
+
+    def delivered(self) -> None:
+        """Lets go of the values: histories keep a change for long."""
+        self.new = None
+
+
+class Reader(Protocol):
+    def wake(self, change: Change) -> None: ...
+
+
+class Readers:
+    """The keys that have asked each question of one source, whatever the answer was."""
+
+    def __init__(self, source: str, describe: Callable[[Any], str] = str) -> None:
+        self.source = source
+        self.describe = describe
+        self.asked: dict[Hashable, set[Reader]] = {}
+
+    def track(self, question: Hashable) -> None:
+        if (run := current_run.get()) is not None:
+            run.read(self, question)
+
+    def add(self, question: Hashable, reader: Reader) -> None:
+        self.asked.setdefault(question, set()).add(reader)
+
+    def discard(self, question: Hashable, reader: Reader) -> None:
+        readers = self.asked[question]
+        readers.discard(reader)
+        if not readers:
+            del self.asked[question]
+
+    def wake(self, question: Hashable, change: Change) -> None:
+        for reader in self.asked.get(question, ()):
+            reader.wake(change)
+
+
+class Source(ABC):
+    """Something that controllers can take keys from."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.synced = asyncio.Event()
+        self.listeners: list[Callable[[Change], None]] = []
+
+    @abstractmethod
+    def names(self) -> Iterable[Any]: ...
+
+    @abstractmethod
+    def values(self) -> Iterator[tuple[Any, Any]]: ...
+
+
+@final
+class Keys(Generic[K_co]):
+    """The keys that a cache or a table yields, now and as it changes. Give them to `Manager.controller`."""
+
+    def __init__(self, source: Source, function: Callable[[Any, Any], Iterable[K_co]] | None) -> None:
+        self._source = source
+        self._function = function
+
+    @staticmethod
+    def of(*keys: K) -> "Keys[K]":
+        """Keys that always exist. Each runs at start, and then whenever something that it read changes."""
+        return Keys(_Fixed(keys), None)
+
+
+class _Fixed(Source):
+    def __init__(self, keys: tuple[Hashable, ...]) -> None:
+        super().__init__("fixed keys")
+        self._keys = keys
+        self.synced.set()
+
+    def names(self) -> Iterable[Hashable]:
+        return self._keys
+
+    def values(self) -> Iterator[tuple[Hashable, None]]:
+        return ((key, None) for key in self._keys)
+
+
+def distinct(terms: Iterable[K]) -> tuple[K, ...]:
+    """What a key or index function returned, each once. A string or a `Key` would pass for several terms."""
+    if isinstance(terms, str | bytes) or hasattr(terms, "_fields"):
+        raise Error(f"return a list of terms, not a bare {type(terms).__name__}")
+    return tuple(dict.fromkeys(terms))

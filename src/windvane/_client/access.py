@@ -1,0 +1,72 @@
+"""Declared verbs, and the RBAC rules that they need."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from windvane._base.errors import Error
+from windvane._model.meta import Kind
+
+_PLAIN = ("get", "list", "watch", "create", "apply", "patch", "update", "delete")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """Leave to use `verbs` on one resource (`pods`, `pods/status`), or on a non-resource `url`."""
+
+    verbs: frozenset[str]
+    group: str = ""
+    resource: str = ""
+    namespace: str | None = None
+    names: tuple[str, ...] = ()
+    url: str = ""
+
+    def covers(self, other: "Rule", verb: str) -> bool:
+        return (
+            (verb in self.verbs or "*" in self.verbs)
+            and self.url == other.url
+            and self.group in (other.group, "*")
+            and self.resource in (other.resource, "*")
+            and self.namespace in (other.namespace, None)
+            and (not self.names or (bool(other.names) and set(other.names) <= set(self.names)))
+        )
+
+
+def expand(declared: Iterable[str]) -> frozenset[str]:
+    """All that these verbs allow, each as `VERB` or `SUBRESOURCE:VERB`. Raises `Error` for an unknown one."""
+    verbs = {"status:patch" if verb == "status" else verb for verb in declared}
+    for verb in sorted(verbs):
+        action = verb.rpartition(":")[2]
+        if action not in _PLAIN:
+            raise Error(f"{verb!r} is not a verb: use {', '.join(_PLAIN)}, status, or SUBRESOURCE:VERB")
+        # Both may have to read the whole object. Some roles allow update and list, but not get.
+        if action == "patch" or (action == "update" and "list" not in verbs):
+            verbs.add("get")
+    return frozenset(verbs)
+
+
+def rules_for(kind: Kind, verbs: frozenset[str], namespace: str | None, name: str | None) -> list[Rule]:
+    rules = []
+    for verb in sorted(verbs):
+        subresource, _, action = verb.rpartition(":")
+        needed = {action} if action != "apply" else {"patch"} if subresource else {"create", "patch"}
+        rules.append(
+            Rule(
+                verbs=frozenset(needed),
+                group=kind.group,
+                resource=f"{kind.plural}/{subresource}" if subresource else kind.plural,
+                namespace=namespace,
+                # The authorizer does not know the name of an object that is being created.
+                names=(name,) if name and verb != "create" else (),
+            )
+        )
+    return rules
+
+
+def uncovered(wanted: Iterable[Rule], held: Sequence[Rule]) -> str | None:
+    """The first thing in `wanted` that `held` does not allow, in words."""
+    for rule in wanted:
+        for verb in sorted(rule.verbs):
+            if not any(each.covers(rule, verb) for each in held):
+                where = f" in namespace {rule.namespace}" if rule.namespace else ""
+                return f"{verb} {rule.url or rule.resource}{where}"
+    return None

@@ -1,0 +1,81 @@
+"""One cluster as a process sees it: the transport to it, and the caches that must hear of each write."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from windvane._base.errors import Error
+from windvane._base.timeouts import Timeouts
+from windvane._client.connection import Connection
+from windvane._client.transport import Transport
+from windvane._model.meta import Key, Kind, Meta
+
+
+class Write(NamedTuple):
+    """A write that the server accepted. `resource` is `pods`, or `pods/status`."""
+
+    verb: str
+    resource: str
+    key: Key
+
+
+class Follower(Protocol):
+    """A running cache. It holds back reads until its watch has shown what it is told here."""
+
+    def expect_version(self, meta: Meta, raw: bytes | None) -> None:
+        """The object is now at this version. `raw` is None when the response was not the object itself."""
+
+    def expect_removal(self, key: Key, uid: str) -> None: ...
+
+    def doubt(self) -> None:
+        """Something may have been written, and nobody can say what."""
+
+
+class Cluster:
+    """Made unconnected while an operator declares its handles, since the limits to connect with come later."""
+
+    def __init__(
+        self,
+        connection: Connection | None,
+        *,
+        field_manager: str,
+        qps: float = 0,
+        burst: int = 0,
+        timeouts: Timeouts | None = None,
+        observe: Callable[[str, int], None] | None = None,
+    ) -> None:
+        self.field_manager = field_manager
+        self.timeouts = timeouts or Timeouts()
+        self.writes_observers: list[Callable[[Write], None]] = []
+        self._followers: dict[tuple[str, str], list[Follower]] = {}
+        self._transport: Transport | None = None
+        if connection is not None:
+            self.connect(connection, qps=qps, burst=burst, timeouts=self.timeouts, observe=observe)
+
+    def connect(
+        self,
+        connection: Connection,
+        *,
+        qps: float,
+        burst: int,
+        timeouts: Timeouts,
+        observe: Callable[[str, int], None] | None,
+    ) -> None:
+        self.timeouts = timeouts
+        agent = f"{self.field_manager} (windvane)"
+        self._transport = Transport(
+            connection, qps=qps, burst=burst, user_agent=agent, timeouts=timeouts, observe=observe
+        )
+
+    @property
+    def transport(self) -> Transport:
+        if self._transport is None:
+            raise Error("the manager is not running: setup only declares, so read and write in a task or a reconciler")
+        return self._transport
+
+    def followers(self, kind: Kind) -> list[Follower]:
+        """The running caches of a resource, in whichever version they read it."""
+        return self._followers.setdefault((kind.group, kind.plural), [])
+
+    async def close(self) -> None:
+        if self._transport is not None:
+            await self._transport.close()

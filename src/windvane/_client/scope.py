@@ -1,0 +1,92 @@
+"""The part of a kind that a handle addresses, and its URLs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from urllib.parse import quote
+
+from windvane._base.errors import Error
+from windvane._model import codec, selectors
+from windvane._model.meta import Key, Kind, Meta
+from windvane._model.selectors import Term, Terms
+
+
+def addressable(segment: str) -> bool:
+    """Whether anything can bear this name. The API server refuses the rest, which would change a URL's meaning."""
+    return segment not in ("", ".", "..") and "/" not in segment and "%" not in segment
+
+
+def _segment(text: str) -> str:
+    if not addressable(text):
+        raise Error(f"{text!r} cannot be the name of an object or a namespace")
+    return quote(text, safe="")
+
+
+@dataclass(frozen=True)
+class Scope:
+    kind: Kind
+    namespace: str | None = None
+    name: str | None = None
+    labels: Terms = ()
+    fields: Terms = ()
+
+    def __post_init__(self) -> None:
+        if self.namespace is not None and not self.kind.namespaced:
+            raise Error(f"{self.kind} is cluster-scoped, so it takes no namespace")
+        for text in (self.namespace, self.name):
+            if text is not None:
+                _segment(text)
+
+    def __str__(self) -> str:
+        chosen = ",".join(self.query().values())
+        return f"{self.kind}{f' in {self.namespace}' if self.namespace else ''}{f' ({chosen})' if chosen else ''}"
+
+    @cached_property
+    def base(self) -> str:
+        """The group-version's path, which is also its discovery document."""
+        return f"/apis/{self.kind.api_version}" if self.kind.group else f"/api/{self.kind.api_version}"
+
+    def path(self, namespace: str | None, name: str | None = None, subresource: str | None = None) -> str:
+        path = self.base
+        if namespace is not None and self.kind.namespaced:
+            path += "/namespaces/" + _segment(namespace)
+        path += "/" + self.kind.plural
+        if name is not None:
+            path += "/" + _segment(name)
+        return path if subresource is None else f"{path}/{_segment(subresource)}"
+
+    def query(self) -> dict[str, str]:
+        fields = self.fields if self.name is None else (Term("metadata.name", "In", (self.name,)), *self.fields)
+        query = {
+            "labelSelector": selectors.format_labels(self.labels),
+            "fieldSelector": selectors.format_fields(fields),
+        }
+        return {name: value for name, value in query.items() if value}
+
+    def narrowed(self, namespace: str | None, labels: Terms = (), fields: Terms = ()) -> "Scope":
+        if namespace is not None and self.namespace not in (None, namespace):
+            raise Error(f"namespace {namespace!r} is outside this handle on {self}")
+        namespace = self.namespace if namespace is None else namespace
+        return replace(self, namespace=namespace, labels=self.labels + labels, fields=self.fields + fields)
+
+    def key(self, key: Key | str) -> Key:
+        """The full key. Raises `Error` for one that the handle cannot see, which must not read as absent."""
+        if isinstance(key, str):
+            if self.kind.namespaced and self.namespace is None:
+                raise Error(f"{self.kind} is namespaced: give Key(namespace, {key!r}), not a bare name")
+            key = Key(self.namespace or "", key)
+        elif not self.kind.namespaced:
+            key = Key("", key[1]) if key[0] else key
+        elif not key[0] and self.namespace is not None:
+            key = Key(self.namespace, key[1])
+        if self.namespace not in (None, key[0]) or self.name not in (None, key[1]):
+            raise Error(f"{key} is outside this handle on {self}")
+        return key
+
+    def holds(self, meta: Meta, raw: bytes) -> bool:
+        """Whether a watch of this scope shows the object."""
+        return (
+            self.namespace in (None, meta.namespace)
+            and self.name in (None, meta.name)
+            and selectors.matches(self.labels, meta.labels)
+            and (not self.fields or selectors.matches_fields(self.fields, codec.loads(raw)))
+        )

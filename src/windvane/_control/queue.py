@@ -1,0 +1,86 @@
+"""Which key runs next.
+
+A key is in at most one of the two lanes and never runs twice at once. A key added while it runs is held, and joins
+a lane when that run ends, so no add is ever lost. Real changes go ahead of the backlog, but cannot starve it.
+"""
+
+import time
+from collections import OrderedDict
+from typing import Generic
+
+from windvane._cache.tracking import Change, K
+
+Cause = Change | str
+
+_CAUSES_KEPT = 4
+_BACKLOG_EVERY = 4
+
+
+class Ticket:
+    """Why a key is waiting: the first few causes, and how many there were."""
+
+    __slots__ = ("causes", "count", "since", "urgent")
+
+    def __init__(self, cause: Cause, urgent: bool) -> None:
+        self.causes: tuple[Cause, ...] = (cause,)
+        self.count = 1
+        self.since = time.monotonic()
+        self.urgent = urgent
+
+    def merge(self, cause: Cause, urgent: bool) -> None:
+        self.urgent |= urgent
+        if cause is not self.causes[-1]:  # one change may reach a key by several of its reads
+            self.count += 1
+            if len(self.causes) < _CAUSES_KEPT:
+                self.causes += (cause,)
+
+
+class Queue(Generic[K]):
+    def __init__(self) -> None:
+        self._urgent: OrderedDict[K, Ticket] = OrderedDict()
+        self._backlog: OrderedDict[K, Ticket] = OrderedDict()
+        self._running: dict[K, Ticket | None] = {}  # with the ticket for the next run, if one is due
+        self._taken = 0
+        self.adds = 0
+
+    def __len__(self) -> int:
+        return len(self._urgent) + len(self._backlog)
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._urgent or key in self._backlog
+
+    def waiting(self) -> list[K]:
+        return [*self._urgent, *self._backlog]
+
+    def add(self, key: K, cause: Cause, *, urgent: bool) -> None:
+        ticket = self._running.get(key) or self._urgent.get(key) or self._backlog.get(key)
+        if ticket is None:
+            self.adds += 1
+            ticket = Ticket(cause, urgent)
+        else:
+            ticket.merge(cause, urgent)
+        if key in self._running:
+            self._running[key] = ticket
+        else:
+            self._place(key, ticket)
+
+    def take(self) -> tuple[K, Ticket]:
+        """The next key, which is running until `done`. The queue must not be empty."""
+        self._taken += 1
+        backlog_turn = not self._urgent or (self._backlog and self._taken % _BACKLOG_EVERY == 0)
+        key, ticket = (self._backlog if backlog_turn else self._urgent).popitem(last=False)
+        self._running[key] = None
+        return key, ticket
+
+    def done(self, key: K, *, again: bool = True) -> None:
+        """With `again` false, what was added during the run is dropped: the caller has a retry of its own in hand."""
+        ticket = self._running.pop(key)
+        if ticket is not None and again:
+            self._place(key, ticket)
+
+    def _place(self, key: K, ticket: Ticket) -> None:
+        if ticket.urgent:
+            self._backlog.pop(key, None)
+            self._urgent[key] = ticket
+        else:
+            self._backlog[key] = ticket

@@ -1,0 +1,458 @@
+"""What an operator's `setup` talks to. It only records; `lifecycle` runs what was recorded."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, final, overload
+
+from windvane._base.errors import Error
+from windvane._base.run import current_fence
+from windvane._base.timeouts import Timeouts
+from windvane._cache.cache import Cache
+from windvane._cache.table import Table, V
+from windvane._cache.tracking import Change, K, Keys
+from windvane._client.access import Rule
+from windvane._client.api import Api
+from windvane._client.connection import Connection
+from windvane._control.controller import Controller
+from windvane._control.engine import Engine, Tuning
+from windvane._control.reconciler import Handler, Reconciler
+from windvane._control.run import Requeue
+from windvane._manager import files, handles, mounts
+from windvane._manager.deployment import Deployment
+from windvane._manager.events import Events
+from windvane._manager.plan import Check, On, Plan, Root, Server
+from windvane._manager.tasks import Task
+from windvane._model.meta import Key, R
+from windvane._model.selectors import Fields, Labels, LabelSelector
+from windvane._serve.address import parse_address
+from windvane._serve.admission import Review, Webhook
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+
+T = TypeVar("T")
+Job = TypeVar("Job", bound=Callable[[], Awaitable[object]])
+Startup = TypeVar("Startup", bound=Callable[[], Awaitable[object] | AsyncIterator[object]])
+
+_NOTHING: Any = object()
+
+
+class Registration(TypedDict, total=False):
+    """How a webhook is registered. `labels` go on its configuration object."""
+
+    name: str
+    operations: Sequence[Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]]
+    failure_policy: Literal["Fail", "Ignore"]
+    timeout: float
+    labels: Mapping[str, str]
+    namespace_selector: LabelSelector
+    object_selector: LabelSelector
+
+
+@final
+class Manager:
+    """Declares what an operator reads, writes, runs and serves.
+
+    `mount`, `unmount`, `fence`, `get_path` and `stop` are for a running operator. The rest belong in `setup`.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @property
+    def namespace(self) -> str:
+        """The operator's own: the one given to `windvane manifests`, else the pod's, else the context's."""
+        return self._plan.root.namespace
+
+    @property
+    def cert_dir(self) -> Path:
+        """Where the webhook server reads `tls.crt` and `tls.key`."""
+        return self._plan.root.settings.certificates()
+
+    @property
+    def metrics(self) -> "CollectorRegistry":
+        """The registry behind `/metrics`, shared with mounted children. Collectors run off the event loop."""
+        return self._plan.root.registry
+
+    def api(
+        self,
+        model: type[R],
+        *verbs: str,
+        namespace: str | None = None,
+        name: str | None = None,
+        labels: Labels | None = None,
+        fields: Fields | None = None,
+        metadata_only: bool = False,
+        optional: bool = False,
+        page_size: int = 500,
+    ) -> Api[R]:
+        """A live handle, which may use these verbs and no others. They are also its RBAC.
+
+        Verbs are `get list watch create apply patch update delete status`, and `SUBRESOURCE:VERB`. With `update` in
+        place of `patch`, a patch is made by reading the whole object and putting it back. `optional` marks a kind
+        that a cluster may lack.
+        """
+        plan = self._declaring("api")
+        scope, allowed = handles.declare(
+            plan, model, verbs, namespace, name, labels, fields, page_size, optional=optional
+        )
+        return Api(plan.cluster, model, scope, allowed, metadata_only=metadata_only, page_size=page_size)
+
+    def cache(
+        self,
+        model: type[R],
+        *verbs: str,
+        namespace: str | None = None,
+        name: str | None = None,
+        labels: Labels | None = None,
+        fields: Fields | None = None,
+        metadata_only: bool = False,
+        optional: bool = False,
+        trim: Callable[[R], R] | None = None,
+        page_size: int = 500,
+    ) -> Cache[R]:
+        """As `api`, with `list` and `watch`, and read from memory. Each call makes one watch.
+
+        An `optional` kind that is not served, or is forbidden, reads as empty until it appears. `trim` edits each
+        object before it is stored; a change to what it drops wakes nobody.
+        """
+        plan = self._declaring("cache")
+        scope, allowed = handles.declare(
+            plan, model, (*verbs, "list", "watch"), namespace, name, labels, fields, page_size, optional=optional
+        )
+        cache = Cache(
+            plan.cluster,
+            model,
+            scope,
+            allowed,
+            optional=optional,
+            metadata_only=metadata_only,
+            trim=trim,
+            page_size=page_size,
+        )
+        plan.caches.append(cache._follower)
+        return cache
+
+    def table(self, name: str, *, initial: Mapping[K, V] | None = None) -> Table[K, V]:
+        """A tracked mapping for whatever is not in Kubernetes. Without `initial`, reads wait for its first `reset`."""
+        table: Table[K, V] = Table(self._plan.path + name)
+        if initial is not None:
+            table.reset(initial)
+        return table
+
+    def file(self, path: Path, *, every: float = 10) -> Table[Path, bytes]:
+        """A table that holds the file's content, or nothing while it is absent. Unreadable at start, it is fatal."""
+        table: Table[Path, bytes] = self.table(f"file {path}")
+        self.startup(partial(files.refresh, table, path))
+        self.task(name=f"follow {path}", every=every, on="all")(partial(files.refresh, table, path))
+        return table
+
+    def events(self, *, component: str | None = None, namespace: str | None = None) -> Events:
+        """Declares that the operator records Events, in one namespace or in all. `component` defaults to its name."""
+        plan = self._declaring("events")
+        plan.rules.append(Rule(verbs=frozenset(["create", "patch"]), resource="events", namespace=namespace))
+        plan.events.append(Events(plan.cluster, component or plan.root.name))
+        return plan.events[-1]
+
+    def reconciler(
+        self,
+        cache: Cache[R],
+        *,
+        name: str | None = None,
+        finalizer: tuple[str, Handler[R]] | None = None,
+        old_finalizers: Sequence[str] = (),
+        gone: Callable[[R], Awaitable[object]] | None = None,
+        condition: str | None = None,
+        workers: int = 8,
+        resync: float | None = None,
+        timeout: float = 300,
+        backoff: tuple[float, float] = (0.1, 300),
+        on: On = "leader",
+    ) -> Callable[[Handler[R]], Controller[Key]]:
+        """Calls the function with each of the cache's objects: at start, and when it or anything it read changes.
+
+        `finalizer=(name, clean_up)` is stored before the first call; once the object is being deleted `clean_up`
+        runs instead, and the finalizer goes when that returns None. `old_finalizers` are taken for it. `gone` gets
+        the last state of an object that left the cache while we watched. `condition` names a status condition to
+        keep from each run's outcome. The other options are those of `controller`.
+        """
+        plan = self._declaring("reconciler")
+        if not isinstance(cache, Cache):
+            raise Error("a reconciler needs a handle from mgr.cache; for other keys, use mgr.controller")
+        tuning = Tuning(workers=workers, resync=resync, timeout=timeout, backoff=backoff)
+        if finalizer is not None:
+            handles.ensure_writable(plan, cache, None)
+        if condition is not None:
+            handles.ensure_writable(plan, cache, "status")
+        plan.reconciled.append(cache._scope)
+
+        def decorate(function: Handler[R]) -> Controller[Key]:
+            for each in (function, gone, finalizer and finalizer[1]):
+                _require_async(each)
+            reconciler = Reconciler(
+                cache, function, finalizer=finalizer, old_finalizers=old_finalizers, gone=gone, condition=condition
+            )
+            replaced = None if gone is None else reconciler.replaced
+            return self._control(name or _name(function), reconciler, [cache.keys()], tuning, on, replaced)
+
+        return decorate
+
+    def controller(
+        self,
+        *keys: Keys[K],
+        name: str | None = None,
+        workers: int = 8,
+        resync: float | None = None,
+        timeout: float = 300,
+        backoff: tuple[float, float] = (0.1, 300),
+        on: On = "leader",
+    ) -> Callable[[Callable[[K], Awaitable[Requeue | None]]], Controller[K]]:
+        """Calls the function with each key of these sources, once all have synced, and whenever what it read changes.
+
+        Up to `workers` keys run at once, and never one key twice. A run is cancelled after `timeout`. One that
+        raises is retried, waiting from `backoff[0]` to `backoff[1]` unless a change comes first. A key that its
+        sources no longer yield runs once more. Every key also runs each `resync`, behind real changes.
+        """
+        self._declaring("controller")
+        if not all(isinstance(each, Keys) for each in keys):
+            raise Error("a controller takes keys, such as cache.keys(), table.keys() or Keys.of(...)")
+        tuning = Tuning(workers=workers, resync=resync, timeout=timeout, backoff=backoff)
+
+        def decorate(function: Callable[[K], Awaitable[Requeue | None]]) -> Controller[K]:
+            _require_async(function)
+            return self._control(name or _name(function), function, keys, tuning, on, None)
+
+        return decorate
+
+    def _control(
+        self,
+        name: str,
+        function: Callable[[K], Awaitable[Requeue | None]],
+        keys: Sequence[Keys[K]],
+        tuning: Tuning,
+        on: On,
+        replaced: Callable[[Change], None] | None,
+    ) -> Controller[K]:
+        if any(engine.name == name for engine, _ in self._plan.controllers):
+            raise Error(f"two controllers are named {name!r}: give one another with name=")
+        engine = Engine(name, function, keys, tuning, replaced)
+        self._plan.controllers.append((engine, _checked(on)))
+        return Controller(engine)
+
+    def task(self, *, name: str | None = None, every: float | None = None, on: On = "leader") -> Callable[[Job], Job]:
+        """Runs the function once, or again `every` so many seconds after each time that it returns.
+
+        If it raises it is run again, with back-off. If it raises `Terminal` the process exits with status 1.
+        """
+        plan = self._declaring("task")
+
+        def decorate(function: Job) -> Job:
+            _require_async(function)
+            plan.tasks.append((Task(name or _name(function), function, every), _checked(on)))
+            return function
+
+        return decorate
+
+    def startup(self, function: Startup) -> Startup:
+        """Runs the function on every replica before webhooks, caches and the election, so it reads live.
+
+        If it raises, the process exits with status 1 (a mounted child tries again). If it is an async generator,
+        the part after its `yield` runs once all work has stopped.
+        """
+        if not inspect.isasyncgenfunction(function):
+            _require_async(function)
+        self._declaring("startup").startups.append(function)
+        return function
+
+    @overload
+    async def mount(
+        self, name: str, setup: "Callable[[Manager], None]", *, cluster: Connection | None = None
+    ) -> None: ...
+    @overload
+    async def mount(
+        self, name: str, setup: "Callable[[Manager, T], None]", value: T, *, cluster: Connection | None = None
+    ) -> None: ...
+    async def mount(
+        self, name: str, setup: Callable[..., None], value: Any = _NOTHING, *, cluster: Connection | None = None
+    ) -> None:
+        """Runs a child manager, declared by `setup(child)` or `setup(child, value)`, until it is unmounted.
+
+        Does nothing if `setup`, `value` and `cluster` are as last time; otherwise the old child stops, and then the
+        new one starts. The child's handles address `cluster`, or this manager's cluster. At home it may use only
+        the verbs that the root declared. A child on another cluster never counts in readiness.
+        """
+        identity = (getattr(getattr(setup, "func", setup), "__code__", None), value, cluster)
+        current = self._plan.mounts.get(name)
+        if current is not None and current.identity == identity:
+            return
+
+        def declare(plan: Plan) -> None:
+            setup(Manager(plan), *(() if value is _NOTHING else (value,)))
+
+        await mounts.replace(self._plan, name, partial(mounts.Mount, self._plan, name, declare, identity, cluster))
+
+    async def unmount(self, name: str) -> None:
+        """Returns once the child's work has stopped. Does nothing if there is no such child."""
+        await mounts.replace(self._plan, name, None)
+
+    def validate(
+        self, model: type[R], path: str, **registration: Unpack[Registration]
+    ) -> Callable[[Callable[[Review[R]], Awaitable[None]]], Callable[[Review[R]], Awaitable[None]]]:
+        """A validating webhook, served by every replica. The function raises `Denied` to refuse."""
+        return partial(self._admit, model, path, False, registration)
+
+    def mutate(
+        self, model: type[R], path: str, **registration: Unpack[Registration]
+    ) -> Callable[[Callable[[Review[R]], Awaitable[R | None]]], Callable[[Review[R]], Awaitable[R | None]]]:
+        """A mutating webhook. The function returns the edited object, or None; only the difference is sent."""
+        return partial(self._admit, model, path, True, registration)
+
+    def _admit(self, model: type[R], path: str, mutating: bool, registration: Registration, function: Any) -> Any:
+        root = self._root("a webhook")
+        _require_async(function)
+        handles.use(self._plan, model)
+        if any(each.path == path for each in root.webhooks):
+            raise Error(f"two webhooks have the path {path}")
+        options: dict[str, Any] = {"name": f"{_name(function).lower()}.{root.name}.windvane.local", **registration}
+        if "operations" in options:
+            options["operations"] = tuple(options["operations"])
+        root.webhooks.append(Webhook(model=model, path=path, handler=function, mutating=mutating, **options))
+        return function
+
+    def serve(
+        self, address: str, routes: Mapping[str, Callable[..., Awaitable[object]]], *, cert_dir: Path | None = None
+    ) -> None:
+        """Answers GET on every replica, at `[host]:port` (`0` is off), over TLS if there is a `cert_dir`.
+
+        A route such as `/node/{name}` is given its parameters, and the headers if it takes a second argument.
+        What it returns is sent as JSON, or as text if it is `bytes`. It raises `Denied` for another status.
+        """
+        root = self._root("serve")
+        if (parsed := parse_address(address)) is not None:
+            root.servers.append(Server(parsed, routes, cert_dir))
+
+    def check(self, name: str, reason: Callable[[], str | None], *, live: bool = False) -> None:
+        """Adds to `/readyz`, or with `live` to `/healthz`. `reason` says why it fails, and runs off the event loop."""
+        self._declaring("check").checks.append(Check(name, reason, live))
+
+    def configure(
+        self,
+        *,
+        metrics: str | None = None,
+        probes: str | None = None,
+        debug: str | None = None,
+        webhooks: str | None = None,
+        cert_dir: Path | None = None,
+        qps: float | None = None,
+        burst: int | None = None,
+        grace: float | None = None,
+        log_level: str | None = None,
+        log_format: Literal["text", "json"] | None = None,
+        log_file: str | None = None,
+        timeouts: Timeouts | None = None,
+    ) -> None:
+        """Sets the operator's defaults; a flag on the command line wins. Addresses are `[host]:port`, or `0` for off.
+
+        `qps` and `burst` limit requests to each API server. `grace` is how long running work may take at a stop.
+        """
+        chosen = {name: value for name, value in locals().items() if name != "self"}
+        root = self._root("configure")
+        root.settings.choose(**chosen)
+        root.settings.override(root.flags)
+
+    def elect(
+        self,
+        name: str | None = None,
+        *,
+        enabled: bool = True,
+        namespace: str | None = None,
+        lock: Literal["leases", "configmapsleases"] = "leases",
+        duration: float = 15,
+        renew_deadline: float = 10,
+        retry: float = 2,
+    ) -> None:
+        """Leaves `on="leader"` work to the replica that holds this lock; a flag on the command line wins.
+
+        With `enabled` false it only says which lock `--leader-elect` would take.
+        """
+        root = self._root("elect")
+        root.lock = {
+            "name": name or root.name,
+            "enabled": enabled,
+            "namespace": namespace,
+            "lock": lock,
+            "duration": duration,
+            "renew_deadline": renew_deadline,
+            "retry": retry,
+        }
+
+    def permit(
+        self,
+        *verbs: str,
+        group: str = "",
+        resources: Sequence[str] = (),
+        names: Sequence[str] = (),
+        namespace: str | None = None,
+        urls: Sequence[str] = (),
+    ) -> None:
+        """Adds RBAC that no handle implies, on `resources` of one API group or on non-resource `urls`."""
+        plan, allowed = self._declaring("permit"), frozenset(verbs)
+        if not verbs or not (resources or urls) or any(isinstance(each, str) for each in (resources, names, urls)):
+            raise Error("permit takes verbs, and a list of resources or of urls")
+        plan.rules += [Rule(verbs=allowed, url=url) for url in urls]
+        plan.rules += [
+            Rule(verbs=allowed, group=group, resource=each, namespace=namespace, names=tuple(names))
+            for each in resources
+        ]
+
+    def deploy(self, **deployment: Unpack[Deployment]) -> None:
+        """Shapes the Deployment that `windvane manifests` prints. It has no effect on a run."""
+        if unknown := deployment.keys() - Deployment.__annotations__.keys():
+            raise Error(f"deploy has no option {min(unknown)!r}: it takes {', '.join(Deployment.__annotations__)}")
+        self._root("deploy").deployment.update(deployment)
+
+    async def fence(self) -> None:
+        """Await it just before each write that does not go through a handle. Raises `Error` unless we are the leader.
+
+        Without an election it returns at once.
+        """
+        elector = self._plan.root.elector
+        if (fence := current_fence.get() or (elector.fence if elector else None)) is not None:
+            await fence()
+
+    async def get_path(self, path: str) -> bytes:
+        """The body at a non-resource URL of the API server, such as `/healthz`. Raises `ApiError`."""
+        return await self._plan.cluster.transport.request("GET", path, accept="*/*", retry=False)
+
+    def stop(self, reason: str) -> None:
+        """Ends the process gracefully, with status 0."""
+        self._plan.root.stop(reason)
+
+    def _declaring(self, what: str) -> Plan:
+        if self._plan.state != "declaring":
+            raise Error(f"mgr.{what} belongs in setup: for what is decided at run time, use mgr.mount")
+        return self._plan
+
+    def _root(self, what: str) -> Root:
+        if self._plan.path:
+            raise Error(f"{what} belongs to the whole process: declare it in the root's setup, not in a mount")
+        return self._declaring(what).root
+
+
+def _name(function: object) -> str:
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__name__", type(function).__name__)).strip("_").replace("_", "-")
+
+
+def _checked(on: On) -> On:
+    if on not in ("leader", "all"):
+        raise Error(f'on must be "leader" or "all", not {on!r}')
+    return on
+
+
+def _require_async(function: object) -> None:
+    """A lambda or a callable object may well return an awaitable. A plain `def` is nearly always a slip."""
+    if inspect.isfunction(function) and function.__name__ != "<lambda>" and not inspect.iscoroutinefunction(function):
+        raise Error(f"{function.__name__} must be `async def`; run blocking calls with asyncio.to_thread")

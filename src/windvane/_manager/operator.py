@@ -1,0 +1,98 @@
+"""An operator, and the step from its command line to its plan."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, TypeVar, final, overload
+
+from windvane._base.errors import Error
+from windvane._client.access import Rule
+from windvane._client.connection import Connection
+from windvane._flags.parse import parse
+from windvane._lease.election import Election
+from windvane._manager.manager import Manager
+from windvane._manager.plan import Root
+from windvane._manager.settings import election_from
+from windvane._model.base import Model
+
+M = TypeVar("M", bound=Model)
+Dialect = Literal["pflag", "go"]
+
+
+@final
+class Operator:
+    """A program for `windvane run`.
+
+    `setup(mgr)`, or `setup(mgr, options)` where there is an `options` model, only declares: it is synchronous and
+    calls no server, so that manifests can be made by running it offline. `name` is the field manager of its writes
+    and the default name of its lock and its Deployment. `flags` is the command line's syntax.
+    """
+
+    @overload
+    def __init__(self, name: str, setup: Callable[[Manager], None], *, flags: Dialect = "pflag") -> None: ...
+    @overload
+    def __init__(
+        self, name: str, setup: Callable[[Manager, M], None], options: type[M], *, flags: Dialect = "pflag"
+    ) -> None: ...
+    def __init__(
+        self, name: str, setup: Callable[..., None], options: type[Model] | None = None, *, flags: Dialect = "pflag"
+    ) -> None:
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+            raise Error(f"the operator's name {name!r} must be lower-case letters, digits and dashes, at most 63")
+        if inspect.iscoroutinefunction(setup):
+            raise Error(f"{name}: setup only declares, so it is not async; put I/O under @mgr.startup or @mgr.task()")
+        self.name = name
+        self._setup = setup
+        self._options = options
+        self._flags = flags
+
+
+def declare(
+    operator: Operator,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    *,
+    namespace: str | None = None,
+    connection: Connection | None = None,
+    offline: bool = False,
+    program: str | None = None,
+) -> Root:
+    """Reads the flags and runs `setup`. Raises `Error`, or the parser's `Help`."""
+    program = program or f"windvane run {operator.name}"
+    options, flags = parse(operator._options, argv, env, dialect=operator._flags, program=program)
+    root = Root(operator.name, flags, env, namespace=namespace, connection=connection, offline=offline)
+    root.settings.override(flags)
+    operator._setup(Manager(root.plan), *(() if options is None else (options,)))
+    if root.lock["enabled"] if flags.leader_elect is None else flags.leader_elect:
+        declared = {"name": operator.name, **root.lock}
+        declared["namespace"] = flags.lock_namespace or declared.get("namespace") or root.namespace
+        del declared["enabled"]
+        root.election = election_from(flags, declared)
+        root.plan.rules += _lock_rules(root.election)
+    root.plan.rules += _owner_rules(root)
+    return root
+
+
+def _lock_rules(election: Election) -> list[Rule]:
+    resources = [("coordination.k8s.io", "leases"), ("", "configmaps")][: 1 if election.lock == "leases" else 2]
+    return [
+        Rule(verbs=frozenset(verbs), group=group, resource=resource, namespace=election.namespace, names=names)
+        for group, resource in resources
+        for verbs, names in ((["create"], ()), (["get", "update", "watch"], (election.name,)))
+    ]
+
+
+def _owner_rules(root: Root) -> list[Rule]:
+    """Some clusters allow `blockOwnerDeletion` only to those who may update the owner's finalizers."""
+    plan = root.plan
+    if not any("create" in rule.verbs and rule.resource not in ("events", "leases") for rule in plan.rules):
+        return []
+    return [
+        Rule(
+            verbs=frozenset(["update"]),
+            group=scope.kind.group,
+            resource=f"{scope.kind.plural}/finalizers",
+            namespace=scope.namespace,
+        )
+        for scope in plan.reconciled
+    ]

@@ -1,0 +1,107 @@
+"""Waits, by looking and never by guessing, until a process has nothing left to do. For tests."""
+
+import asyncio
+from collections import Counter
+from typing import Any
+
+from windvane._base.errors import Conflict, Error, Terminal
+from windvane._control.engine import Engine
+from windvane._manager.plan import Root
+
+_POLL = 0.002
+_RETRIES = 2
+_CONFLICT_RETRIES = 10
+
+
+async def settle(root: Root, advance: float = 0, *, allow_failing: bool = False) -> None:
+    """Returns after a whole round in which every cache had caught up and no key ran.
+
+    Timers and resyncs due within `advance` seconds fire once. A failing key is retried at once, a few times; if it
+    still fails its exception is raised, unless `allow_failing` is set. It has no time limit of its own.
+    """
+    await _quiet(root)
+    if advance > 0:
+        horizon = asyncio.get_running_loop().time() + advance
+        for engine in _engines(root):
+            for key in [key for key, timer in engine.timers.items() if timer.when() <= horizon]:
+                engine.fire(key)
+            if engine.active and engine.tuning.resync is not None and engine.tuning.resync <= advance:
+                engine.resync("resync")
+        await _quiet(root)
+    retried: Counter[tuple[int, Any]] = Counter()
+    while True:
+        failing = [(engine, state) for engine in _engines(root) for state in engine.states.values() if state.error]
+        due = [
+            (engine, state.key)
+            for engine, state in failing
+            if not isinstance(state.error, Terminal)
+            and state.key in engine.timers
+            and retried[id(engine), state.key] < (_CONFLICT_RETRIES if isinstance(state.error, Conflict) else _RETRIES)
+        ]
+        if not due:
+            break
+        for engine, key in due:
+            retried[id(engine), key] += 1
+            engine.fire(key)
+        await _quiet(root)
+    for engine, state in failing:
+        if not allow_failing and state.error is not None:
+            state.error.add_note(f"in controller {engine.name}, key {state.key}")
+            raise state.error
+
+
+def _engines(root: Root) -> list[Engine[Any]]:
+    return [engine for plan in root.plan.walk() for engine, _ in plan.controllers]
+
+
+async def _quiet(root: Root) -> None:
+    while True:
+        while busy(root):
+            await asyncio.sleep(_POLL)
+        before = _activity(root)
+        caches = [cache for plan in root.plan.walk() for cache in plan.caches if cache.reflector.problem() is None]
+        for cache in caches:
+            cache.doubt()
+        results = await asyncio.gather(*(cache.wait(None) for cache in caches), return_exceptions=True)
+        for result in results:
+            if result is not None and not isinstance(result, Error):
+                raise result
+        if any(results):
+            await asyncio.sleep(25 * _POLL)
+        elif not busy(root) and _activity(root) == before:
+            return
+
+
+def _activity(root: Root) -> list[tuple[int, int]]:
+    """Runs that failed again in the same way are no news, or a key in a short back-off would never let us rest."""
+    return [
+        (id(engine), engine.wakes.total() + engine.outcomes["success"] + engine.outcomes["requeue"])
+        for engine in _engines(root)
+    ]
+
+
+def busy(root: Root) -> str | None:
+    """What is under way, in words. Raises `Error` if the manager has stopped."""
+    if root.stopping.is_set():
+        raise root.failure or Error(f"the operator has stopped: {root.reason}")
+    if not root.started.is_set():
+        return "the manager is starting"
+    standby = root.elector is not None and root.elector.holder not in ("", root.elector.identity)
+    if not root.leading.is_set() and not standby:
+        return "the election is not decided"
+    for plan in root.plan.walk():
+        if plan.leaving or any(m.plan.state != "running" and m.problem is None for m in plan.mounts.values()):
+            return f"a mount under {plan.path or 'the root'} is starting or stopping"
+        if plan.state != "running":
+            continue
+        for cache in plan.caches:
+            if not cache.reflector.tried():
+                return f"the cache of {cache.scope} is listing"
+        for engine, on in plan.controllers:
+            if engine.active and (engine.queue or engine.running):
+                return f"controller {engine.name} has {len(engine.queue)} keys queued and {len(engine.running)} running"
+            if not engine.active and not engine.feed.unsynced() and (on == "all" or root.leading.is_set()):
+                return f"controller {engine.name} is starting"
+        if not all(events._idle.is_set() for events in plan.events):
+            return "Events are being sent"
+    return None
