@@ -15,7 +15,7 @@ from windvane._base.errors import Error
 
 MAX_SIZE = 16 << 20
 MAX_DEPTH = 100
-MAX_ALIASED = 1_000_000  # values that aliases may add
+MAX_ALIASED = 100_000  # values that aliases may add
 
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, bool | None] = {

@@ -1,5 +1,6 @@
 """TLS contexts for clients, built from bytes in memory."""
 
+import errno
 import os
 import re
 import ssl
@@ -54,11 +55,10 @@ def _present(context: ssl.SSLContext, cert: bytes, key: bytes) -> None:
     try:
         with _in_memory(cert) as cert_path, _in_memory(key) as key_path:
             context.load_cert_chain(cert_path, key_path, no_password)
-    except ssl.SSLError as error:
-        if error.reason in ("KEY_VALUES_MISMATCH", "KEY_TYPE_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
-            raise Error("the client key does not belong to the client certificate") from None
-        raise Error(f"the client certificate or key is not usable PEM ({error.reason or 'unreadable'})") from None
     except OSError as error:
+        # OpenSSL tries to seek in the pipe, and the ssl module then reports that in place of the real reason.
+        if isinstance(error, ssl.SSLError) or error.errno == errno.ESPIPE:
+            raise Error("the client certificate and key are not usable PEM, or do not belong together") from None
         raise Error(f"cannot load the client certificate: {error.strerror}") from None
 
 

@@ -1,0 +1,117 @@
+"""The provider here is a stand-in. Its ID tokens are service account tokens, which the real API server accepts."""
+
+import asyncio
+import json
+from urllib.parse import parse_qsl
+
+import pytest
+import yaml
+from aiohttp import web
+
+from tests.support.connecting import OldAuthority, b64, cluster_of, connect, kubeconfig, user_of, whoami
+from windvane._base.errors import Unreachable
+from windvane._client.connection import Connection
+
+
+def jwt(expiry):
+    return f"e30.{b64(json.dumps({'exp': expiry}).encode()).rstrip('=')}.c2ln"
+
+
+class Provider:
+    """Rotates the refresh token at each use."""
+
+    def __init__(self, account, folder):
+        self.account, self.file, self.authority = account, folder / "config", OldAuthority()
+        self.url, self.refreshes, self.wants_form = "", 0, False
+
+    async def discovery(self, request):
+        return web.json_response({"token_endpoint": f"{self.url}/token?tenant=a"})
+
+    async def token(self, request):
+        form = dict(parse_qsl(await request.text()))
+        in_form = (form.get("client_id"), form.get("client_secret")) == ("kube", "s+cret")
+        in_header = request.headers.get("Authorization") == "Basic " + b64(b"kube:s%2Bcret")
+        if not (in_form if self.wants_form else in_header):
+            return web.json_response({"error": "invalid_client"}, status=401)
+        if (form["grant_type"], form["refresh_token"]) != ("refresh_token", f"refresh-{self.refreshes}"):
+            return web.json_response({"error": "invalid_grant", "error_description": form["refresh_token"]}, status=400)
+        self.refreshes += 1
+        tokens = {"access_token": "x", "id_token": self.account.token, "refresh_token": f"refresh-{self.refreshes}"}
+        return web.json_response(tokens)
+
+    def connection(self, id_token, refresh_token="refresh-0"):
+        config = {
+            "idp-issuer-url": self.url + "/",
+            "idp-certificate-authority-data": b64(self.authority.cert),
+            "client-id": "kube",
+            "client-secret": "s+cret",
+            "refresh-token": refresh_token,
+        } | ({"id-token": id_token} if id_token else {})
+        user = {"auth-provider": {"name": "oidc", "config": config}}
+        self.file.write_text("# mine\n" + yaml.safe_dump(kubeconfig(cluster_of(self.account), user)))
+        self.file.chmod(0o640)
+        return Connection.load(self.file, env={})
+
+    @property
+    def saved(self):
+        config = yaml.safe_load(self.file.read_text())["users"][0]["user"]["auth-provider"]["config"]
+        return config["id-token"], config["refresh-token"]
+
+
+@pytest.fixture
+async def provider(plane, tmp_path):
+    provider = Provider(await plane.service_account("default", "oidc"), tmp_path)
+    app = web.Application()
+    app.router.add_get("/realm/.well-known/openid-configuration", provider.discovery)
+    app.router.add_post("/realm/token", provider.token)
+    runner = web.AppRunner(app)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=provider.authority.serving(tmp_path)).start()
+    provider.url = f"https://127.0.0.1:{runner.addresses[0][1]}/realm"
+    yield provider
+    await runner.cleanup()
+
+
+async def test_a_good_token_is_used_as_it_is(provider):
+    assert await whoami(provider.connection(provider.account.token)) == provider.account.user
+    assert provider.refreshes == 0
+
+
+@pytest.mark.parametrize("wants_form", [False, True])
+async def test_an_expired_token_is_renewed_once_and_saved_in_place(provider, wants_form):
+    provider.wants_form = wants_form
+    async with connect(provider.connection(jwt(1))) as transport:
+        assert set(await asyncio.gather(*(user_of(transport) for _ in range(5)))) == {provider.account.user}
+    assert provider.refreshes == 1 and provider.saved == (provider.account.token, "refresh-1")
+    assert provider.file.read_text().startswith("# mine\n") and provider.file.stat().st_mode & 0o777 == 0o640
+    assert {path.name for path in provider.file.parent.iterdir()} == {"config", "serving.pem"}
+
+
+@pytest.mark.parametrize("token", [None, jwt(2**40)], ids=["missing", "refused"])
+async def test_a_missing_or_refused_token_is_renewed(provider, token):
+    assert await whoami(provider.connection(token)) == provider.account.user
+    assert provider.saved == (provider.account.token, "refresh-1")
+
+
+async def test_tokens_that_another_program_saved_are_taken_up(provider):
+    connection = provider.connection(jwt(1))
+    provider.refreshes = 5
+    provider.connection(jwt(2), "refresh-5")
+    assert await whoami(connection) == provider.account.user
+    assert provider.saved[1] == "refresh-6"
+
+
+async def test_a_kubeconfig_that_cannot_be_written_costs_only_a_warning(provider, caplog):
+    connection = provider.connection(jwt(1))
+    provider.file.with_name("config.lock").touch()
+    assert await whoami(connection) == provider.account.user
+    assert provider.saved == (jwt(1), "refresh-0") and provider.file.with_name("config.lock").exists()
+    assert "cannot save the renewed OIDC tokens" in caplog.text and "refresh-1" not in caplog.text
+
+
+async def test_a_refusal_gives_the_providers_reason_without_the_token(provider):
+    provider.wants_form = True
+    with pytest.raises(Unreachable, match=r"user 'me': the provider answered 400 invalid_grant \(redacted\)"):
+        await whoami(provider.connection(jwt(1), "used-up"))
+    with pytest.raises(Unreachable, match="no refresh-token; sign in again"):
+        await whoami(provider.connection(jwt(1), ""))
