@@ -1,0 +1,113 @@
+"""Where etcd is and how to prove who we are: the ETCD_* variables, checked."""
+
+import ipaddress
+import re
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import windvane as wv
+
+_ENDPOINT = re.compile(
+    r"(?:(?P<scheme>https?)://)?(?P<address>(?:\[(?P<ipv6>[0-9a-f:.]+)\]|[a-z0-9_][a-z0-9_.-]*):(?P<port>[0-9]{1,5}))/?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+class Endpoint(NamedTuple):
+    """One member. With no scheme, it is reached over TLS if any TLS file is set."""
+
+    scheme: str
+    address: str
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.address}" if self.scheme else self.address
+
+
+def parse_endpoints(text: str) -> tuple[Endpoint, ...]:
+    """Raises `ValueError` unless `text` is a comma list of `[http[s]://]host:port`."""
+    endpoints = []
+    for item in filter(None, map(str.strip, text.split(","))):
+        found = _ENDPOINT.fullmatch(item)
+        if found is None or not 0 < int(found["port"]) < 65536:
+            raise ValueError("each endpoint must be http://host:port, https://host:port or host:port")
+        if found["ipv6"]:
+            ipaddress.IPv6Address(found["ipv6"])
+        endpoints.append(Endpoint((found["scheme"] or "").lower(), found["address"]))
+    if not endpoints:
+        raise ValueError("it names no endpoint")
+    return tuple(dict.fromkeys(endpoints))
+
+
+@dataclass(frozen=True)
+class Tls:
+    """The contents of the TLS files, in PEM."""
+
+    ca: bytes | None
+    cert: bytes | None
+    key: bytes | None = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    endpoints: tuple[Endpoint, ...]
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    username: str = ""
+    password: str = field(default="", repr=False)
+
+    def check(self) -> None:
+        """Raises `Error`, naming the variable, for anything that could never connect."""
+        if not self.endpoints:
+            raise wv.Error("ETCD_ENDPOINTS is required: give Calico's etcd, such as https://10.0.0.1:2379")
+        if self.cert_file and not self.key_file:
+            raise wv.Error(f"ETCD_CERT_FILE is {self.cert_file!r}, so ETCD_KEY_FILE must be set too")
+        if self.key_file and not self.cert_file:
+            raise wv.Error(f"ETCD_KEY_FILE is {self.key_file!r}, so ETCD_CERT_FILE must be set too")
+        self._read_files()
+
+    def tls_for(self, endpoint: Endpoint) -> Tls | None:
+        """What a new connection should use, read afresh; `None` for plain text. Raises `Error` for a bad file."""
+        if endpoint.scheme == "http" or not (endpoint.scheme or self.ca_file or self.cert_file):
+            return None
+        tls = self._read_files()
+        return tls if tls.ca else Tls(_system_roots(), tls.cert, tls.key)
+
+    def _read_files(self) -> Tls:
+        # gRPC takes any bytes, and later says only that it cannot connect. OpenSSL says which file is wrong.
+        ca = _certificates("ETCD_CA_CERT_FILE", self.ca_file) if self.ca_file else None
+        if not self.cert_file:
+            return Tls(ca, None, None)
+        cert, key = _certificates("ETCD_CERT_FILE", self.cert_file), _read("ETCD_KEY_FILE", self.key_file)
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(self.cert_file, self.key_file, password=bytes)
+        except OSError:
+            raise wv.Error(
+                f"ETCD_KEY_FILE: {self.key_file!r} is not the unencrypted PEM key of the certificate in ETCD_CERT_FILE"
+            ) from None
+        return Tls(ca, cert, key)
+
+
+def _read(variable: str, path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        shown = "its value is PEM text, not a path" if "-----BEGIN" in path else f"{path!r}: {error.strerror}"
+        raise wv.Error(f"{variable} cannot be read: {shown}") from None
+
+
+def _certificates(variable: str, path: str) -> bytes:
+    pem = _read(variable, path)
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem.decode("ascii", "ignore"))
+    except (ssl.SSLError, ValueError):
+        raise wv.Error(f"{variable}: {path!r} holds no PEM certificate") from None
+    return pem
+
+
+def _system_roots() -> bytes | None:
+    """The machine's bundle, which knows a company's own CA where the one built into gRPC does not."""
+    bundle = ssl.get_default_verify_paths().cafile
+    return _read("SSL_CERT_FILE", bundle) if bundle else None

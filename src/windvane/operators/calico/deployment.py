@@ -1,0 +1,50 @@
+"""What `windvane manifests calico` prints: a Deployment that takes the place of upstream's, under its names."""
+
+import windvane as wv
+from windvane.kinds import core_v1 as core
+from windvane.operators.calico.options import Options
+
+NAME = "calico-kube-controllers"
+
+_FROM_CONFIG_MAP = {
+    "ETCD_ENDPOINTS": "etcd_endpoints",
+    "ETCD_CA_CERT_FILE": "etcd_ca",
+    "ETCD_KEY_FILE": "etcd_key",
+    "ETCD_CERT_FILE": "etcd_cert",
+}
+# Upstream's manifest runs more than the program's default, and a replacement must not silently do less.
+_EVERY_CONTROLLER = ("policy", "namespace", "serviceaccount", "workloadendpoint", "node")
+
+
+def declare(mgr: wv.Manager, options: Options) -> None:
+    if options.enabled is None:
+        mgr.permit("list", "watch", resources=["serviceaccounts"])
+        mgr.permit("get", "list", "watch", resources=["nodes"])
+    env: dict[str, str | core.EnvVarSource] = {
+        variable: core.EnvVarSource(config_map_key_ref=core.ConfigMapKeySelector(name="calico-config", key=key))
+        for variable, key in _FROM_CONFIG_MAP.items()
+    }
+    secret = core.SecretVolumeSource(secret_name="calico-etcd-secrets", default_mode=0o440)
+    mgr.deploy(
+        name=NAME,
+        service_account=NAME,
+        labels={"k8s-app": NAME},
+        strategy="Recreate",
+        host_network=True,  # out of reach of the policies that it writes
+        priority_class="system-cluster-critical",
+        node_selector={"kubernetes.io/os": "linux"},
+        tolerations=[
+            core.Toleration(key="CriticalAddonsOnly", operator="Exists"),
+            core.Toleration(key="node-role.kubernetes.io/master", effect="NoSchedule"),
+            core.Toleration(key="node-role.kubernetes.io/control-plane", effect="NoSchedule"),
+        ],
+        env=env | {"ENABLED_CONTROLLERS": ",".join(options.enabled or _EVERY_CONTROLLER)},
+        volumes=[
+            core.Volume(name="etcd-certs", secret=secret),
+            core.Volume(name="status", empty_dir=core.EmptyDirVolumeSource()),
+        ],
+        mounts=[
+            core.VolumeMount(name="etcd-certs", mount_path="/calico-secrets"),
+            core.VolumeMount(name="status", mount_path="/status"),
+        ],
+    )

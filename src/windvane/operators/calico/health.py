@@ -1,0 +1,78 @@
+"""Upstream's three readiness conditions, published to a status file, a port of their own and `/readyz`."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+import windvane as wv
+from windvane.operators.calico.values import encode
+
+log = logging.getLogger(__name__)
+
+STARTUP, DATASTORE, API_SERVER = "Startup", "CalicoDatastore", "KubeAPIServer"
+
+_WHILE_WELL, _WHILE_FAILING, _PROBE_DEADLINE = 10, 2, 20
+
+
+class Health:
+    def __init__(self, mgr: wv.Manager, *, status_file: str, port: int, probing: bool) -> None:
+        self._file = Path(status_file)
+        self._explained = False
+        # Each condition's reason for not holding, or "" while it holds.
+        self._reasons = dict.fromkeys((STARTUP, DATASTORE, API_SERVER) if probing else (STARTUP,), "starting")
+        for name in self._reasons:
+            mgr.check(name, partial(self._problem, name))
+        if port:
+            mgr.serve(f":{port}", {"/liveness": self._liveness, "/readiness": self._readiness})
+
+    def set(self, name: str, reason: str) -> None:
+        if self._reasons[name] != reason:
+            self._reasons[name] = reason
+            self.publish()
+
+    def publish(self) -> None:
+        temporary = self._file.parent / f".{self._file.name}.tmp"
+        try:
+            temporary.write_bytes(encode(self._status()))
+            temporary.replace(self._file)
+        except OSError as error:
+            if not self._explained:
+                log.warning("not writing the status file %s (%s); use --health-port", self._file, error.strerror)
+            self._explained = True
+
+    async def watch(self, name: str, probe: Callable[[], Awaitable[object]]) -> None:
+        """Keeps a condition for ever. It holds while `probe` raises no `Error`."""
+        while True:
+            reason = await attempt(probe, _PROBE_DEADLINE)
+            if reason and reason != self._reasons[name]:
+                log.warning("%s is not ready: %s", name, reason)
+            self.set(name, reason)
+            await asyncio.sleep(_WHILE_FAILING if reason else _WHILE_WELL)
+
+    def _problem(self, name: str) -> str | None:
+        return self._reasons[name] or None
+
+    def _status(self) -> object:
+        return {"Readiness": {name: {"Ready": not why, "Reason": why} for name, why in self._reasons.items()}}
+
+    async def _liveness(self, _: Mapping[str, str]) -> object:
+        return {"Live": True}
+
+    async def _readiness(self, _: Mapping[str, str]) -> object:
+        if failing := [f"{name}: {reason}" for name, reason in self._reasons.items() if reason]:
+            raise wv.Denied("; ".join(failing), code=503)
+        return self._status()
+
+
+async def attempt(action: Callable[[], Awaitable[object]], seconds: float) -> str:
+    """Why `action` failed, or `""`."""
+    try:
+        async with asyncio.timeout(seconds):
+            await action()
+    except wv.Error as error:
+        return str(error)
+    except TimeoutError:
+        return "no answer in time"
+    return ""
