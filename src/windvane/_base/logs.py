@@ -10,6 +10,8 @@ import os
 import re
 import sys
 import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
@@ -60,6 +62,37 @@ def configure_logging(level: str | None, format: str | None, file: str | None = 
     for name in _QUIET:
         logging.getLogger(name).setLevel(max(threshold, logging.WARNING))
     logging.captureWarnings(True)
+
+
+@contextmanager
+def early_records() -> Iterator[None]:
+    """Holds what is logged until the block has called `configure_logging`, and then logs it as configured.
+
+    If the block raises, its error is all that is worth reading, and the records are dropped.
+    """
+    root = logging.getLogger()
+    level, held = root.level, _Held()
+    root.addHandler(held)
+    root.setLevel(logging.NOTSET)
+    try:
+        yield
+    except BaseException:
+        root.setLevel(level)
+        raise
+    finally:
+        root.removeHandler(held)
+    for record in held.records:
+        if logging.getLogger(record.name).isEnabledFor(record.levelno):
+            root.handle(record)
+
+
+class _Held(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.records: list[logging.LogRecord] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.records.append(record)
 
 
 class _Handler(logging.StreamHandler[TextIO]):

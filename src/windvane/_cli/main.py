@@ -1,0 +1,84 @@
+"""The `windvane` command: picks the sub-command, and turns an `Error` into one line and an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from difflib import get_close_matches
+from importlib import import_module
+
+from windvane._base.errors import Error, describe
+from windvane._base.version import version
+from windvane._flags.parse import Help
+from windvane._flags.values import quote
+
+# Each is the module of that name beside this one, with `main(argv) -> int`, imported only when it is asked for.
+_COMMANDS = {
+    "run": ("OPERATOR [flags]", "run an operator against the configured cluster"),
+    "manifests": ("OPERATOR [flags]", "print all that `kubectl apply -f -` needs to deploy it"),
+    "why": ("KEY", "say why a key last ran, what it read and wrote, and what it waits for"),
+    "models": ("FILE", "print typed models for the CRDs in a file"),
+    "demo": ("", "watch the calico operator work, on a local control plane"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        except Help as asked:
+            print(asked.text)
+            status = 0
+        sys.stdout.flush()
+    except Error as error:
+        print(f"windvane: {describe(error)}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        from windvane._cli.extras import missing_extra
+
+        if not (advice := missing_extra(error)):
+            raise
+        print(f"windvane: {advice}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # As in `windvane ... | head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status
+
+
+def _dispatch(argv: list[str]) -> int:
+    command, *rest = argv or ["--help"]
+    if command == "help" and rest:
+        command, rest = rest[0], [*rest[1:], "--help"]
+    if command in ("help", "-h", "-help", "--help"):
+        raise Help(_usage())
+    if command in ("version", "-version", "--version"):
+        raise Help(f"windvane {version()}")
+    if command not in _COMMANDS:
+        close = get_close_matches(command[:100], _COMMANDS, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"the commands are {', '.join(_COMMANDS)}"
+        raise Error(f"unknown command {quote(command)}: {hint}")
+    status: int = import_module(f"windvane._cli.{command}").main(rest)
+    return status
+
+
+def _usage() -> str:
+    from windvane._cli.loader import explain_operators
+
+    commands = (f"  {f'{name} {arguments}':<28}{does}" for name, (arguments, does) in _COMMANDS.items())
+    return "\n".join(
+        [
+            "windvane runs Kubernetes operators written in Python.",
+            "",
+            "Usage: windvane COMMAND ...",
+            "",
+            *commands,
+            f"  {'--version':<28}print the version",
+            "",
+            explain_operators(),
+            "",
+            "`windvane COMMAND --help` says more, and `windvane run OPERATOR --help` lists an operator's flags.",
+        ]
+    )

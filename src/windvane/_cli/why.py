@@ -1,0 +1,130 @@
+"""`windvane why`: asks a running operator's debug port about one key, and prints the answer for a person."""
+
+import http.client
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any
+from urllib.parse import urlencode
+
+from windvane._base.errors import Error, describe
+from windvane._flags.parse import Help
+from windvane._flags.values import printable, quote
+from windvane._serve.address import parse_address, show
+
+_ADDRESS = "127.0.0.1:6060"
+_PATIENCE = 15  # longer than the port takes to report a blocked loop
+_LARGEST = 32 << 20
+_USAGE = f"""\
+Usage: windvane why [--address HOST:PORT] [--json] KEY
+
+Says why a key last ran, what it read and wrote, and what it waits for. KEY is NAMESPACE/NAME, or a name alone.
+
+  --address HOST:PORT   the operator's --debug-bind-address (default {_ADDRESS}); for a pod, use kubectl port-forward
+  --json                print the answer as JSON
+
+The status is 1 when no controller knows the key."""
+
+Json = Mapping[str, Any]
+
+
+def main(argv: list[str]) -> int:
+    key, address, as_json = _arguments(argv)
+    body = _fetch(address, key)
+    try:
+        answer = json.loads(body)
+        lines = list(render(answer))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise Error(f"{address} is not the debug port of an operator of this windvane version") from None
+    if as_json:
+        print(json.dumps(answer, indent=2))
+    elif not answer["matches"]:
+        waiting = "".join(f"; {name}: {reason}" for name, reason in answer["waiting"].items())
+        raise Error(f"no controller knows the key {quote(key)}{printable(waiting)}")
+    else:
+        # Keys and errors hold users' text, which must not drive the terminal.
+        print("\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines))
+    return 0 if answer["matches"] else 1
+
+
+def _arguments(argv: list[str]) -> tuple[str, str, bool]:
+    keys, address, as_json, words = [], _ADDRESS, False, iter(argv)
+    for word in words:
+        name, equals, value = word.partition("=")
+        if word in ("-h", "-help", "--help"):
+            raise Help(_USAGE)
+        if word == "--":
+            keys += list(words)
+        elif word == "--json":
+            as_json = True
+        elif name == "--address":
+            address = value if equals else next(words, "")
+        elif word.startswith("-"):
+            raise Error(f"unknown flag {printable(name)}: why takes --address and --json")
+        else:
+            keys.append(word)
+    if len(keys) != 1:
+        raise Error("why takes one key, as in `windvane why NAMESPACE/NAME`")
+    return keys[0], address, as_json
+
+
+def _fetch(address: str, key: str) -> bytes:
+    try:
+        place = parse_address(address.removeprefix("http://").removesuffix("/"), default_host="127.0.0.1")
+    except Error:
+        place = None
+    if place is None:
+        raise Error(f"invalid value {quote(address)} for --address: expected HOST:PORT")
+    try:
+        # Not urllib, which would send this through HTTP_PROXY.
+        with closing(http.client.HTTPConnection(*place, timeout=_PATIENCE)) as connection:
+            connection.request("GET", f"/debug/why?{urlencode({'key': key}, errors='replace')}")
+            response = connection.getresponse()
+            body = response.read(_LARGEST)
+    except (OSError, UnicodeError, http.client.HTTPException) as error:
+        reason = getattr(error, "strerror", None) or printable(describe(error))
+        raise Error(f"cannot ask {show(place)} ({reason}): is that the operator's --debug-bind-address?") from None
+    if response.status == 404:
+        raise Error(f"{show(place)} has no /debug/why: is that the operator's --debug-bind-address?")
+    if response.status != 200:
+        text = " ".join(body[:1000].decode(errors="replace").split())
+        raise Error(f"{show(place)} answered {response.status}: {printable(text)}")
+    return body
+
+
+def render(answer: Json) -> Iterator[str]:
+    for number, match in enumerate(answer["matches"]):
+        if number:
+            yield ""
+        state = [match["state"]]
+        if reason := answer["waiting"].get(match["controller"]):
+            state.append(reason)
+        if match["failures"]:
+            state.append(f"{match['failures']} failed in a row")
+        if match["next_run_in"] is not None:
+            state.append(f"next run in {_span(match['next_run_in'])}")
+        yield f"{match['key']} in {match['controller']}: {', '.join(state)}"
+        if match["waits_for"]:
+            yield "  runs again on a change to"
+            yield from (f"    {read}" for read in match["waits_for"])
+        for run in match["runs"]:
+            yield f"  {_span(run['age'])} ago, for {_span(run['duration'])}: {run['outcome']}"
+            for label, entries in (
+                ("error", [run["error"]] if run["error"] else []),
+                ("because", run["causes"]),
+                ("read", run["reads"]),
+                ("wrote", run["writes"]),
+                ("skipped", run["skipped"]),
+            ):
+                yield from (f"    {'' if index else label:<9}{entry}" for index, entry in enumerate(entries))
+        if not match["runs"]:
+            yield "  no recent run is on record"
+
+
+def _span(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes}m{seconds}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60}m"
