@@ -127,7 +127,9 @@ def _common_name(name: x509.Name) -> str:
 
 def alternative_names(extensions: x509.Extensions) -> tuple[tuple[str, ...], tuple[str, ...], int]:
     """DNS names, IP addresses, and how many others."""
-    names = extension(extensions, x509.SubjectAlternativeName) or x509.SubjectAlternativeName([])
+    names = extension(extensions, x509.SubjectAlternativeName)
+    if names is None:
+        return (), (), 0
     dns_names = tuple(names.get_values_for_type(x509.DNSName))
     addresses = tuple(map(str, names.get_values_for_type(x509.IPAddress)))
     return dns_names, addresses, len(names) - len(dns_names) - len(addresses)
