@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.connecting import b64, cluster_of, connect, user_of, whoami, write_kubeconfig
 from windvane._base.errors import ApiError, Unreachable
+from windvane._base.timeouts import Timeouts
+from windvane._client.auth import Credentials
 from windvane._client.connection import Connection
 from windvane.testing import until
 
@@ -109,6 +111,17 @@ async def test_many_401s_cause_one_more_run(plane, plugin):
         plugin.answer(token=plane.admin.token)
         assert await asyncio.gather(*(user_of(transport) for _ in range(10))) == ["admin"] * 10
     assert len(plugin.runs) == 3
+
+
+async def test_a_401_that_comes_just_as_the_plugin_ends_does_not_run_it_again(plugin):
+    credentials = Credentials(plugin.connection(), Timeouts(), lambda: None)
+    old = await credentials.renew()
+    plugin.answer(token="new")
+    requests = [asyncio.create_task(credentials.replace(old))]
+    while not requests[0].done():  # one more in every step of the loop, so that no moment is missed
+        requests.append(asyncio.create_task(credentials.replace(old)))
+        await asyncio.sleep(0)
+    assert all(await asyncio.gather(*requests)) and len(plugin.runs) == 2
 
 
 async def test_a_written_token_beats_the_plugin(plane, plugin):

@@ -47,7 +47,7 @@ class Credentials:
         self._material: tuple[bytes | None, ...] = ()
         self._grant = Grant(expires=0 if self._issuer else math.inf)
         self._refused = False
-        self._issuing: asyncio.Task[str | None] | None = None
+        self._issuing: asyncio.Task[Identity | str] | None = None
         self._problems: dict[str, str] = {}
 
     def fresh(self) -> Identity | None:
@@ -56,23 +56,17 @@ class Credentials:
 
     async def renew(self) -> Identity:
         """Reads the files again, and replaces a grant that has lapsed. Raises `Unreachable`."""
-        if self._issuer is not None and (self._refused or time.time() >= self._grant.expires):
-            if self._issuing is None:
-                self._issuing = asyncio.create_task(self._issue(self._issuer), context=contextvars.Context())
-            # One run serves all who wait, and outlives any of them that is cancelled.
-            issuing = self._issuing
-            await asyncio.wait([issuing])
-            if problem := "the client is closed" if issuing.cancelled() else issuing.result():
-                raise Unreachable(problem, sent=False)
-            if identity := self.fresh():
-                return identity
-        try:
-            identity = Identity(self._authorization(), self._tls())
-        except Error as error:
-            raise Unreachable(f"cannot connect to {self._connection.server}: {error}", sent=False) from None
-        self._identity = identity
-        self._due = time.monotonic() + self._reload
-        return identity
+        if self._issuer is None or not (self._refused or time.time() >= self._grant.expires):
+            return self._rebuild()
+        if self._issuing is None:
+            self._issuing = asyncio.create_task(self._issue(self._issuer), context=contextvars.Context())
+        # One run serves all who wait, and outlives any of them that is cancelled.
+        issuing = self._issuing
+        await asyncio.wait([issuing])
+        outcome = "the client is closed" if issuing.cancelled() else issuing.result()
+        if isinstance(outcome, str):
+            raise Unreachable(outcome, sent=False)
+        return outcome
 
     async def replace(self, refused: Identity) -> bool:
         """Looks for other credentials after a 401, and says whether there are any."""
@@ -90,16 +84,24 @@ class Credentials:
             issuing.cancel()
             await asyncio.wait([issuing])
 
-    async def _issue(self, issuer: Issuer) -> str | None:
+    async def _issue(self, issuer: Issuer) -> Identity | str:
         try:
             self._grant = await issuer(self._refused)
+            self._refused = False
+            # Here and not in the waiters: a late 401 for the old identity must not be taken for one about the new.
+            return self._rebuild()
         except Error as error:
             return str(error)
         finally:
             self._issuing = None
-        self._refused = False
-        self._due = 0
-        return None
+
+    def _rebuild(self) -> Identity:
+        try:
+            self._identity = Identity(self._authorization(), self._tls())
+        except Error as error:
+            raise Unreachable(f"cannot connect to {self._connection.server}: {error}", sent=False) from None
+        self._due = time.monotonic() + self._reload
+        return self._identity
 
     def _authorization(self) -> bytes:
         connection = self._connection
