@@ -125,3 +125,15 @@ async def test_a_certificate_that_never_comes_ends_start_up(plane, tmp_path):
     with pytest.raises(wv.Error, match=r"no serving certificate after 0s: .*ca\.crt"):
         async with replica(operator(pki.serve_provided, wait=0), plane.connection, "default", tmp_path):
             pass
+
+
+@pytest.mark.parametrize(("name", "replaced"), [("hooks webhook CA", True), ("someone else's", False)])
+async def test_a_shared_ca_near_its_end_is_replaced_only_if_we_made_it(plane, tmp_path, name, replaced):
+    namespace = await plane.namespace()
+    secrets = plane.api(Secret, namespace)
+    old = await pki.Authority.load_or_create(secrets, wv.Key(namespace, "ca"), common_name=name, lifetime=86400)
+    counter = operator(pki.serve_self_signed, service="hooks", secret="ca")
+    async with replica(counter, plane.connection, namespace, tmp_path) as root:
+        ca = pki.Authority.from_secret(await secrets.get("ca"))
+        assert (ca.cert != old.cert) == replaced
+        assert await served_certificate(root.settings.webhooks[1], ca.cert) in (tmp_path / "tls.crt").read_bytes()
