@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 if TYPE_CHECKING:
-    from windvane.kinds.core_v1 import EnvVarSource, Toleration, Volume, VolumeMount
+    from windvane.kinds.core_v1 import EnvVarSource, Probe, ResourceRequirements, Toleration, Volume, VolumeMount
 
 
 class Deployment(TypedDict, total=False):
     """The keywords of `Manager.deploy`."""
 
     name: str
+    namespace: str  # unless --namespace says otherwise
     service_account: str
     service: str
-    labels: Mapping[str, str]
+    labels: Mapping[str, str]  # also the selector
     replicas: int
     strategy: Literal["RollingUpdate", "Recreate"]
     host_network: bool
@@ -23,3 +24,10 @@ class Deployment(TypedDict, total=False):
     env: "Mapping[str, str | EnvVarSource]"
     volumes: "Sequence[Volume]"
     mounts: "Sequence[VolumeMount]"
+    resources: "ResourceRequirements"
+    user: int | None  # None leaves the choice to the image or the platform
+    probe_port: int  # for the probes that manifests add where the operator has configured none
+    liveness: "Probe"
+    readiness: "Probe"
+    cert_secret: str  # a TLS Secret to mount as the webhooks' certificate directory
+    webhook_annotations: Mapping[str, str]  # for a CA injector such as cert-manager's

@@ -24,8 +24,9 @@ from windvane._manager.deployment import Deployment
 from windvane._manager.events import Events
 from windvane._manager.plan import Check, On, Plan, Root, Server
 from windvane._manager.tasks import Task
-from windvane._model.meta import Key, R
+from windvane._model.meta import Key, R, Resource
 from windvane._model.selectors import Fields, Labels, LabelSelector
+from windvane._serve import conversion
 from windvane._serve.address import parse_address
 from windvane._serve.admission import Review, Webhook
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
 
 T = TypeVar("T")
+Target = TypeVar("Target", bound=Resource)
 Job = TypeVar("Job", bound=Callable[[], Awaitable[object]])
 Startup = TypeVar("Startup", bound=Callable[[], Awaitable[object] | AsyncIterator[object]])
 
@@ -313,13 +315,36 @@ class Manager:
         root = self._root("a webhook")
         _require_async(function)
         handles.use(self._plan, model)
-        if any(each.path == path for each in root.webhooks):
+        if any(each.path == path for each in root.webhooks) or (root.conversions and path == conversion.PATH):
             raise Error(f"two webhooks have the path {path}")
         options: dict[str, Any] = {"name": f"{_name(function).lower()}.{root.name}.windvane.local", **registration}
         if "operations" in options:
             options["operations"] = tuple(options["operations"])
         root.webhooks.append(Webhook(model=model, path=path, handler=function, mutating=mutating, **options))
         return function
+
+    def convert(
+        self, source: type[R], target: type[Target]
+    ) -> Callable[[Callable[[R], Awaitable[Target]]], Callable[[R], Awaitable[Target]]]:
+        """One direction of the conversion webhook, between two versions of a kind that the operator defines.
+
+        Directions are chained, and every version must be reachable from every other. Metadata is carried over; only
+        labels and annotations can be changed. The function must not read a cache, which may be waiting for it.
+        """
+        root = self._root("a conversion")
+        handles.use(self._plan, source)
+        handles.use(self._plan, target)
+
+        def decorate(function: Callable[[R], Awaitable[Target]]) -> Callable[[R], Awaitable[Target]]:
+            _require_async(function)
+            if any((each.source, each.target) == (source, target) for each in root.conversions):
+                raise Error(f"two functions convert {source.__name__} to {target.__name__}")
+            if any(each.path == conversion.PATH for each in root.webhooks):
+                raise Error(f"two webhooks have the path {conversion.PATH}")
+            root.conversions.append(conversion.Conversion(source, target, function))
+            return function
+
+        return decorate
 
     def serve(
         self, address: str, routes: Mapping[str, Callable[..., Awaitable[object]]], *, cert_dir: Path | None = None

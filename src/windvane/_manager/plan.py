@@ -28,6 +28,7 @@ from windvane._manager.tasks import Task
 from windvane._model.meta import Resource
 from windvane._serve.address import Address
 from windvane._serve.admission import Webhook
+from windvane._serve.conversion import Conversion
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -111,6 +112,7 @@ class Root:
         self.election: Election | None = None
         self.lock: dict[str, Any] = {"enabled": False}  # the arguments of Manager.elect
         self.webhooks: list[Webhook] = []
+        self.conversions: list[Conversion] = []
         self.servers: list[Server] = []
         self.deployment: Deployment = {}
         self._env, self._namespace, self._offline = env, namespace, offline

@@ -1,0 +1,98 @@
+"""`windvane manifests`: all that deploys an operator, from running its setup offline."""
+
+import argparse
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+import yaml
+
+from windvane._base.errors import Error
+from windvane._cli.loader import explain_operators, load
+from windvane._flags.common import Common, Klog
+from windvane._flags.option import Option, dashed, options_of
+from windvane._flags.scan import scan
+from windvane._manager.operator import Operator, declare
+from windvane._manager.plan import Root
+from windvane._manifests.render import manifests
+from windvane._manifests.webhooks import serves_webhooks
+from windvane._model.codec import to_json
+
+# These describe the machine that the command runs on. A pod has its own.
+_LOCAL = ("KUBECONFIG", "POD_NAME", "POD_NAMESPACE", "HOME", "HOSTNAME", "PATH")
+_URL_PASSWORD = re.compile(r"://[^/\s]*@")
+_BY_REFERENCE = "refer to a Secret with mgr.deploy(env=...)"
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # PyYAML would leave bare some words that Go reads as a boolean or a number, such as y, n and 1e3.
+        risky = data in ("y", "Y", "n", "N") or data.lstrip("+-.")[:1].isdigit()
+        style = "|" if "\n" in data else '"' if risky else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="windvane manifests",
+        usage="%(prog)s [--namespace NS] [--image IMAGE] OPERATOR [flags]",
+        description="Prints all that `kubectl apply -f -` needs to deploy an operator. It asks no cluster.",
+        epilog=explain_operators(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("-n", "--namespace", metavar="NS", help="where it runs (the operator's choice, else default)")
+    parser.add_argument("--image", help="an image with windvane and the operator in it (localhost/NAME:dev)")
+    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="flags", help="the operator's; the pod gets them")
+    given = parser.parse_args(argv)
+    with contextlib.redirect_stdout(sys.stderr):  # what the operator prints must not end up in the YAML
+        operator, words, flags = load(given.words)
+        root = _declare(operator, words, flags, given.namespace or "default")
+        if not given.namespace and "namespace" in root.deployment:
+            root = _declare(operator, words, flags, root.deployment["namespace"])
+    options = options_of(operator._options) if operator._options else []
+    _refuse_secrets(operator, options, flags)
+    # A bare name would be pulled from a public registry, where it is somebody else's.
+    image = given.image or f"localhost/{operator.name}:dev"
+    documents = manifests(root, image=image, argv=[*words, *flags], env=_environment(root, options))
+    if serves_webhooks(root) and not (root.plan.startups or {"cert_secret", "mounts"} & root.deployment.keys()):
+        _warn("nothing gives the webhooks a certificate: call pki.serve_self_signed, or mgr.deploy(cert_secret=...)")
+    sys.stdout.write(yaml.dump_all(to_json(documents), Dumper=_Dumper, sort_keys=False, width=120))
+    return 0
+
+
+def _declare(operator: Operator, words: Sequence[str], flags: Sequence[str], namespace: str) -> Root:
+    env = {name: value for name, value in os.environ.items() if name not in _LOCAL} | {"POD_NAMESPACE": namespace}
+    program = " ".join(["windvane manifests", *words])
+    return declare(operator, flags, env, namespace=namespace, offline=True, program=program)
+
+
+def _refuse_secrets(operator: Operator, options: Sequence[Option], flags: Sequence[str]) -> None:
+    known = {name: each for each in (*options_of(Klog), *options_of(Common), *options) for name in each.names}
+    for name, text in scan(flags, known, operator._flags):
+        if text and (known[name].flag.secret or _URL_PASSWORD.search(text)):
+            raise Error(f"{dashed(name)} holds a secret, which would be printed: {_BY_REFERENCE}")
+
+
+def _environment(root: Root, options: Sequence[Option]) -> dict[str, str]:
+    """The operator's variables that are set here. They shaped its roles, so the pod must have them too."""
+    found = {}
+    for option in options:
+        for name in option.flag.env:
+            value = os.environ.get(name)
+            if not value or name in _LOCAL or name in root.deployment.get("env", {}):
+                continue
+            if option.flag.secret or _URL_PASSWORD.search(value):
+                _warn(f"{name} holds a secret and is left out: {_BY_REFERENCE}")
+            else:
+                found[name] = value
+    return found
+
+
+def _warn(message: str) -> None:
+    print(f"windvane: warning: {message}", file=sys.stderr)

@@ -1,0 +1,185 @@
+"""The operator's Deployment and Service."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+
+from windvane._base.errors import Error
+from windvane._manager.plan import Root
+from windvane._manifests.names import Names
+from windvane._manifests.schema import Json
+from windvane._manifests.webhooks import SERVICE_PORT, serves_webhooks
+from windvane._model.codec import to_json
+from windvane._serve.address import Address
+
+_USER = 65532  # "nonroot" in distroless images
+_DEFAULT_CERT_DIR = "/tmp/k8s-webhook-server/serving-certs"
+_LOOPBACK = ("localhost", "::1")
+
+
+def deployment(root: Root, *, image: str, argv: Sequence[str], env: Mapping[str, str]) -> Json:
+    """`argv` follows `windvane run`. Raises `Error` for a shape that could not work."""
+    names, wishes = Names.of(root), root.deployment
+    replicas, host_network = wishes.get("replicas", 1), wishes.get("host_network", False)
+    if (
+        replicas > 1
+        and root.election is None
+        and any(on == "leader" for _, on in root.plan.controllers + root.plan.tasks)
+    ):
+        raise Error(f"{replicas} replicas would all act at once: call mgr.elect, or pass --leader-elect")
+    # A rolling update runs two at once. That takes an election, and on the host's network a second node.
+    strategy = wishes.get("strategy", "RollingUpdate" if root.election and not host_network else "Recreate")
+    user = wishes.get("user", _USER)
+    volumes, mounts = _volumes(root)
+    pod = {
+        "serviceAccountName": names.account,
+        "hostNetwork": host_network or None,
+        "priorityClassName": wishes.get("priority_class"),
+        "nodeSelector": wishes.get("node_selector"),
+        "tolerations": wishes.get("tolerations"),
+        "enableServiceLinks": False,  # their variables could be taken for the operator's own
+        "terminationGracePeriodSeconds": math.ceil(root.settings.grace) + 10,  # the lease is released after the drain
+        "securityContext": {
+            "runAsNonRoot": user != 0,
+            **({} if user is None else dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup"), user)),
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [_container(root, image, argv, env) | {"volumeMounts": mounts}],
+        "volumes": volumes,
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": names.metadata(names.deployment, names.namespace),
+        "spec": {
+            "replicas": replicas,
+            "strategy": {"type": strategy},
+            "selector": {"matchLabels": names.selector},
+            "template": {"metadata": {"labels": names.labels}, "spec": _present(pod)},
+        },
+    }
+
+
+def service(root: Root) -> Json | None:
+    """For the webhooks and the metrics. The operator's other ports stay off it."""
+    names, ports = Names.of(root), _ports(root, root.settings.probes)
+    exposed = [
+        {"name": name, "port": SERVICE_PORT if name == "webhooks" else ports[name], "targetPort": name}
+        for name in ("webhooks", "metrics")
+        if name in ports
+    ]
+    # A pod is not ready until its caches have synced, and they cannot until it is asked to convert.
+    spec = {"selector": names.selector, "ports": exposed, "publishNotReadyAddresses": bool(root.conversions) or None}
+    metadata = names.metadata(names.service, names.namespace)
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": _present(spec)} if exposed else None
+
+
+def _present(fields: Mapping[str, object]) -> Json:
+    document: Json = to_json({key: value for key, value in fields.items() if value not in (None, [], (), {})})
+    return document
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", "$$")  # or the kubelet would expand $(NAME)
+
+
+def _container(root: Root, image: str, argv: Sequence[str], env: Mapping[str, str]) -> Json:
+    wishes, address = root.deployment, root.settings.probes
+    args = [_literal(word) for word in (argv[:-1] if list(argv[-1:]) == ["--"] else argv)]
+    probes: dict[str, object] = {"livenessProbe": wishes.get("liveness"), "readinessProbe": wishes.get("readiness")}
+    if address is None and root.flags.probes is None and not any(probes.values()):
+        # On a node, the usual port is likely to be taken.
+        first = wishes.get("probe_port", 29081 if wishes.get("host_network") else 8081)
+        address = ("", next(port for port in itertools.count(first) if port not in _ports(root, None).values()))
+        args.append(f"--health-probe-bind-address=:{address[1]}")
+    if address is not None:
+        probes = _probes(root, address) | {name: probe for name, probe in probes.items() if probe}
+    variables: dict[str, object] = {
+        "POD_NAME": {"fieldRef": {"fieldPath": "metadata.name"}},
+        "POD_NAMESPACE": {"fieldRef": {"fieldPath": "metadata.namespace"}},
+        **{name: _literal(value) for name, value in env.items()},
+        **wishes.get("env", {}),
+    }
+    return _present(
+        {
+            "name": "manager",
+            "image": image,
+            "command": ["windvane", "run"],
+            "args": args,
+            "env": [
+                {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
+                for name, value in variables.items()
+            ],
+            "ports": [{"name": name, "containerPort": port} for name, port in _ports(root, address).items()],
+            **probes,
+            "resources": wishes.get("resources", {"requests": {"cpu": "50m", "memory": "64Mi"}}),
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+    )
+
+
+def _local(address: Address) -> bool:
+    return address[0] in _LOOPBACK or address[0].startswith("127.")
+
+
+def _ports(root: Root, probes: Address | None) -> dict[str, int]:
+    """Those that can be reached from outside the pod, each once."""
+    webhooks = root.settings.webhooks if serves_webhooks(root) else None
+    if webhooks is not None and (_local(webhooks) or not webhooks[1]):
+        raise Error("the API server could not reach the webhooks: they need a fixed port that is not on loopback")
+    addresses = {"webhooks": webhooks, "metrics": root.settings.metrics, "probes": probes}
+    addresses |= {f"http-{server.address[1]}": server.address for server in root.servers}
+    ports: dict[str, int] = {}
+    for name, address in addresses.items():
+        if address is not None and address[1] and not _local(address) and address[1] not in ports.values():
+            ports[name] = address[1]
+    return ports
+
+
+def _probes(root: Root, address: Address) -> dict[str, object]:
+    host, port = address
+    if not port or (_local(address) and not root.deployment.get("host_network")):
+        raise Error("the kubelet could not reach the probes: pass --health-probe-bind-address=:PORT")
+
+    def probe(path: str, period: int, failures: int) -> Json:
+        get = {"path": path, "port": port, **({"host": host} if _local(address) else {})}
+        return {"httpGet": get, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+
+    return {
+        "startupProbe": probe("/healthz", 2, 60),
+        "livenessProbe": probe("/healthz", 10, 3),
+        "readinessProbe": probe("/readyz", 5, 3),
+    }
+
+
+def _volumes(root: Root) -> tuple[list[Json], list[Json]]:
+    """The operator's own, and one for each folder that the runtime writes to: the root filesystem is read-only."""
+    volumes: list[Json] = to_json(list(root.deployment.get("volumes", ())))
+    mounts: list[Json] = to_json(list(root.deployment.get("mounts", ())))
+    for mount in mounts:
+        if not any(volume.get("name") == mount.get("name") for volume in volumes) or "mountPath" not in mount:
+            raise Error(f"deploy: the mount {mount.get('name', '')!r} needs a mount_path, and a volume of that name")
+
+    def add(name: str, folder: object, source: Json | None = None) -> None:
+        path = PurePosixPath(str(folder))
+        if not path.is_absolute():
+            raise Error(f"a pod needs an absolute path for its {name} folder, not {folder}")
+        if source or not any(path.is_relative_to(mount["mountPath"]) for mount in mounts):
+            volumes.append({"name": f"windvane-{name}", **(source or {"emptyDir": {}})})
+            mounts.append({"name": f"windvane-{name}", "mountPath": str(path)})
+
+    add("tmp", "/tmp")
+    if serves_webhooks(root):
+        secret = root.deployment.get("cert_secret")
+        add(
+            "certs", root.settings.cert_dir or _DEFAULT_CERT_DIR, {"secret": {"secretName": secret}} if secret else None
+        )
+    if root.settings.log_file:
+        add("logs", PurePosixPath(root.settings.log_file).parent)
+    return volumes, mounts

@@ -1,0 +1,41 @@
+"""The names and labels by which an operator's objects refer to each other."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from windvane._base.errors import Error
+from windvane._manager.plan import Root
+
+NAME_LABEL = "app.kubernetes.io/name"
+_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+
+
+@dataclass(frozen=True)
+class Names:
+    namespace: str
+    deployment: str
+    account: str
+    service: str
+    selector: dict[str, str]
+
+    @classmethod
+    def of(cls, root: Root) -> Self:
+        name = root.deployment.get("name", root.name)
+        account, service = root.deployment.get("service_account", name), root.deployment.get("service", name)
+        for what, text in (("namespace", root.namespace), ("name", name), ("service", service)):
+            if not re.fullmatch(_LABEL, text):
+                raise Error(f"the {what} {text!r} must be lower-case letters, digits and dashes, at most 63")
+        return cls(root.namespace, name, account, service, dict(root.deployment.get("labels") or {NAME_LABEL: name}))
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {NAME_LABEL: self.deployment, **self.selector}
+
+    @property
+    def shared(self) -> str:
+        """For objects outside the operator's namespace, so that a second install does not take over the first's."""
+        return f"{self.deployment}.{self.namespace}"
+
+    def metadata(self, name: str, namespace: str | None) -> dict[str, object]:
+        return {"name": name, **({"namespace": namespace} if namespace else {}), "labels": self.labels}

@@ -1,0 +1,64 @@
+"""The operator's ServiceAccount, and roles that allow what it declared and nothing else."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from windvane._client.access import Rule
+from windvane._manager.plan import Root
+from windvane._manifests.names import Names
+from windvane._manifests.schema import Json
+
+_GROUP = "rbac.authorization.k8s.io"
+
+
+def rbac(root: Root) -> list[Json]:
+    """The account first, then each role followed by its binding."""
+    names = Names.of(root)
+    documents: list[Json] = [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": names.metadata(names.account, names.namespace)}
+    ]
+    rules = _needed(root.plan.rules)
+    for namespace in sorted({rule.namespace or "" for rule in rules}):
+        kind = "Role" if namespace else "ClusterRole"
+        documents += [
+            {
+                "apiVersion": f"{_GROUP}/v1",
+                "kind": kind,
+                "metadata": names.metadata(names.shared, namespace),
+                "rules": _folded(rule for rule in rules if (rule.namespace or "") == namespace),
+            },
+            {
+                "apiVersion": f"{_GROUP}/v1",
+                "kind": f"{kind}Binding",
+                "metadata": names.metadata(names.shared, namespace),
+                "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": names.shared},
+                "subjects": [{"kind": "ServiceAccount", "name": names.account, "namespace": names.namespace}],
+            },
+        ]
+    return documents
+
+
+def _needed(declared: Iterable[Rule]) -> set[Rule]:
+    """A rule for each verb on each thing, less those that a wider one implies."""
+    single = {
+        replace(rule, verbs=frozenset([verb]), names=tuple(sorted(set(rule.names))))
+        for rule in declared
+        for verb in rule.verbs
+    }
+    return {rule for rule in single if not any(other != rule and other.covers(rule, *rule.verbs) for other in single)}
+
+
+def _folded(rules: Iterable[Rule]) -> list[Json]:
+    verbs: dict[tuple[bool, str, tuple[str, ...], str], set[str]] = {}
+    for rule in rules:
+        verbs.setdefault((bool(rule.url), rule.group, rule.names, rule.url or rule.resource), set()).update(rule.verbs)
+    # A rule allows every verb on every resource in it, so only resources with the very same verbs may share one.
+    shared: dict[tuple[bool, str, tuple[str, ...], tuple[str, ...]], list[str]] = {}
+    for (url, group, names, thing), allowed in sorted(verbs.items()):
+        shared.setdefault((url, group, names, tuple(sorted(allowed))), []).append(thing)
+    return [
+        ({"nonResourceURLs": things} if url else {"apiGroups": [group], "resources": things})
+        | ({"resourceNames": list(names)} if names else {})
+        | {"verbs": list(allowed)}
+        for (url, group, names, allowed), things in shared.items()
+    ]
