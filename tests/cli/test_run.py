@@ -8,7 +8,7 @@ from windvane._cli.main import main
 from windvane.testing import free_port, until
 
 OPERATOR = """
-import asyncio, logging, threading, time
+import asyncio, logging, signal, threading, time
 import windvane as wv
 from windvane.kinds.core_v1 import ConfigMap
 
@@ -62,6 +62,9 @@ async def test_a_second_signal_exits_1_even_while_the_loop_is_blocked(argv):
     setup = """
     @mgr.task()
     async def block():
+        # As in a long call into C, the main thread runs no signal handler.
+        threading.Thread(target=time.sleep, args=(900,)).start()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT])
         log.info("here")
         time.sleep(900)"""
     with started(*argv(setup, "--shutdown-grace=1h")) as process:

@@ -81,9 +81,14 @@ def format_duration(duration: timedelta) -> str:
     return "".join(number + unit for number, unit in terms if number != "0") or "0s"
 
 
+def redact(text: str) -> str:
+    """`text` without the user and password of any URL in it."""
+    return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+
+
 def printable(text: str) -> str:
-    """`text` on one short line, without the user and password of any URL in it."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+    """`text` redacted, on one short line."""
+    text = redact(text)
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:300]) + ("..." if len(text) > 300 else "")
 
 
