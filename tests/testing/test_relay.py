@@ -6,7 +6,7 @@ import time
 import aiohttp
 import pytest
 
-from windvane._base.errors import NotFound
+from windvane import NotFound
 from windvane.testing import until
 
 

@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from windvane.testing._faults import Fault
     from windvane.testing._host import free_port
     from windvane.testing._plane import Plane
+    from windvane.testing._process import Process
     from windvane.testing._relay import Relay
+    from windvane.testing._running import Running
     from windvane.testing._waiting import until
     from windvane.testing._wire import Request
 
-__all__ = ["Account", "Etcd", "Fault", "Plane", "Relay", "Request", "free_port", "until"]
+__all__ = ["Account", "Etcd", "Fault", "Plane", "Process", "Relay", "Request", "Running", "free_port", "until"]
 
 # Names load on first use, because pytest imports this package, for its plugin, in every run.
 _HOMES = {
@@ -21,8 +23,10 @@ _HOMES = {
     "Etcd": "_etcd",
     "Fault": "_faults",
     "Plane": "_plane",
+    "Process": "_process",
     "Relay": "_relay",
     "Request": "_wire",
+    "Running": "_running",
     "free_port": "_host",
     "until": "_waiting",
 }

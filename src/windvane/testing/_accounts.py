@@ -9,13 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, final
+from typing import Any, final
 
+from windvane._client.connection import Connection
 from windvane.testing._admin import Admin, Json
 from windvane.testing._waiting import until
-
-if TYPE_CHECKING:
-    from windvane._client.connection import Connection
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -52,9 +50,7 @@ class Account:
         return Path(path)
 
     @cached_property
-    def connection(self) -> "Connection":
-        from windvane._client.connection import Connection
-
+    def connection(self) -> Connection:
         return Connection.load(self.kubeconfig, env={})
 
 

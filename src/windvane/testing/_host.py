@@ -110,6 +110,10 @@ def free_port() -> int:
     return port.number
 
 
+def is_lent(number: int) -> bool:
+    return any(port.number == number for port in _lent)
+
+
 @atexit.register
 def _release_ports() -> None:
     while _lent:
@@ -140,8 +144,9 @@ class Server:
     def start(self, command: Sequence[str | Path]) -> None:
         if self.running:
             raise Error(f"{self._name} is already running")
-        # Memory is traded for start-up time. Proxy and ETCD_* variables of the caller must not reach the servers.
-        env = {"GOGC": "400", "GOMEMLIMIT": "1500MiB", "GOMAXPROCS": "2"}
+        # Fewer collections and fewer threads make start-up cheaper. Of the caller's variables only these few are
+        # passed on: proxy and ETCD_* settings must not reach the servers.
+        env = {"GOGC": "300", "GOMEMLIMIT": "2GiB", "GOMAXPROCS": str(max(1, min(4, (os.cpu_count() or 2) // 2)))}
         env |= {name: os.environ[name] for name in (*env, "PATH", "TMPDIR") if name in os.environ}
         self._child = launch(command, self._log, env)
 

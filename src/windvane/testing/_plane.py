@@ -5,24 +5,31 @@ import contextlib
 import dataclasses
 import secrets
 import shutil
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, final
+from typing import Any, Self, Unpack, final
 
 from windvane._base.errors import Conflict, Error
+from windvane._base.timeouts import Timeouts
+from windvane._base.yaml import load_yaml
+from windvane._client.api import Api, unrestricted
+from windvane._client.cluster import Cluster
+from windvane._client.connection import Connection
+from windvane._manager.operator import Operator
 from windvane._model.meta import R
 from windvane.testing import _servers
 from windvane.testing._accounts import Account, grant, in_effect
 from windvane.testing._admin import Admin, Json
+from windvane.testing._admission import CONFIGURATIONS, webhooks_in_effect
 from windvane.testing._certificates import Authority
 from windvane.testing._etcd import Etcd
 from windvane.testing._host import Port, Server, scratch
+from windvane.testing._install import Placement
+from windvane.testing._names import Schemas
+from windvane.testing._process import Process, spawn
 from windvane.testing._relay import Relay
-
-if TYPE_CHECKING:
-    from windvane._client.api import Api
-    from windvane._client.cluster import Cluster
-    from windvane._client.connection import Connection
+from windvane.testing._running import Running, run
 
 Manifests = Mapping[str, Any] | Path | str | Iterable["Manifests"]
 
@@ -48,6 +55,7 @@ class Plane:
         self._version, self._flags, self._controllers = version, tuple(flags), tuple(controllers)
         self._cleanup = contextlib.ExitStack()
         self._clusters: dict[asyncio.AbstractEventLoop, tuple[Cluster, AsyncGenerator[None, None]]] = {}
+        self._candidates: Counter[str | None] = Counter()  # spawned processes, by the path of their Lease
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
@@ -61,6 +69,7 @@ class Plane:
             self.admin = Account(user="admin", namespace="default", server=server, ca=ca, token=token, _folder=folder)
             self._admin = Admin(self._port.number, ca, token)
             cleanup.callback(self._admin.disconnect)
+            self._schemas = Schemas(self._admin)
             self.etcd = cleanup.enter_context(Etcd())
             self._apiserver = Server("kube-apiserver", folder)
             cleanup.callback(self._apiserver.stop)
@@ -84,7 +93,7 @@ class Plane:
         self._cleanup.close()
 
     @property
-    def connection(self) -> "Connection":
+    def connection(self) -> Connection:
         """The administrator's connection."""
         return self.admin.connection
 
@@ -112,11 +121,8 @@ class Plane:
         needed = ("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system")
         self._apiserver.wait(lambda: all(map(self._admin.answers, needed)))
 
-    def api(self, model: type[R], namespace: str | None = None) -> "Api[R]":
+    def api(self, model: type[R], namespace: str | None = None) -> Api[R]:
         """The administrator's typed, uncached handle on a kind, for use in the running event loop."""
-        from windvane._client.api import unrestricted
-        from windvane._client.cluster import Cluster
-
         loop = asyncio.get_running_loop()
         if loop not in self._clusters:
             cluster = Cluster(self.connection, field_manager="admin")
@@ -147,8 +153,10 @@ class Plane:
         """Creates or replaces objects of any kind, in order, and returns them as stored.
 
         Give mappings, paths of YAML or JSON files or of folders of them, or lists of these. It returns once CRDs are
-        served and role bindings are in effect. `namespace` is for objects that name none. With `strict`, a field that
-        the server does not know is an error. Raises `ApiError` for a refused object and `Error` for a bad file.
+        served and role bindings and webhooks are in effect. `namespace` is for objects that name none. With `strict`,
+        a field that the server does not know is an error.
+
+        Raises `ApiError` for a refused object and `Error` for a bad file.
         """
         stored: list[Json] = []
         pending: list[Json] = []
@@ -164,6 +172,8 @@ class Plane:
         for each in stored:
             if each["kind"] in ("RoleBinding", "ClusterRoleBinding") and "roleRef" in each and not dry_run:
                 await in_effect(self._admin, each)
+        if not dry_run:
+            await webhooks_in_effect(self._admin, {each["kind"] for each in stored}.intersection(CONFIGURATIONS))
         return stored
 
     async def namespace(self, name: str | None = None) -> str:
@@ -197,6 +207,38 @@ class Plane:
         """A fault injector in front of this plane's API server. Enter it with `with` or `async with`."""
         return Relay(self)
 
+    def run(
+        self,
+        operator: Operator,
+        *flags: str,
+        env: Mapping[str, str] | None = None,
+        timeouts: Timeouts | None = None,
+        wait: bool = True,
+        **placement: Unpack[Placement],
+    ) -> contextlib.AbstractAsyncContextManager[Running]:
+        """Runs an operator in this event loop for the length of an `async with` block.
+
+        Its CRDs are installed, with schemaless ones for other projects' kinds (`crds=False` installs none), and its
+        models are checked against the server's schemas (`check_models=False`). It runs in `namespace` under exactly
+        the roles that it declares, or as `service_account`, and through the relay `via`. The API server calls its
+        webhooks (`webhooks=False`). Its ports move to free ones on loopback, unless they came from `free_port`.
+        `env` is all that its flags see of an environment.
+
+        The block begins once its startup hooks have run, or at once with `wait=False`. Entering raises `Error` if it
+        cannot start, and leaving raises `Error` if it failed and `Running.wait` has not already said so.
+        """
+        return run(self, operator, flags, env or {}, timeouts, wait, placement)
+
+    def spawn(
+        self, operator: str | Path, *flags: str, env: Mapping[str, str] | None = None, **placement: Unpack[Placement]
+    ) -> contextlib.AbstractAsyncContextManager[Process]:
+        """As `run`, but starts `windvane run OPERATOR FLAGS` as a process, whose environment is ours plus `env`.
+
+        The block begins as soon as the process exists and its webhooks, if any, are served: see `Process.ready`.
+        Leaving it ends the process. The operator is also imported here, to learn what it needs.
+        """
+        return spawn(self, [str(operator), *flags], env or {}, placement)
+
 
 def _documents(source: Manifests) -> Iterator[Mapping[str, Any]]:
     if isinstance(source, Mapping):
@@ -205,8 +247,6 @@ def _documents(source: Manifests) -> Iterator[Mapping[str, Any]]:
         else:
             yield source
     elif isinstance(source, str | Path):
-        from windvane._base.yaml import load_yaml
-
         path = Path(source)
         if path.is_dir():
             yield from _documents(sorted(each for each in path.iterdir() if each.suffix in (".yaml", ".yml", ".json")))

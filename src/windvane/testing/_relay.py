@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, final
 
+from windvane._client.connection import Connection
 from windvane.testing import _wire
 from windvane.testing._accounts import Account
 from windvane.testing._faults import Cut, Delay, DropResponse, Effect, Expire, Fault, Hold, Partition, Refuse, Selection
@@ -19,7 +20,6 @@ from windvane.testing._link import Link, Streams
 from windvane.testing._wire import Request
 
 if TYPE_CHECKING:
-    from windvane._client.connection import Connection
     from windvane.testing._plane import Plane
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ class Relay:
         return dataclasses.replace(account, server=f"https://127.0.0.1:{self._port.number}")
 
     @property
-    def connection(self) -> "Connection":
+    def connection(self) -> Connection:
         """The administrator's connection through the relay."""
         return self.admin.connection
 

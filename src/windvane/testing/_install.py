@@ -1,0 +1,156 @@
+"""Puts into a plane what an operator's manifests would: CRDs, an account with its roles, webhook configurations."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import secrets
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from windvane._base.errors import NotFound
+from windvane._manager.plan import Root
+from windvane._manifests.crd import schemaless_crd
+from windvane._manifests.names import Names
+from windvane._manifests.rbac import rbac
+from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configurations
+from windvane._model.meta import Kind
+from windvane._serve.address import Address, show
+from windvane.testing._accounts import Account
+from windvane.testing._admin import Json
+from windvane.testing._admission import webhooks_in_effect
+from windvane.testing._host import scratch
+from windvane.testing._names import CRDS
+
+if TYPE_CHECKING:
+    from windvane.testing._plane import Plane
+    from windvane.testing._relay import Relay
+
+# On the CRDs that we installed, a digest of each. Any other CRD is the test's own, and is left as it is.
+_MARK = "testing.windvane/digest"
+
+
+class Placement(TypedDict, total=False):
+    namespace: str | None
+    service_account: Account | None
+    via: "Relay | None"
+    crds: bool
+    webhooks: bool
+    check_models: bool
+
+
+class Installation:
+    """One run's objects. Roles and webhook configurations have names of their own, so that replicas can overlap."""
+
+    def __init__(self, plane: "Plane", placement: Placement, cleanup: contextlib.AsyncExitStack) -> None:
+        if unknown := placement.keys() - Placement.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        self._plane, self._placement, self._cleanup = plane, placement, cleanup
+        self._suffix = f".{secrets.token_hex(3)}"
+        self._registered: set[str] = set()
+        given = placement.get("service_account")
+        self.namespace = placement.get("namespace") or (given.namespace if given else "default")
+        self.folder = scratch("operator")
+        cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
+
+    def cert_dir(self, root: Root) -> Path | None:
+        """A private folder for the webhooks' certificate, unless the test chose one or the operator's holds one."""
+        own = root.settings.cert_dir
+        if root.flags.cert_dir is not None or (own is not None and (own / "tls.crt").exists()):
+            return None
+        (folder := self.folder / "certificates").mkdir()
+        return folder
+
+    async def install(self, root: Root) -> Account:
+        """Returns the operator's way in. Call it once the operator's ports and certificate folder are settled."""
+        url = ca = None
+        if serves_webhooks(root) and root.settings.webhooks is not None and self._placement.get("webhooks", True):
+            url, ca = f"https://127.0.0.1:{root.settings.webhooks[1]}", self._certify(root.settings.certificates())
+        for namespace in {self.namespace, *(rule.namespace for rule in root.plan.rules if rule.namespace)}:
+            await self._plane.namespace(namespace)
+        if self._placement.get("crds", True):
+            await self._define(crds(root, url=url, ca=ca))
+            await self._define(await self._stand_ins(root))
+        if self._placement.get("check_models", True):
+            for model in dict.fromkeys(used.model for used in root.plan.models):
+                await self._plane._schemas.check(model)
+        account = self._placement.get("service_account") or await self._account(root)
+        if url is not None:
+            configurations = webhook_configurations(root, url=url, ca=ca)
+            self._registered = {each["kind"] for each in configurations}
+            self._cleanup.push_async_callback(self.webhooks_in_effect)
+            await self._lend(configurations)
+        return self.route(account)
+
+    def route(self, account: Account) -> Account:
+        via = self._placement.get("via")
+        return dataclasses.replace(via.route(account) if via else account, namespace=self.namespace)
+
+    async def stranger(self) -> Account:
+        """For a process that is expected to refuse its command line."""
+        given = self._placement.get("service_account")
+        return self.route(given or await self._plane.service_account(self.namespace, "no-permissions"))
+
+    async def webhooks_in_effect(self) -> None:
+        if self._plane._apiserver.running:
+            await webhooks_in_effect(self._plane._admin, self._registered)
+
+    def _certify(self, folder: Path) -> bytes:
+        if not (folder / "tls.crt").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            self._plane._authority.serve(folder)
+        return (folder / ("ca.crt" if (folder / "ca.crt").exists() else "tls.crt")).read_bytes()
+
+    async def _define(self, definitions: Sequence[Json]) -> None:
+        wanted = []
+        for crd in definitions:
+            digest = hashlib.sha256(json.dumps(crd, sort_keys=True).encode()).hexdigest()[:16]
+            crd["metadata"]["annotations"] = {**crd["metadata"].get("annotations", {}), _MARK: digest}
+            stored = await self._plane._admin.find(f"{CRDS}/{crd['metadata']['name']}")
+            if stored is None or stored["metadata"].get("annotations", {}).get(_MARK, digest) != digest:
+                wanted.append(crd)
+        await self._plane.apply(wanted)
+
+    async def _stand_ins(self, root: Root) -> list[Json]:
+        missing: dict[str, list[Kind]] = {}
+        for model in dict.fromkeys(used.model for used in root.plan.models if not used.optional):
+            kind = model.KIND
+            # A built-in kind that is not served is the server's version showing, which the test wants to see.
+            built_in = "." not in kind.group or (kind._model or model).__module__.startswith("windvane.kinds.")
+            if built_in or await self._plane._admin.resource(kind.api_version, kind.name):
+                continue
+            if await self._plane._admin.find(f"{CRDS}/{kind}") is None:
+                missing.setdefault(str(kind), []).append(kind)
+        return [schemaless_crd(*kinds) for kinds in missing.values()]
+
+    async def _account(self, root: Root) -> Account:
+        roles = [each for each in rbac(root) if each["kind"] != "ServiceAccount"]
+        for each in roles:
+            if "roleRef" in each:
+                each["roleRef"]["name"] += self._suffix
+        await self._lend(roles)
+        return await self._plane.service_account(self.namespace, Names.of(root).account)
+
+    async def _lend(self, manifests: Sequence[Json]) -> None:
+        """Applies objects that last only as long as the run."""
+        for each in manifests:
+            each["metadata"]["name"] += self._suffix
+            self._cleanup.push_async_callback(self.remove, await self._plane._admin.path(each, self.namespace))
+        await self._plane.apply(manifests)
+
+    async def remove(self, path: str) -> None:
+        if self._plane._apiserver.running:
+            with contextlib.suppress(NotFound):
+                await self._plane.request("DELETE", path)
+
+
+def addresses(root: Root, bound: dict[str, Address | None]) -> dict[str, str]:
+    """`host:port` by name. The ports of `Manager.serve` are `serve`, `serve-2` and so on."""
+    served = {f"serve-{n}".removesuffix("-1"): server.address for n, server in enumerate(root.servers, 1)}
+    return {
+        name: show(("127.0.0.1" if address[0] in ("", "0.0.0.0", "::") else address[0], address[1]))
+        for name, address in {**bound, **served}.items()
+        if address is not None
+    }

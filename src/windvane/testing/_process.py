@@ -1,0 +1,191 @@
+"""An operator that runs as a real `windvane run` process."""
+
+import asyncio
+import contextlib
+import http.client
+import os
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, final
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from windvane._base.errors import Error
+from windvane._cli.loader import load
+from windvane._flags.parse import Help
+from windvane._manager.operator import declare
+from windvane._manager.plan import Root
+from windvane._manifests.webhooks import serves_webhooks
+from windvane.testing._accounts import Account
+from windvane.testing._host import free_port, is_lent, launch
+from windvane.testing._install import Installation, Placement, addresses
+from windvane.testing._metrics import Samples
+from windvane.testing._waiting import until
+
+if TYPE_CHECKING:
+    from windvane.testing._plane import Plane
+
+_PORT_FLAGS = {
+    "metrics": "metrics-bind-address",
+    "probes": "health-probe-bind-address",
+    "debug": "debug-bind-address",
+    "webhooks": "webhook-port",
+}
+
+
+@final
+class Process:
+    """What `Plane.spawn` gives."""
+
+    account: Account
+    """Who the operator is to the API server."""
+    addresses: dict[str, str]
+    """`host:port` of `metrics`, `probes` and `debug`, and of `webhooks`, `serve`, `serve-2`... if it has those."""
+
+    def __init__(
+        self, argv: Sequence[str], env: Mapping[str, str], log: Path, account: Account, addresses: dict[str, str]
+    ) -> None:
+        self.account, self.addresses = account, addresses
+        self._command, self._env, self._log = [sys.executable, "-m", "windvane", "run", *argv], env, log
+        self._child = launch(self._command, log, env)
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def returncode(self) -> int | None:
+        """Its exit status, or minus the signal that ended it; None while it runs."""
+        return self._child.poll()
+
+    @property
+    def output(self) -> str:
+        """All that it has written to stdout and stderr, over every restart."""
+        return self._log.read_text(errors="replace")
+
+    def kill(self) -> None:
+        """Sends SIGKILL, and returns once it is dead."""
+        self._child.kill()
+        self._child.wait()
+
+    def terminate(self) -> None:
+        """Sends SIGTERM."""
+        self._child.terminate()
+
+    def freeze(self) -> None:
+        """Pauses it with SIGSTOP, as a suspended machine would."""
+        self._child.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._child.send_signal(signal.SIGCONT)
+
+    async def wait(self, *, timeout: float = 60) -> int:
+        """Waits for it to exit and returns `returncode`. Raises `TimeoutError`."""
+        await until(lambda: self.returncode is not None, timeout=timeout)
+        return self._child.wait()
+
+    async def restart(self) -> None:
+        """Kills it if it still runs, and starts it again with the same flags and ports."""
+        self.kill()
+        self._child = launch(self._command, self._log, self._env)
+
+    async def ready(self, *, timeout: float = 120) -> None:
+        """Waits until `/readyz` passes. Raises `Error` if it exits first, and `TimeoutError` with the reasons."""
+
+        async def passes() -> bool:
+            if self.returncode is not None:
+                raise Error(f"the operator exited with status {self.returncode}: {self.output[-2000:]}")
+            status, text = await asyncio.to_thread(self._get, "probes", "/readyz")
+            assert status == 200, text
+            return True
+
+        await until(passes, timeout=timeout)
+
+    async def metrics(self) -> Mapping[str, float]:
+        """Its `/metrics`, as `Running.metrics` gives them. Raises `Error` if it does not answer."""
+        status, text = await asyncio.to_thread(self._get, "metrics", "/metrics")
+        if status != 200:
+            raise Error(f"no metrics: {text}")
+        return Samples(text_string_to_metric_families(text))
+
+    def _get(self, name: str, path: str) -> tuple[int, str]:
+        if name not in self.addresses:
+            return 0, f"the operator has no {name} port"
+        with contextlib.closing(http.client.HTTPConnection(self.addresses[name], timeout=30)) as connection:
+            try:
+                connection.request("GET", path)
+                response = connection.getresponse()
+                return response.status, response.read().decode()
+            except (OSError, http.client.HTTPException) as error:
+                return 0, f"{path}: {error}"
+
+    def _listens(self, port: int) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    async def _end(self) -> None:
+        try:
+            self.thaw()
+            self.terminate()
+            with contextlib.suppress(TimeoutError):
+                await self.wait(timeout=10)
+        finally:
+            self.kill()
+
+
+@contextlib.asynccontextmanager
+async def spawn(
+    plane: "Plane", argv: Sequence[str], env: Mapping[str, str], placement: Placement
+) -> AsyncIterator[Process]:
+    operator, words, flags = load(argv)
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("KUBECONFIG", "KUBERNETES_", "POD_NAME"))}
+    env = {**inherited, "PYTHONUNBUFFERED": "1", **env}
+    async with contextlib.AsyncExitStack() as cleanup:
+        installation = Installation(plane, placement, cleanup)
+        root: Root | None
+        try:
+            root = declare(operator, flags, env, namespace=installation.namespace, offline=True)
+        except (Error, Help):  # the process will say the same, which is what such a test looks at
+            root, account, ports = None, await installation.stranger(), {}
+        else:
+            flags += _moves(root, flags, installation.cert_dir(root) if serves_webhooks(root) else None)
+            root = declare(operator, flags, env, namespace=installation.namespace, offline=True)
+            account = await installation.install(root)
+            ports = addresses(root, {name: getattr(root.settings, name) for name in _ports(root)})
+        env = {"KUBECONFIG": str(account.kubeconfig), **env}
+        process = Process([*words, *flags], env, installation.folder / "output", account, ports)
+        lock = root.election if root else None
+        lease = lock and f"/apis/coordination.k8s.io/v1/namespaces/{lock.namespace}/leases/{lock.name}"
+        plane._candidates[lease] += 1
+        try:
+            if root and root.settings.webhooks and "webhooks" in ports and placement.get("webhooks", True):
+                port = root.settings.webhooks[1]
+                await until(lambda: process.returncode is not None or process._listens(port), timeout=120)
+                await installation.webhooks_in_effect()  # it may have put its own CA into them
+            yield process
+        except Exception as error:
+            error.add_note(f"The end of the output of `windvane run {' '.join(words)}`:\n{process.output[-4000:]}")
+            raise
+        finally:
+            plane._candidates[lease] -= 1
+            await process._end()
+            if lease and process.returncode != 0 and not plane._candidates[lease]:
+                await installation.remove(lease)  # or the next test would wait for it to expire
+
+
+def _ports(root: Root) -> list[str]:
+    return [name for name in _PORT_FLAGS if name != "webhooks" or serves_webhooks(root)]
+
+
+def _moves(root: Root, flags: Sequence[str], cert_dir: Path | None) -> list[str]:
+    """Flags that put each port which the test has not placed on a free one."""
+    given = {flag.lstrip("-").partition("=")[0] for flag in flags if flag.startswith("-")}
+    moves = [f"--cert-dir={cert_dir}"] if cert_dir and "cert-dir" not in given else []
+    for name in _ports(root):
+        address = getattr(root.settings, name)
+        if _PORT_FLAGS[name] not in given and not (address and is_lent(address[1])):
+            moves.append(f"--{_PORT_FLAGS[name]}={'' if name == 'webhooks' else '127.0.0.1:'}{free_port()}")
+    return moves
