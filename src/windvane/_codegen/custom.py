@@ -73,7 +73,7 @@ def _versions(crd: Mapping[str, Any]) -> Iterator[tuple[str, Kind, Schema]]:
             spec.names.kind,
             spec.names.plural,
             namespaced=spec.scope != "Cluster",
-            status_subresource=has_status or "status" not in (schema.get("properties") or ()),
+            status_subresource=None if has_status == ("status" in (schema.get("properties") or ())) else has_status,
         )
         suffix = "" if version.storage or len(served) == 1 else class_name(version.name)
         yield class_name(kind.name) + suffix, kind, schema

@@ -80,7 +80,8 @@ def render(class_: Class, *, prefix: str = "") -> str:
     taken: set[str] = set()
     if kind := class_.kind:
         arguments = [_quoted(text) for text in (kind.api_version, kind.name, kind.plural)]
-        arguments += [f"{option}=False" for option in ("namespaced", "status_subresource") if not getattr(kind, option)]
+        arguments += [] if kind.namespaced else ["namespaced=False"]
+        arguments += [] if kind.status_subresource is None else [f"status_subresource={kind.status_subresource}"]
         lines += _call(f"KIND = {prefix}Kind", arguments)
         taken = {"key", "as_owner", "metadata"}
     for each in class_.fields:

@@ -52,7 +52,7 @@ def schemaless_crd(kind: Kind, *others: Kind) -> Json:
                 "served": True,
                 "storage": name == kind.version,
                 "schema": {"openAPIV3Schema": {"type": "object", PRESERVE: True}},
-                **({"subresources": {"status": {}}} if each.status_subresource else {}),
+                **({"subresources": {"status": {}}} if each.status_subresource is not False else {}),
             }
             for name, each in versions.items()
         ],
@@ -112,7 +112,8 @@ def _version(model: type[Resource], *, storage: bool) -> Json:
     version: Json = {"name": kind.version, "served": True, "storage": storage}
     if kind.deprecated:
         version |= {"deprecated": True, "deprecationWarning": kind.deprecated}
-    subresources: Json = {"status": {}} if kind.status_subresource and "status" in schema["properties"] else {}
+    has_status = "status" in schema["properties"] if kind.status_subresource is None else kind.status_subresource
+    subresources: Json = {"status": {}} if has_status else {}
     if scale := _names(model, "scale"):
         if len(scale) not in (2, 3):
             raise Error(f"{model.__name__}: Kind(scale=...) takes two paths, or three with the selector's")

@@ -29,8 +29,8 @@ class Kind:
     Leave that off for a slim model or another project's kind: its CRD would prune the fields it leaves out.
 
     The other options shape that CRD. `columns` maps kubectl's headings to JSON paths. `scale` holds the paths of the
-    wanted replicas, the actual replicas and optionally the selector. A `status` field is a subresource unless
-    `status_subresource` is false. Of several versions, one has `storage=True`; `deprecated` is a warning to clients.
+    wanted replicas, the actual replicas and optionally the selector. `status_subresource` defaults to whether there is
+    a `status` field. Of several versions, one has `storage=True`; `deprecated` is a warning to clients.
     """
 
     api_version: str
@@ -43,7 +43,7 @@ class Kind:
     categories: Sequence[str] = dataclasses.field(default=(), compare=False, repr=False)
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False, repr=False)
     scale: Sequence[str] = dataclasses.field(default=(), compare=False, repr=False)
-    status_subresource: bool = dataclasses.field(default=True, compare=False, repr=False)
+    status_subresource: bool | None = dataclasses.field(default=None, compare=False, repr=False)
     storage: bool = dataclasses.field(default=False, compare=False, repr=False)
     deprecated: str = dataclasses.field(default="", compare=False, repr=False)
     _model: "type[Resource] | None" = dataclasses.field(default=None, init=False, compare=False, repr=False)
