@@ -27,6 +27,7 @@ def declare(mgr: wv.Manager, options: Options) -> None:
     secret = core.SecretVolumeSource(secret_name="calico-etcd-secrets", default_mode=0o440)
     mgr.deploy(
         name=NAME,
+        namespace="kube-system",
         service_account=NAME,
         labels={"k8s-app": NAME},
         strategy="Recreate",

@@ -46,6 +46,7 @@ class Mirror:
         self._etcd = etcd
         self._period = period
         self._revision = 0  # 0 while the subscribers may be incomplete
+        self._corrupt: set[str] = set()  # so that each is reported once, and not at every sweep
         self._moved = asyncio.Event()
         self._nudge = asyncio.Event()
         self._watching: asyncio.Timeout | None = None
@@ -113,7 +114,10 @@ class Mirror:
 
     def _deliver(self, entry: Entry) -> None:
         document = parse(entry.value)
-        if entry.value is not None and document is None:
+        if entry.value is None or document is not None:
+            self._corrupt.discard(entry.key)
+        elif entry.key not in self._corrupt:
+            self._corrupt.add(entry.key)
             log.warning("the value of %r is not a JSON object", entry.key)
         for subscriber in self.subscribers:
             if entry.value is None:
@@ -144,8 +148,7 @@ class Mirrors:
 Row = tuple[tuple[str, bytes], ...]
 Summarise = Callable[[str, Json | None], tuple[wv.Key, bytes] | None]
 
-UNKNOWN = b""
-"""The fingerprint of a value that must be read before anything can be said of it."""
+_UNKNOWN = b""  # equal to no value's fingerprint, not even a corrupt one's
 
 
 class View:
@@ -166,7 +169,7 @@ class View:
 
         Otherwise a repair that was undone while the watch was down would look to the next sweep like no change.
         """
-        row = _with(await self.get(owner), key, UNKNOWN)
+        row = _with(await self.get(owner), key, _UNKNOWN)
         self.table.put(owner, row)
         if not self._sweeping and self._owners.setdefault(key, owner) == owner:
             self._rows[owner] = row

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import windvane as wv
 from windvane.operators.calico.kinds import Namespace, NetworkPolicy, ServiceAccount, keep_labels
-from windvane.operators.calico.mirror import RETRY, UNKNOWN, Mirrors, View
+from windvane.operators.calico.mirror import RETRY, Mirrors, View
 from windvane.operators.calico.policy_spec import policy_spec
 from windvane.operators.calico.profile_spec import account_spec, namespace_spec
 from windvane.operators.calico.values import RESOURCES, Json, compose, encode, fingerprint, is_sound, parse
@@ -53,7 +53,7 @@ class Family(Generic[R]):
 
     def _fingerprint(self, owner: wv.Key, document: Json | None) -> bytes:
         sound = document is not None and is_sound(document, self.kind, *self._name(owner))
-        return fingerprint(spec=document.get("spec")) if document and sound else UNKNOWN
+        return fingerprint(spec=document.get("spec")) if document and sound else fingerprint(corrupt=True)
 
     def _name(self, owner: wv.Key) -> tuple[str, str]:
         namespace, _, name = f"{self.path}{self.suffix(owner)}".partition("/")[2].rpartition("/")
