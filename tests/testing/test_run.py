@@ -39,7 +39,8 @@ async def test_an_operator_runs_with_its_crds_under_its_own_roles(plane):
         await running.settle()
 
         assert (await plane.api(ConfigMap, namespace).get("copy")).data == {"colour": "red"}
-        assert {each.resource for each in running.writes if each.key == wanted.key} == {"configmaps", "mirrors/status"}
+        written = {each.resource for each in running.writes if each.key == wanted.key}
+        assert written == {"configmaps", "mirrors.example.com/status"}
         assert running.why(wanted.key)["matches"]
         assert running.metrics()['controller_runtime_reconcile_total{result="success"}'] >= 1
         assert await allowed(plane, running.account, "patch", "configmaps")

@@ -48,7 +48,7 @@ class Admin:
         answer = json.loads(text) if text and "json" in response.getheader("Content-Type", "") else text
         if response.status < 400:
             return answer
-        status = answer if isinstance(answer, dict) else {"message": text.strip()}
+        status: Json = answer if isinstance(answer, dict) else {"message": text.strip()}
         raise {404: NotFound, 409: Conflict}.get(response.status, ApiError)(
             f"{method} {path}: {response.status} {status.get('message', '')}",
             code=response.status,
@@ -106,21 +106,18 @@ class Admin:
         """Creates the object, or replaces it if it exists."""
         path = await self.path(manifest, namespace)
         query = f"?fieldValidation={'Strict' if strict else 'Ignore'}{'&dryRun=All' if dry_run else ''}"
-        result: Json
         while True:
             try:
-                result = await self.request("POST", path.rpartition("/")[0] + query, manifest)
-                return result
-            except ApiError as error:
+                return dict(await self.request("POST", path.rpartition("/")[0] + query, manifest))
+            except ApiError:
                 # Admission and allocation run before the name is checked, so an existing object shows in many ways.
                 if (old := await self.find(path)) is None:
-                    raise error
+                    raise
             metadata = {**manifest["metadata"], "resourceVersion": old["metadata"]["resourceVersion"]}
             if "finalizers" in old["metadata"]:
                 metadata.setdefault("finalizers", old["metadata"]["finalizers"])
             try:
-                result = await self.request("PUT", path + query, {**manifest, "metadata": metadata})
-                return result
+                return dict(await self.request("PUT", path + query, {**manifest, "metadata": metadata}))
             except Conflict as error:
                 if "has been modified" not in str(error):
                     raise

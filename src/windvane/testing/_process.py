@@ -158,7 +158,7 @@ async def spawn(
         env = {"KUBECONFIG": str(account.kubeconfig), **env}
         process = Process([*words, *flags], env, installation.folder / "output", account, ports)
         lock = root.election if root else None
-        lease = lock and f"/apis/coordination.k8s.io/v1/namespaces/{lock.namespace}/leases/{lock.name}"
+        lease = f"/apis/coordination.k8s.io/v1/namespaces/{lock.namespace}/leases/{lock.name}" if lock else None
         plane._candidates[lease] += 1
         try:
             if root and root.settings.webhooks and "webhooks" in ports and placement.get("webhooks", True):
