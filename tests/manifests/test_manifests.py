@@ -188,3 +188,9 @@ def test_what_could_not_work_or_would_leak_is_refused_before_any_output(render, 
         render(*flags, **options)
     assert "hunter2" not in str(refusal.value)
     assert capsys.readouterr().out == ""
+
+
+def test_the_service_is_named_as_the_self_signed_certificate_is(render):
+    documents = render(extra='from windvane import pki; pki.serve_self_signed(mgr, service="hooks")')
+    assert only(documents, "Service")["metadata"]["name"] == "hooks"
+    assert "warning" not in render.output.err

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import re
 import sys
 from collections.abc import Sequence
 
@@ -14,6 +13,7 @@ from windvane._cli.loader import explain_operators, load
 from windvane._flags.common import Common, Klog
 from windvane._flags.option import Option, dashed, options_of
 from windvane._flags.scan import scan
+from windvane._flags.values import redact
 from windvane._manager.operator import Operator, declare
 from windvane._manager.plan import Root
 from windvane._manifests.render import manifests
@@ -22,7 +22,6 @@ from windvane._model.codec import to_json
 
 # These describe the machine that the command runs on. A pod has its own.
 _LOCAL = ("KUBECONFIG", "POD_NAME", "POD_NAMESPACE", "HOME", "HOSTNAME", "PATH")
-_URL_PASSWORD = re.compile(r"://[^/\s]*@")
 _BY_REFERENCE = "refer to a Secret with mgr.deploy(env=...)"
 
 
@@ -75,7 +74,7 @@ def _declare(operator: Operator, words: Sequence[str], flags: Sequence[str], nam
 def _refuse_secrets(operator: Operator, options: Sequence[Option], flags: Sequence[str]) -> None:
     known = {name: each for each in (*options_of(Klog), *options_of(Common), *options) for name in each.names}
     for name, text in scan(flags, known, operator._flags):
-        if text and (known[name].flag.secret or _URL_PASSWORD.search(text)):
+        if text and (known[name].flag.secret or redact(text) != text):
             raise Error(f"{dashed(name)} holds a secret, which would be printed: {_BY_REFERENCE}")
 
 
@@ -87,7 +86,7 @@ def _environment(root: Root, options: Sequence[Option]) -> dict[str, str]:
             value = os.environ.get(name)
             if not value or name in _LOCAL or name in root.deployment.get("env", {}):
                 continue
-            if option.flag.secret or _URL_PASSWORD.search(value):
+            if option.flag.secret or redact(value) != value:
                 _warn(f"{name} holds a secret and is left out: {_BY_REFERENCE}")
             else:
                 found[name] = value
