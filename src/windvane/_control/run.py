@@ -58,6 +58,7 @@ class Run:
 
     __slots__ = (
         "_state_of",
+        "begun",
         "controller",
         "duration",
         "earlier_marks",
@@ -88,6 +89,7 @@ class Run:
         self.earlier_marks = earlier_marks
         self._state_of = state_of
         self.started = time.monotonic()
+        self.begun = False
         self.task: asyncio.Task[Any] | None = None
         self.reads: dict[Read, None] = {}
         self.writes: list[tuple[str, str, bool]] = []  # verb, target, and whether it was sent
