@@ -11,7 +11,7 @@ INSTALLED := $(VENV)/.installed
 .DELETE_ON_ERROR:
 
 test: lint
-	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

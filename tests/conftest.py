@@ -15,3 +15,12 @@ def upstream():
     if not folder:
         pytest.skip("WINDVANE_UPSTREAM is not set")
     return Path(folder)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Tests that share servers go to one worker: a file's, or all of one operator's."""
+    for item in items:
+        if item.get_closest_marker("xdist_group") is None:
+            parts = item.path.relative_to(config.rootpath / "tests").parts
+            item.add_marker(pytest.mark.xdist_group("-".join(parts[:2])))
