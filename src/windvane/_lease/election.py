@@ -1,11 +1,13 @@
 """Which lock is contested, and the timings of the contest."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from windvane._base.errors import Error
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_MOST_SHARDS = 256  # each is renewed every retry period
 _LONGEST = 2**31 - 1  # leaseDurationSeconds is an int32
 
 
@@ -19,6 +21,8 @@ class Election:
     duration: float = 15
     renew_deadline: float = 10
     retry: float = 2
+    shards: int = 0
+    labels: Mapping[str, str] = field(default_factory=dict)  # put on the Lease
 
     def __post_init__(self) -> None:
         if fault := self._fault():
@@ -34,6 +38,10 @@ class Election:
             return f"the resource-namespace {self.namespace!r} must be lower-case letters, digits and '-'"
         if self.lock not in ("leases", "configmapsleases"):
             return f"the resource-lock {self.lock!r} must be leases or configmapsleases"
+        if not 0 <= self.shards <= _MOST_SHARDS:
+            return f"shards must be from 1 to {_MOST_SHARDS}, not {self.shards}"
+        if self.shards and len(self.name) > 63:
+            return f"with shards, the resource-name {self.name!r} must be at most 63 characters"
         duration = f"the lease-duration ({self.duration:g}s)"
         deadline = f"the renew-deadline ({self.renew_deadline:g}s)"
         retry = f"the retry-period ({self.retry:g}s)"

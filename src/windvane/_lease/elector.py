@@ -20,7 +20,7 @@ from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachab
 from windvane._client.transport import Transport
 from windvane._lease import clock
 from windvane._lease.election import Election
-from windvane._lease.lock import Lock, locks_for
+from windvane._lease.lock import Json, Lock, locks_for
 from windvane._lease.lookout import Lookout
 
 log = logging.getLogger("windvane.lease")
@@ -41,7 +41,7 @@ class Elector:
         self.problem: str | None = None
         """Why the lock cannot be read or written. A fault that may pass shows once it has outlasted the deadline."""
         self._transport = transport
-        self._election = election
+        self.election = election
         self._locks = locks_for(transport, election)
         self._valid_until = 0.0
         self._claimed = False  # a write of ours may be on the lock, even though no answer said so
@@ -55,36 +55,53 @@ class Elector:
 
     async def acquire(self) -> None:
         """Returns once this replica holds the lock. No fault of the server or the network ends the wait."""
-        lookout = Lookout(self._transport, self._election, self._locks[-1].collection)
+        lookout = Lookout(self._transport, self.election, self._locks[-1].collection)
         failures = 0
         async with asyncio.TaskGroup() as tasks:
             watch: asyncio.Task[None] | None = None
             while True:
                 try:
-                    remaining = await _within(self._election.renew_deadline, self._contend())
+                    remaining = await within(self.election.renew_deadline, self._contend())
                 except Conflict:
                     remaining = 0.1  # another replica was quicker
                 except Error as error:
                     failures += 1
                     self._failed("take", error)
-                    await asyncio.sleep(_pause(error, backoff(failures, 0.25, min(self._election.retry, 5))))
+                    await asyncio.sleep(_pause(error, backoff(failures, 0.25, min(self.election.retry, 5))))
                     continue
                 else:
                     failures = 0
                     self._succeeded()
                 if remaining is None:
                     break
-                watch = watch or tasks.create_task(lookout.watch(), name=f"watch lease {self._election}")
+                watch = watch or tasks.create_task(lookout.watch(), name=f"watch lease {self.election}")
                 await lookout.wait(remaining)
             if watch:
                 watch.cancel()
+        self._won()
+
+    def vacant(self, lease: Json | None) -> bool:
+        """For a caller that lists Leases itself, in place of `acquire`: whether an `attempt` could succeed."""
+        lock = self._locks[-1]
+        if lease is not None:
+            lock.saw(lease)
+        return lease is None or lock.holder in ("", self.identity) or lock.expires <= clock.now()
+
+    async def attempt(self) -> bool:
+        """One try at the lock. Raises `Error` if the server fails."""
+        with suppress(Conflict):
+            if await self._contend() is None:
+                self._won()
+        return self.leader
+
+    def _won(self) -> None:
         self.leader, self.holder, self._loss = True, self.identity, None
         self._deposed.clear()
-        log.info("became the leader of %s as %s", self._election, self.identity)
+        log.info("became the leader of %s as %s", self.election, self.identity)
 
     async def hold(self) -> NoReturn:
         """Renews the lock for as long as it can, then raises `Error`."""
-        election = self._election
+        election = self.election
         pause = election.retry
         while True:
             with suppress(TimeoutError):
@@ -94,7 +111,7 @@ class Elector:
             started = clock.now()
             try:
                 async with self._renewing:
-                    await _within(min(self._patience, self._valid_until - started), self._renew())
+                    await within(min(self._patience, self._valid_until - started), self._renew())
                 pause = election.retry
             except Error as error:
                 self._failed("renew", error)
@@ -107,14 +124,14 @@ class Elector:
         Past the deadline it waits for one renewal. That is a compare-and-swap, so its success proves that nobody held
         the lock in between; its failure ends the leadership.
         """
-        election = self._election
+        election = self.election
         while self.leader and self._lapsed():
             async with self._renewing:
                 if self.leader and self._lapsed():
                     try:
                         # Where the server is at fault, this leaves time to stop before a standby can start.
                         margin = election.duration - election.renew_deadline
-                        await _within(min(self._patience, margin / 2), self._renew())
+                        await within(min(self._patience, margin / 2), self._renew())
                     except Error as error:
                         self._lose(f"it was not renewed within {election.renew_deadline:g}s: {describe(error)}")
         if not self.leader:
@@ -130,10 +147,10 @@ class Elector:
             return
         self._claimed = False
         try:
-            if await _within(_RELEASE_WITHIN, self._vacate()):
-                log.info("released the lease %s", self._election)
+            if await within(_RELEASE_WITHIN, self._vacate()):
+                log.info("released the lease %s", self.election)
         except Error as error:
-            log.warning("cannot release the lease %s, so it will expire: %s", self._election, describe(error))
+            log.warning("cannot release the lease %s, so it will expire: %s", self.election, describe(error))
 
     async def _contend(self) -> float | None:
         """Takes the lock, or says how long it stays with another holder."""
@@ -143,13 +160,13 @@ class Elector:
         if held:
             if self.holder != held[-1].holder:
                 self.holder = held[-1].holder
-                log.info("standing by: %s holds the lease %s", self.holder, self._election)
+                log.info("standing by: %s holds the lease %s", self.holder, self.election)
             return max(lock.expires for lock in held) - clock.now()
         sent = clock.now()
         self._claimed = True
         for lock in self._locks:
             await lock.claim(self.identity)
-        self._valid_until = sent + self._election.renew_deadline
+        self._valid_until = sent + self.election.renew_deadline
         return None
 
     async def _renew(self) -> None:
@@ -157,7 +174,7 @@ class Elector:
         for lock in self._locks:
             await self._renew_one(lock)
         if self.leader:
-            self._valid_until = sent + self._election.renew_deadline
+            self._valid_until = sent + self.election.renew_deadline
             self._succeeded()
 
     async def _renew_one(self, lock: Lock) -> None:
@@ -200,19 +217,19 @@ class Elector:
     def _lose(self, reason: str) -> None:
         if self.leader:
             self.leader = False
-            self._loss = f"lost the lease {self._election}: {reason}"
+            self._loss = f"lost the lease {self.election}: {reason}"
             if self.holder == self.identity:
                 self.holder = ""
             self._deposed.set()
 
     def _failed(self, action: str, error: Error) -> None:
-        message = f"cannot {action} the lease {self._election}: {describe(error)}"
+        message = f"cannot {action} the lease {self.election}: {describe(error)}"
         code = error.code if isinstance(error, ApiError) else 0
         lasting = code in (400, 401, 403, 404, 422)
         if self._failing_since is None:
             self._failing_since = clock.now()
         # One blip must not take a replica out of its webhook's Service.
-        if lasting or clock.now() - self._failing_since >= self._election.renew_deadline:
+        if lasting or clock.now() - self._failing_since >= self.election.renew_deadline:
             self.problem = message
         if (fault := code if lasting else 0) not in self._reported:
             self._reported.add(fault)
@@ -220,12 +237,12 @@ class Elector:
 
     def _succeeded(self) -> None:
         if self._reported:
-            log.info("the lease %s is within reach again", self._election)
+            log.info("the lease %s is within reach again", self.election)
         self.problem = self._failing_since = None
         self._reported.clear()
 
 
-async def _within(seconds: float, step: Awaitable[T]) -> T:
+async def within(seconds: float, step: Awaitable[T]) -> T:
     try:
         async with asyncio.timeout(seconds):
             return await step

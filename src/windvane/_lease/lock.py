@@ -58,7 +58,7 @@ class Lock(ABC):
 
     async def read(self) -> None:
         try:
-            self._saw(await self._request("GET", f"{self.collection}/{self._election.name}"))
+            self.saw(await self._request("GET", f"{self.collection}/{self._election.name}"))
         except NotFound:
             # The record is remembered: deleting the object does not stop its holder from acting.
             if self._object is not None:
@@ -83,10 +83,10 @@ class Lock(ABC):
         if self._object is None:
             metadata = {"namespace": self._election.namespace, "name": self._election.name}
             new = {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata}
-            self._saw(await self._request("POST", self.collection, self._embed(new, record)))
+            self.saw(await self._request("POST", self.collection, self._embed(new, record)))
         else:
             path = f"{self.collection}/{self._election.name}"
-            self._saw(await self._request("PUT", path, self._embed(self._object, record)))
+            self.saw(await self._request("PUT", path, self._embed(self._object, record)))
 
     async def _request(self, method: str, path: str, obj: Json | None = None) -> Json:
         body = None if obj is None else msgspec.json.encode(obj)
@@ -99,7 +99,7 @@ class Lock(ABC):
             raise ApiError(f"the answer to {method} {path} is not a {self.kind}")
         return found
 
-    def _saw(self, obj: Json) -> None:
+    def saw(self, obj: Json) -> None:
         self._object = obj
         if (record := self._extract(obj)) != self._record:
             self._record, self._changed = record, clock.now()
@@ -116,6 +116,8 @@ class LeaseLock(Lock):
         return obj.get("spec") or {}
 
     def _embed(self, obj: Json, record: Json) -> Json:
+        if labels := self._election.labels:
+            obj = obj | {"metadata": obj["metadata"] | {"labels": {**obj["metadata"].get("labels", {}), **labels}}}
         return obj | {"spec": record}
 
 

@@ -40,6 +40,8 @@ Startup = TypeVar("Startup", bound=Callable[[], Awaitable[object] | AsyncIterato
 
 _NOTHING: Any = object()
 
+NO_SHARDS = 'on="shards" needs mgr.elect(shards=N) in the root\'s setup'
+
 
 class Registration(TypedDict, total=False):
     """How a webhook is registered. `labels` go on its configuration object."""
@@ -239,11 +241,15 @@ class Manager:
     ) -> Controller[K]:
         if any(engine.name == name for engine, _ in self._plan.controllers):
             raise Error(f"two controllers are named {name!r}: give one another with name=")
+        if on == "shards" and self._plan.path and not self._plan.root.lock.get("shards"):
+            raise Error(NO_SHARDS)
         engine = Engine(name, function, keys, tuning, replaced)
-        self._plan.controllers.append((engine, _checked(on)))
+        self._plan.controllers.append((engine, _checked(on, "leader", "all", "shards")))
         return Controller(engine)
 
-    def task(self, *, name: str | None = None, every: float | None = None, on: On = "leader") -> Callable[[Job], Job]:
+    def task(
+        self, *, name: str | None = None, every: float | None = None, on: Literal["leader", "all"] = "leader"
+    ) -> Callable[[Job], Job]:
         """Runs the function once, or again `every` so many seconds after each time that it returns.
 
         If it raises it is run again, with back-off. If it raises `Terminal` the process exits with status 1.
@@ -252,7 +258,7 @@ class Manager:
 
         def decorate(function: Job) -> Job:
             _require_async(function)
-            plan.tasks.append((Task(name or _name(function), function, every), _checked(on)))
+            plan.tasks.append((Task(name or _name(function), function, every), _checked(on, "leader", "all")))
             return function
 
         return decorate
@@ -397,10 +403,12 @@ class Manager:
         duration: float = 15,
         renew_deadline: float = 10,
         retry: float = 2,
+        shards: int = 0,
     ) -> None:
         """Leaves `on="leader"` work to the replica that holds this lock; a flag on the command line wins.
 
-        With `enabled` false it only says which lock `--leader-elect` would take.
+        With `enabled` false it only says which lock `--leader-elect` would take. With `shards`, the keys of
+        `on="shards"` controllers are split into that many parts, which the live replicas share out.
         """
         root = self._root("elect")
         root.lock = {
@@ -411,6 +419,7 @@ class Manager:
             "duration": duration,
             "renew_deadline": renew_deadline,
             "retry": retry,
+            "shards": shards,
         }
 
     def permit(
@@ -471,9 +480,9 @@ def _name(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__)).strip("_").replace("_", "-")
 
 
-def _checked(on: On) -> On:
-    if on not in ("leader", "all"):
-        raise Error(f'on must be "leader" or "all", not {on!r}')
+def _checked(on: On, *allowed: On) -> On:
+    if on not in allowed:
+        raise Error(f"on must be {' or '.join(map(repr, allowed))}, not {on!r}")
     return on
 
 

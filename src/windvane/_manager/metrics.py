@@ -118,7 +118,7 @@ class _Runtime(Collector):
         root = self._root
         rows: Rows = {(str(code or "<error>"), host, verb): n for (host, verb, code), n in list(root.requests.items())}
         yield _family(_COUNTER, "rest_client_requests", "Requests to API servers.", ("code", "host", "method"), rows)
-        rows = {(root.election.name,): root.elector.leader} if root.elector and root.election else {}
+        rows = {(each.election.name,): each.leader for each in root.electors()}
         yield _family(_GAUGE, "leader_election_master_status", "Whether this replica leads.", ("name",), rows)
         rows = {(path, str(code)): n for (path, code), n in list(root.admissions.items())}
         yield _family(_COUNTER, "controller_runtime_webhook_requests", "Admissions.", ("webhook", "code"), rows)

@@ -10,7 +10,7 @@ from windvane._client.access import Rule
 from windvane._client.connection import Connection
 from windvane._flags.parse import parse
 from windvane._lease.election import Election
-from windvane._manager.manager import Manager
+from windvane._manager.manager import NO_SHARDS, Manager
 from windvane._manager.plan import Root
 from windvane._manager.settings import election_from
 from windvane._model.base import Model
@@ -63,6 +63,8 @@ def declare(
     root = Root(operator.name, flags, env, namespace=namespace, connection=connection, offline=offline)
     root.settings.override(flags)
     operator._setup(Manager(root.plan), *(() if options is None else (options,)))
+    if not root.lock.get("shards") and any(on == "shards" for _, on in root.plan.controllers):
+        raise Error(NO_SHARDS)
     if root.lock["enabled"] if flags.leader_elect is None else flags.leader_elect:
         declared = {"name": operator.name, **root.lock}
         declared["namespace"] = flags.lock_namespace or declared.get("namespace") or root.namespace
@@ -75,11 +77,16 @@ def declare(
 
 def _lock_rules(election: Election) -> list[Rule]:
     resources = [("coordination.k8s.io", "leases"), ("", "configmaps")][: 1 if election.lock == "leases" else 2]
-    return [
-        Rule(verbs=frozenset(verbs), group=group, resource=resource, namespace=election.namespace, names=names)
+    named = (["get", "update", "watch"], (election.name,))
+    rules = [
+        Rule(verbs=frozenset(allowed), group=group, resource=resource, namespace=election.namespace, names=names)
         for group, resource in resources
-        for verbs, names in ((["create"], ()), (["get", "update", "watch"], (election.name,)))
+        for allowed, names in ((["create"], ()), named)
     ]
+    if election.shards:  # the members' Leases have names that nobody knows beforehand
+        verbs = frozenset(["get", "list", "update", "delete"])
+        rules.append(Rule(verbs=verbs, group="coordination.k8s.io", resource="leases", namespace=election.namespace))
+    return rules
 
 
 def _owner_rules(root: Root) -> list[Rule]:

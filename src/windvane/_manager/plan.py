@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from windvane._control.engine import Engine
 from windvane._flags.common import Common
 from windvane._lease.election import Election
 from windvane._lease.elector import Elector
+from windvane._lease.shards import Shards
 from windvane._manager.deployment import Deployment
 from windvane._manager.events import Events
 from windvane._manager.settings import Settings
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
     from windvane._manager.mounts import Mount
 
-On = Literal["leader", "all"]
+On = Literal["leader", "all", "shards"]
 
 
 class Used(NamedTuple):
@@ -125,6 +126,8 @@ class Root:
         self.reason = ""
         self.failure: Error | None = None
         self.elector: Elector | None = None
+        self.shards: Shards | None = None
+        self.owner: Callable[[Hashable], Fence | None] | None = None  # see Engine.owner
         self.watchdog: Watchdog | None = None
         self.addresses: dict[str, Address] = {}  # as bound: metrics, probes, debug, webhooks
         self.requests: Counter[tuple[str, str, int]] = Counter()
@@ -153,6 +156,9 @@ class Root:
 
         settings = self.settings
         cluster.connect(connection, qps=settings.qps, burst=settings.burst, timeouts=settings.timeouts, observe=count)
+
+    def electors(self) -> list[Elector]:
+        return [*([self.elector] if self.elector else []), *(self.shards.electors if self.shards else [])]
 
     def stop(self, reason: str) -> None:
         """Asks for a graceful stop. Call it on the event loop."""

@@ -89,6 +89,8 @@ def busy(root: Root) -> str | None:
     standby = root.elector is not None and root.elector.holder not in ("", root.elector.identity)
     if not root.leading.is_set() and not standby:
         return "the election is not decided"
+    if root.shards is not None and not root.shards.balanced:
+        return "the shards are being shared out"
     for plan in root.plan.walk():
         if plan.leaving or any(m.plan.state != "running" and m.problem is None for m in plan.mounts.values()):
             return f"a mount under {plan.path or 'the root'} is starting or stopping"
@@ -100,7 +102,7 @@ def busy(root: Root) -> str | None:
         for engine, on in plan.controllers:
             if engine.active and (engine.queue or engine.running):
                 return f"controller {engine.name} has {len(engine.queue)} keys queued and {len(engine.running)} running"
-            if not engine.active and not engine.feed.unsynced() and (on == "all" or root.leading.is_set()):
+            if not engine.active and not engine.feed.unsynced() and (on != "leader" or root.leading.is_set()):
                 return f"controller {engine.name} is starting"
         if not all(events._idle.is_set() for events in plan.events):
             return "Events are being sent"

@@ -20,6 +20,8 @@ def readiness(root: Root) -> dict[str, str | None]:
     checks = {"manager": None if root.plan.state == "running" else f"it is {root.plan.state}"}
     if root.elector is not None:
         checks["lease"] = root.elector.problem
+    if root.shards is not None:
+        checks["shards"] = root.shards.problem
     for plan in _home(root):
         for name, mount in list(plan.mounts.items()):
             if not mount.plan.remote:
@@ -68,6 +70,7 @@ def overview(root: Root) -> dict[str, Any]:
     return {
         "operator": root.name,
         "election": elector and {"lock": str(root.election), "leader": elector.leader, "holder": elector.holder},
+        "shards": root.shards and {"count": root.shards.count, "held": sorted(root.shards.owned)},
         "not_ready": {name: reason for name, reason in readiness(root).items() if reason},
         "caches": [
             {
