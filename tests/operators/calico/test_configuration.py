@@ -71,6 +71,12 @@ def test_a_bad_value_is_named_and_quoted(variable, value):
     assert variable in str(raised.value) and value in str(raised.value)
 
 
+def test_a_key_given_in_place_of_its_path_is_not_quoted():
+    with pytest.raises(wv.Error, match="ETCD_KEY_FILE") as raised:
+        options(ETCD_ENDPOINTS="a:1", ETCD_KEY_FILE="-----BEGIN KEY-----\nhunter2").access.check()
+    assert "hunter2" not in str(raised.value)
+
+
 @pytest.mark.parametrize(
     ("bad", "says"),
     [
@@ -133,3 +139,9 @@ def test_the_manifests_can_replace_upstreams(upstream, manifests):
         }
 
     assert rights(manifests["ClusterRole"]) <= rights(theirs["ClusterRole"])
+
+
+def test_an_address_given_when_printing_manifests_replaces_the_config_maps():
+    documents = yaml.safe_load_all(windvane("manifests", "calico", ETCD_ENDPOINTS="etcd:2379").stdout)
+    (pod,) = (each["spec"]["template"]["spec"] for each in documents if each["kind"] == "Deployment")
+    assert {"name": "ETCD_ENDPOINTS", "value": "etcd:2379"} in pod["containers"][0]["env"]

@@ -99,6 +99,12 @@ async def test_a_restricted_user_runs_the_controllers_and_is_told_once_what_it_l
     assert PASSWORD not in caplog.text
 
 
+async def test_a_key_of_another_certificate_is_refused_at_start(files):
+    with pytest.raises(wv.Error, match=r"ETCD_KEY_FILE.*nobody\.key"):
+        async with connect("localhost:1", **as_user(files, "calico") | {"key_file": f"{files}/nobody.key"}):
+            pytest.fail("it was accepted")
+
+
 async def test_a_refused_token_is_replaced(secured, files):
     endpoint = f"https://localhost:{secured.etcd.port}"
     async with connect(endpoint, username="calico", password=PASSWORD, **as_user(files, "nobody")) as etcd:

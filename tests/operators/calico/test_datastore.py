@@ -7,6 +7,7 @@ import pytest
 from aetcd import rpc
 
 from tests.operators.calico.support import R, resource
+from windvane import testing
 from windvane.operators.calico.compaction import Compactor
 from windvane.operators.calico.datastore import Datastore
 
@@ -98,6 +99,22 @@ async def test_history_that_is_already_compacted_is_no_fault(client, store, capl
     store.kv.Compact(rpc.CompactionRequest(revision=store.put("/a", 1)))
     await compactor.round()
     assert store.range("compact_rev_key").kvs[0].version == 2 and not caplog.records
+
+
+async def test_compaction_goes_on_after_an_outage(client, store, caplog):
+    compactor = Compactor(client)
+    await store.etcd.stop()
+    try:
+        await compactor.round()
+    finally:
+        await store.etcd.start()
+    assert "not compacting" in caplog.text
+
+    async def compacts():
+        await compactor.round()
+        return store.raw("compact_rev_key") not in (None, b"0")
+
+    await testing.until(compacts)
 
 
 async def test_a_scan_reads_megabytes_in_pages_at_one_revision(client, store):

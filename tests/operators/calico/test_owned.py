@@ -7,6 +7,7 @@ import pytest
 
 from tests.operators.calico.support import ANY_POD, R, core, isolating, policy, policy_key, resource
 from windvane import testing
+from windvane.operators.calico.etcd import Etcd
 
 ALLOW = [{"action": "Allow"}]
 
@@ -110,11 +111,14 @@ async def test_a_controller_that_is_off_owns_nothing(calico, store, enabled, swe
     assert keys - store.revisions().keys() == {f"{R}/profiles/{swept}"}
 
 
-@pytest.mark.parametrize("period", ["5m", "20ms"])
-async def test_tampered_corrupt_and_deleted_values_are_repaired(plane, calico, store, ns, period):
+@pytest.mark.parametrize("by", ["watch", "sweep"])
+async def test_tampered_corrupt_and_deleted_values_are_repaired(plane, calico, store, ns, by, monkeypatch):
+    if by == "sweep":
+        watch = Etcd.watch
+        monkeypatch.setattr(Etcd, "watch", lambda self, _, *rest: watch(self, "/nothing/", *rest))
     key = policy_key(ns, "web")
     await plane.apply(policy(ns, "web"))
-    async with calico("policy", RECONCILER_PERIOD=period):
+    async with calico("policy", RECONCILER_PERIOD="20ms" if by == "sweep" else "0"):
         right = await store.has(key)
         opened = right | {"spec": isolating(ingress=ALLOW)}
         for _ in range(2):

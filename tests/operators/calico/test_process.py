@@ -99,6 +99,27 @@ async def test_it_gives_up_on_an_etcd_that_never_answers_at_start(calico, monkey
             pytest.fail("it started")
 
 
+async def test_it_waits_unready_for_etcd_at_start_and_stops_cleanly_even_if_etcd_hangs(plane, account, store, env):
+    port = testing.free_port()
+    address = f"127.0.0.1:{port}"
+    await store.etcd.stop()
+    async with plane.spawn("calico", f"--health-port={port}", env=env, service_account=account) as process:
+        try:
+            await answers(address, "/readiness", 503, "Startup: etcd at")
+            await answers(address, "/liveness", 200)
+        finally:
+            await store.etcd.start()
+        await answers(address, "/readiness", 200)
+        await store.has(f"{R}/profiles/kns.default")
+        os.kill(store.etcd.pid, signal.SIGSTOP)
+        try:
+            await plane.namespace()
+            process.terminate()
+            assert await process.wait() == 0 and "Traceback" not in process.output
+        finally:
+            os.kill(store.etcd.pid, signal.SIGCONT)
+
+
 async def idle(process):
     """Waits until every controller has run and has nothing left to do."""
 

@@ -62,6 +62,10 @@ class Access:
         """Raises `Error`, naming the variable, for anything that could never connect."""
         if not self.endpoints:
             raise wv.Error("ETCD_ENDPOINTS is required: give Calico's etcd, such as https://10.0.0.1:2379")
+        files = {"ETCD_CA_CERT_FILE": self.ca_file, "ETCD_CERT_FILE": self.cert_file, "ETCD_KEY_FILE": self.key_file}
+        for variable, path in files.items():
+            if "-----BEGIN" in path:  # it may be a private key, so it is not quoted
+                raise wv.Error(f"{variable} must be the path of a file, not PEM text")
         if self.cert_file and not self.key_file:
             raise wv.Error(f"ETCD_CERT_FILE is {self.cert_file!r}, so ETCD_KEY_FILE must be set too")
         if self.key_file and not self.cert_file:
@@ -94,8 +98,7 @@ def _read(variable: str, path: str) -> bytes:
     try:
         return Path(path).read_bytes()
     except OSError as error:
-        shown = "its value is PEM text, not a path" if "-----BEGIN" in path else f"{path!r}: {error.strerror}"
-        raise wv.Error(f"{variable} cannot be read: {shown}") from None
+        raise wv.Error(f"{variable}: cannot read {path!r}: {error.strerror}") from None
 
 
 def _certificates(variable: str, path: str) -> bytes:

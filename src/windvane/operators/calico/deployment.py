@@ -6,12 +6,6 @@ from windvane.operators.calico.options import Options
 
 NAME = "calico-kube-controllers"
 
-_FROM_CONFIG_MAP = {
-    "ETCD_ENDPOINTS": "etcd_endpoints",
-    "ETCD_CA_CERT_FILE": "etcd_ca",
-    "ETCD_KEY_FILE": "etcd_key",
-    "ETCD_CERT_FILE": "etcd_cert",
-}
 # Upstream's manifest runs more than the program's default, and a replacement must not silently do less.
 _EVERY_CONTROLLER = ("policy", "namespace", "serviceaccount", "workloadendpoint", "node")
 
@@ -20,9 +14,16 @@ def declare(mgr: wv.Manager, options: Options) -> None:
     if options.enabled is None:
         mgr.permit("list", "watch", resources=["serviceaccounts"])
         mgr.permit("get", "list", "watch", resources=["nodes"])
+    settings = (
+        ("ETCD_ENDPOINTS", "etcd_endpoints", options.endpoints),
+        ("ETCD_CA_CERT_FILE", "etcd_ca", options.ca_file),
+        ("ETCD_KEY_FILE", "etcd_key", options.key_file),
+        ("ETCD_CERT_FILE", "etcd_cert", options.cert_file),
+    )
     env: dict[str, str | core.EnvVarSource] = {
         variable: core.EnvVarSource(config_map_key_ref=core.ConfigMapKeySelector(name="calico-config", key=key))
-        for variable, key in _FROM_CONFIG_MAP.items()
+        for variable, key, given in settings
+        if not given
     }
     secret = core.SecretVolumeSource(secret_name="calico-etcd-secrets", default_mode=0o440)
     mgr.deploy(

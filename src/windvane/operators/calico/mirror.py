@@ -58,7 +58,9 @@ class Mirror:
             try:
                 await self._sweep()
                 await self._watch()
+                wait = RETRY[0]
             except EtcdError as error:
+                self._revision = 0
                 if str(error) != self.problem:
                     log.warning("%s", error)
                 self.problem = str(error)
