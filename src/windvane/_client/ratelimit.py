@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from typing import final
 
 
+@final
 class RateLimiter:
     """A token bucket that serves its callers in order. A `qps` of 0 or less means no limit."""
 
