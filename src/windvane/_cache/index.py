@@ -1,7 +1,7 @@
 """Look-up of cached objects by terms of the author's choosing."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Generic, final
 
 from windvane._base.errors import Undecodable, describe
@@ -33,6 +33,14 @@ class Index(Generic[K, R]):
 
         Raises `Terminal` while any object of the cache is invalid, since it might have the term.
         """
+        entries = (self._store.entry(key) for key in sorted(await self._find(term)))
+        return [self._store.decode(entry) for entry in entries if isinstance(entry, bytes)]
+
+    async def count(self, term: K) -> int:
+        """How many objects `get` would return, at a cost that does not grow with them. It wakes and raises alike."""
+        return len(await self._find(term))
+
+    async def _find(self, term: K) -> Collection[Key]:
         if not self._follower.readable(None):
             await self._follower.wait(None)
         self._readers.track(term)
@@ -42,8 +50,7 @@ class Index(Generic[K, R]):
             key = next(iter(store.broken or self._unindexed))
             problem = store.broken[key].problem if store.broken else self._unindexed[key]
             raise Undecodable(f"{store.name}: {key} {problem}")
-        entries = (store.entry(key) for key in sorted(self._keys.get(term, ())))
-        return [store.decode(entry) for entry in entries if isinstance(entry, bytes)]
+        return self._keys.get(term, ())
 
     def _terms(self, key: Key, obj: R) -> tuple[K, ...]:
         try:

@@ -1,6 +1,7 @@
 """What an operator may say about its own Deployment."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Deployment(TypedDict, total=False):
     env: "Mapping[str, str | EnvVarSource]"
     volumes: "Sequence[Volume]"
     mounts: "Sequence[VolumeMount]"
+    files: Mapping[Path, bytes]  # put in a ConfigMap and mounted at these paths, so never secrets
     resources: "ResourceRequirements"
     user: int | None  # None leaves the choice to the image or the platform
     probe_port: int  # for the probes that manifests add where the operator has configured none

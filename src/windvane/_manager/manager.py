@@ -371,6 +371,7 @@ class Manager:
     def configure(
         self,
         *,
+        namespace: str | None = None,
         metrics: str | None = None,
         probes: str | None = None,
         debug: str | None = None,
@@ -387,6 +388,7 @@ class Manager:
         """Sets the operator's defaults; a flag on the command line wins. Addresses are `[host]:port`, or `0` for off.
 
         `qps` and `burst` limit requests to each API server. `grace` is how long running work may take at a stop.
+        `namespace` stands in for the pod's or the context's as `mgr.namespace`, so set it before reading that.
         """
         chosen = {name: value for name, value in locals().items() if name != "self"}
         root = self._root("configure")

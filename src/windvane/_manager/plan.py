@@ -140,7 +140,7 @@ class Root:
 
     @property
     def namespace(self) -> str:
-        return self._namespace or ("default" if self._offline else self.connection.namespace)
+        return self._namespace or self.settings.namespace or ("default" if self._offline else self.connection.namespace)
 
     @cached_property
     def registry(self) -> "CollectorRegistry":

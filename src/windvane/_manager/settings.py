@@ -18,6 +18,7 @@ _FLAGS = {"metrics": "--metrics-bind-address", "probes": "--health-probe-bind-ad
 class Settings:
     """An address of None is off. The webhook port opens only if there is a webhook."""
 
+    namespace: str | None = None
     metrics: Address | None = None
     probes: Address | None = None
     debug: Address | None = None

@@ -1,7 +1,10 @@
 """The operator's Deployment and Service."""
 
+import base64
+import hashlib
 import itertools
 import math
+import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
@@ -15,6 +18,7 @@ from windvane._serve.address import Address
 
 _USER = 65532  # "nonroot" in distroless images
 _DEFAULT_CERT_DIR = "/tmp/k8s-webhook-server/serving-certs"
+_WORKING_DIR = "/etc/windvane"  # where a file with a relative path goes
 _LOOPBACK = ("localhost", "::1")
 
 
@@ -75,6 +79,21 @@ def service(root: Root) -> Json | None:
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": _present(spec)} if exposed else None
 
 
+def files(root: Root) -> Json | None:
+    """The ConfigMap of the operator's files. Its name follows its content, so that a change rolls the pods."""
+    names, contents = Names.of(root), root.deployment.get("files", {}).values()
+    document: Json = {}
+    for number, content in enumerate(contents):
+        try:
+            part, text = "data", content.decode()
+        except UnicodeDecodeError:
+            part, text = "binaryData", base64.b64encode(content).decode()
+        document.setdefault(part, {})[f"file-{number}"] = text
+    name = f"{names.deployment}-{hashlib.sha256(repr(document).encode()).hexdigest()[:10]}"
+    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": names.metadata(name, names.namespace)}
+    return head | document if document else None
+
+
 def _present(fields: Mapping[str, object]) -> Json:
     document: Json = to_json({key: value for key, value in fields.items() if value not in (None, [], (), {})})
     return document
@@ -107,6 +126,7 @@ def _container(root: Root, image: str, argv: Sequence[str], env: Mapping[str, st
             "image": image,
             "command": ["windvane", "run"],
             "args": args,
+            "workingDir": None if all(path.is_absolute() for path in wishes.get("files", ())) else _WORKING_DIR,
             "env": [
                 {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
                 for name, value in variables.items()
@@ -174,6 +194,11 @@ def _volumes(root: Root) -> tuple[list[Json], list[Json]]:
             volumes.append({"name": f"windvane-{name}", **(source or {"emptyDir": {}})})
             mounts.append({"name": f"windvane-{name}", "mountPath": str(path)})
 
+    if (config_map := files(root)) is not None:
+        volumes.append({"name": "windvane-files", "configMap": {"name": config_map["metadata"]["name"]}})
+        for number, file in enumerate(root.deployment["files"]):
+            place = posixpath.normpath(posixpath.join(_WORKING_DIR, file.as_posix()))
+            mounts.append({"name": "windvane-files", "mountPath": place, "subPath": f"file-{number}", "readOnly": True})
     add("tmp", "/tmp")
     if serves_webhooks(root):
         secret = root.deployment.get("cert_secret")

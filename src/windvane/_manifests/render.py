@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from windvane._manager.plan import Root
-from windvane._manifests.deployment import deployment, service
+from windvane._manifests.deployment import deployment, files, service
 from windvane._manifests.rbac import rbac
 from windvane._manifests.schema import Json
 from windvane._manifests.webhooks import crds, webhook_configurations
@@ -20,6 +20,7 @@ def manifests(root: Root, *, image: str, argv: Sequence[str], env: Mapping[str, 
         None if root.namespace in _STANDARD_NAMESPACES else namespace,
         *crds(root),
         *rbac(root),
+        files(root),
         service(root),
         deployment(root, image=image, argv=argv, env=env or {}),
         # Last: until the operator runs they refuse what they cover, which may be among the objects above.
