@@ -18,9 +18,8 @@ def upstream():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(items):
     """Tests that share servers go to one worker: a file's, or all of one operator's."""
     for item in items:
         if item.get_closest_marker("xdist_group") is None:
-            parts = item.path.relative_to(config.rootpath / "tests").parts
-            item.add_marker(pytest.mark.xdist_group("-".join(parts[:2])))
+            item.add_marker(pytest.mark.xdist_group("-".join(item.nodeid.partition("::")[0].split("/")[1:3])))

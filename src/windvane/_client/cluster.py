@@ -11,7 +11,7 @@ from windvane._model.meta import Key, Kind, Meta
 
 
 class Write(NamedTuple):
-    """A write that the server accepted. `resource` is `pods`, or `pods/status`."""
+    """A write that the server accepted. `resource` is such as `pods`, or `mirrors.example.com/status`."""
 
     verb: str
     resource: str
