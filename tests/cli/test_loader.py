@@ -8,9 +8,9 @@ from tests.support.commands import command
 from windvane._base import logs
 from windvane._base.errors import Error
 from windvane._base.version import version
-from windvane._cli.loader import load
 from windvane._cli.main import main
 from windvane._flags.parse import Help
+from windvane._manager.loader import load
 
 HEAD = "import windvane as wv\ndef make(name): return wv.Operator(name, lambda mgr: None)\n"
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from importlib import import_module
 
@@ -22,9 +22,14 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return reported(lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
+
+
+def reported(command: Callable[[], int]) -> int:
+    """Its exit status, once whatever it raised for a person to read has been printed."""
     try:
         try:
-            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+            status = command()
         except Help as asked:
             print(asked.text)
             status = 0
@@ -65,7 +70,7 @@ def _dispatch(argv: list[str]) -> int:
 
 
 def _usage() -> str:
-    from windvane._cli.loader import explain_operators
+    from windvane._manager.loader import explain_operators
 
     commands = (f"  {f'{name} {arguments}':<28}{does}" for name, (arguments, does) in _COMMANDS.items())
     return "\n".join(

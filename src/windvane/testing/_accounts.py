@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, final
 
 from windvane._client.connection import Connection
-from windvane.testing._admin import Admin, Json
+from windvane.testing._admin import Json, RawClient
 from windvane.testing._waiting import until
 
 RBAC = "rbac.authorization.k8s.io"
@@ -68,7 +68,7 @@ def grant(name: str, namespace: str, account: str, rules: Iterable[Mapping[str, 
     ]
 
 
-async def in_effect(admin: Admin, binding: Json) -> None:
+async def in_effect(admin: RawClient, binding: Json) -> None:
     """Returns once the authorizer, which reads from caches of its own, has seen a binding and its role."""
     namespace, reference = binding["metadata"].get("namespace", ""), binding["roleRef"]
     scope = f"/namespaces/{namespace}" if reference["kind"] == "Role" else ""

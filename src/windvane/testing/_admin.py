@@ -8,6 +8,7 @@ import asyncio
 import http.client
 import json
 import ssl
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
@@ -18,63 +19,15 @@ from windvane.testing._waiting import until
 Json = dict[str, Any]
 
 
-class Admin:
-    def __init__(self, port: int, ca: bytes, token: str) -> None:
-        self._port, self._token = port, token
-        self._tls = ssl.create_default_context(cadata=ca.decode())
-        self._idle: list[http.client.HTTPSConnection] = []
+class RawClient(ABC):
+    """What can be done with objects of any kind, given a way to send JSON."""
+
+    def __init__(self) -> None:
         self._resources: dict[tuple[str, str], Json] = {}
 
-    def disconnect(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-
-    def call(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
-        """One blocking request. Gives the decoded JSON, or the text of any other answer."""
-        if content_type is None:
-            patch = "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
-            content_type = patch if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type, "User-Agent": "admin"}
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        connection = self._connection()
-        try:
-            connection.request(method, path, data, headers)
-            response = connection.getresponse()
-            text = response.read().decode(errors="replace")
-        except (OSError, http.client.HTTPException) as error:
-            connection.close()
-            raise Unreachable(f"{method} {path}: {describe(error)}", sent=True) from error
-        self._idle.append(connection)
-        answer = json.loads(text) if text and "json" in response.getheader("Content-Type", "") else text
-        if response.status < 400:
-            return answer
-        status: Json = answer if isinstance(answer, dict) else {"message": text.strip()}
-        raise {404: NotFound, 409: Conflict}.get(response.status, ApiError)(
-            f"{method} {path}: {response.status} {status.get('message', '')}",
-            code=response.status,
-            reason=status.get("reason", ""),
-            causes=[cause.get("reason", "") for cause in status.get("details", {}).get("causes", ())],
-        )
-
-    def _connection(self) -> http.client.HTTPSConnection:
-        while True:
-            try:
-                connection = self._idle.pop()
-            except IndexError:
-                return http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=120)
-            if _alive(connection):
-                return connection
-            connection.close()
-
-    def answers(self, path: str) -> bool:
-        try:
-            self.call("GET", path)
-        except ApiError:
-            return False
-        return True
-
-    async def request(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
-        return await asyncio.to_thread(self.call, method, path, body, content_type)
+    @abstractmethod
+    async def request(self, method: str, path: str, body: object = None) -> Any:
+        """Gives the decoded answer, or raises `ApiError`."""
 
     async def find(self, path: str) -> Any:
         """The object at `path`, or None."""
@@ -128,11 +81,74 @@ class Admin:
 
         async def served(api_version: str) -> bool:
             assert await self.resource(api_version, spec["names"]["kind"]), f"{crd['metadata']['name']} is not served"
-            return await asyncio.to_thread(self.answers, f"{prefix(api_version)}/{spec['names']['plural']}?limit=1")
+            try:
+                await self.request("GET", f"{prefix(api_version)}/{spec['names']['plural']}?limit=1")
+            except ApiError:
+                return False
+            return True
 
         for version in spec["versions"]:
             if version["served"]:
                 await until(lambda: served(f"{spec['group']}/{version['name']}"))  # noqa: B023
+
+
+class Admin(RawClient):
+    def __init__(self, port: int, ca: bytes, token: str) -> None:
+        super().__init__()
+        self._port, self._token = port, token
+        self._tls = ssl.create_default_context(cadata=ca.decode())
+        self._idle: list[http.client.HTTPSConnection] = []
+
+    def disconnect(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def call(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
+        """One blocking request. Gives the decoded JSON, or the text of any other answer."""
+        if content_type is None:
+            patch = "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
+            content_type = patch if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type, "User-Agent": "admin"}
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        connection = self._connection()
+        try:
+            connection.request(method, path, data, headers)
+            response = connection.getresponse()
+            text = response.read().decode(errors="replace")
+        except (OSError, http.client.HTTPException) as error:
+            connection.close()
+            raise Unreachable(f"{method} {path}: {describe(error)}", sent=True) from error
+        self._idle.append(connection)
+        answer = json.loads(text) if text and "json" in response.getheader("Content-Type", "") else text
+        if response.status < 400:
+            return answer
+        status: Json = answer if isinstance(answer, dict) else {"message": text.strip()}
+        raise {404: NotFound, 409: Conflict}.get(response.status, ApiError)(
+            f"{method} {path}: {response.status} {status.get('message', '')}",
+            code=response.status,
+            reason=status.get("reason", ""),
+            causes=[cause.get("reason", "") for cause in status.get("details", {}).get("causes", ())],
+        )
+
+    def _connection(self) -> http.client.HTTPSConnection:
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                return http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=120)
+            if _alive(connection):
+                return connection
+            connection.close()
+
+    def answers(self, path: str) -> bool:
+        try:
+            self.call("GET", path)
+        except ApiError:
+            return False
+        return True
+
+    async def request(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
+        return await asyncio.to_thread(self.call, method, path, body, content_type)
 
 
 def prefix(api_version: str) -> str:

@@ -4,24 +4,25 @@ import secrets
 from collections.abc import Iterable
 
 from windvane._base.errors import ApiError
-from windvane.testing._admin import Admin
+from windvane.testing._admin import RawClient
 from windvane.testing._host import Port
 from windvane.testing._waiting import until
 
 CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
 
-async def webhooks_in_effect(admin: Admin, kinds: Iterable[str]) -> None:
+async def webhooks_in_effect(admin: RawClient, kinds: Iterable[str]) -> None:
     """Returns once every earlier change to configurations of these kinds is in force."""
     for kind in kinds:
         closed = Port()
         try:
-            await _follow_with_marker(admin, kind, closed.number)
+            await follow_with_marker(admin, kind, closed.number)
         finally:
             closed.release()
 
 
-async def _follow_with_marker(admin: Admin, kind: str, port: int) -> None:
+async def follow_with_marker(admin: RawClient, kind: str, port: int) -> None:
+    """Returns once the API server has tried, and failed, to call a webhook at this port of its own loopback."""
     # The cache takes changes in order. So add one more webhook, which cannot answer and which selects only our
     # own dry run, and wait until that is refused.
     name = f"marker-{secrets.token_hex(4)}.testing.windvane"

@@ -66,9 +66,14 @@ def scratch(prefix: str) -> Path:
     return Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=_keeper().folder))
 
 
+def process_group() -> int:
+    """A child that joins it does not hear Ctrl-C, and dies with this process."""
+    return _keeper().anchor.pid
+
+
 def launch(command: Sequence[str | Path], log: Path, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
     """Starts a child that appends its output to `log` and dies with this process."""
-    group = _keeper().anchor.pid
+    group = process_group()
     with log.open("ab") as output:
         try:
             return subprocess.Popen(

@@ -19,8 +19,9 @@ from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configur
 from windvane._model.meta import Kind
 from windvane._serve.address import Address, show
 from windvane.testing._accounts import Account
-from windvane.testing._admin import Json
+from windvane.testing._admin import Json, RawClient
 from windvane.testing._admission import webhooks_in_effect
+from windvane.testing._certificates import Authority
 from windvane.testing._host import scratch
 from windvane.testing._names import CRDS
 
@@ -67,12 +68,13 @@ class Installation:
         """Returns the operator's way in. Call it once the operator's ports and certificate folder are settled."""
         url = ca = None
         if serves_webhooks(root) and root.settings.webhooks is not None and self._placement.get("webhooks", True):
-            url, ca = f"https://127.0.0.1:{root.settings.webhooks[1]}", self._certify(root.settings.certificates())
+            url = f"https://127.0.0.1:{root.settings.webhooks[1]}"
+            ca = certify(root.settings.certificates(), self._plane._authority)
         for namespace in {self.namespace, *(rule.namespace for rule in root.plan.rules if rule.namespace)}:
             await self._plane.namespace(namespace)
         if self._placement.get("crds", True):
             await self._define(crds(root, url=url, ca=ca))
-            await self._define(await self._stand_ins(root))
+            await self._define(await stand_ins(self._plane._admin, root))
         if self._placement.get("check_models", True):
             for model in dict.fromkeys(used.model for used in root.plan.models):
                 await self._plane._schemas.check(model)
@@ -97,12 +99,6 @@ class Installation:
         if self._plane._apiserver.running:
             await webhooks_in_effect(self._plane._admin, self._registered)
 
-    def _certify(self, folder: Path) -> bytes:
-        if not (folder / "tls.crt").exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            self._plane._authority.serve(folder)
-        return (folder / ("ca.crt" if (folder / "ca.crt").exists() else "tls.crt")).read_bytes()
-
     async def _define(self, definitions: Sequence[Json]) -> None:
         wanted = []
         for crd in definitions:
@@ -112,18 +108,6 @@ class Installation:
             if stored is None or stored["metadata"].get("annotations", {}).get(_MARK, digest) != digest:
                 wanted.append(crd)
         await self._plane.apply(wanted)
-
-    async def _stand_ins(self, root: Root) -> list[Json]:
-        missing: dict[str, list[Kind]] = {}
-        for model in dict.fromkeys(used.model for used in root.plan.models if not used.optional):
-            kind = model.KIND
-            # A built-in kind that is not served is the server's version showing, which the test wants to see.
-            built_in = "." not in kind.group or (kind._model or model).__module__.startswith("windvane.kinds.")
-            if built_in or await self._plane._admin.resource(kind.api_version, kind.name):
-                continue
-            if await self._plane._admin.find(f"{CRDS}/{kind}") is None:
-                missing.setdefault(str(kind), []).append(kind)
-        return [schemaless_crd(*kinds) for kinds in missing.values()]
 
     async def _account(self, root: Root) -> Account:
         roles = [each for each in rbac(root) if each["kind"] != "ServiceAccount"]
@@ -144,6 +128,28 @@ class Installation:
         if self._plane._apiserver.running:
             with contextlib.suppress(NotFound):
                 await self._plane.request("DELETE", path)
+
+
+def certify(folder: Path, authority: Authority) -> bytes:
+    """The CA that vouches for the serving certificate in `folder`, which is issued if there is none."""
+    if not (folder / "tls.crt").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        authority.serve(folder)
+    return (folder / ("ca.crt" if (folder / "ca.crt").exists() else "tls.crt")).read_bytes()
+
+
+async def stand_ins(admin: RawClient, root: Root) -> list[Json]:
+    """Schemaless CRDs for the kinds that the operator needs and the server has no CRD for."""
+    missing: dict[str, list[Kind]] = {}
+    for model in dict.fromkeys(used.model for used in root.plan.models if not used.optional):
+        kind = model.KIND
+        # A built-in kind that is not served is the server's version showing, which the test wants to see.
+        built_in = "." not in kind.group or (kind._model or model).__module__.startswith("windvane.kinds.")
+        if built_in or await admin.resource(kind.api_version, kind.name):
+            continue
+        if await admin.find(f"{CRDS}/{kind}") is None:
+            missing.setdefault(str(kind), []).append(kind)
+    return [schemaless_crd(*kinds) for kinds in missing.values()]
 
 
 def addresses(root: Root, bound: dict[str, Address | None]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from msgspec import inspect
 
 from windvane._base.errors import Error
 from windvane._model.meta import Kind, Resource
-from windvane.testing._admin import Admin, Json, prefix
+from windvane.testing._admin import Json, RawClient, prefix
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
@@ -14,7 +14,7 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 class Schemas:
     """What one API server says that its kinds hold."""
 
-    def __init__(self, admin: Admin) -> None:
+    def __init__(self, admin: RawClient) -> None:
         self._admin = admin
         self._built_in: dict[str, Json] = {}
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, final
 from prometheus_client.parser import text_string_to_metric_families
 
 from windvane._base.errors import Error
-from windvane._cli.loader import load
 from windvane._flags.parse import Help
+from windvane._manager.loader import load
 from windvane._manager.operator import declare
 from windvane._manager.plan import Root
 from windvane._manifests.webhooks import serves_webhooks
