@@ -308,3 +308,28 @@ async def test_repeated_events_are_one_object_with_a_count(plane, ns, configs):
     (event,) = await plane.api(Event, ns).list()
     assert (event.type, event.reason, event.message, event.count) == ("Warning", "Odd", "it is odd", 2)
     assert (event.involved_object.uid, event.source.component) == (subject.metadata.uid, "tester")
+
+
+async def test_an_event_is_fenced_like_any_other_write(plane, relay, ns, configs):
+    release = asyncio.Event()
+
+    def setup(mgr):
+        mgr.elect("lock", namespace=ns, retry=0.1)
+        events = mgr.events()
+
+        @mgr.reconciler(mgr.cache(ConfigMap, namespace=ns))
+        async def announce(obj):
+            events.normal(obj, "Leading", "sent")
+            try:
+                await release.wait()
+            finally:
+                events.normal(obj, "Deposed", "never sent")
+
+    await configs.create(config(ns, "a"))
+    async with run(plane, setup, via=relay) as running:
+        await testing.until(plane.api(Event, ns).list)
+        lease = f"/apis/coordination.k8s.io/v1/namespaces/{ns}/leases/lock"
+        await plane.request("PATCH", lease, {"spec": {"holderIdentity": "another"}})
+        with pytest.raises(wv.Error, match="lost the lease"):
+            await running.wait()
+    assert [each.reason for each in await plane.api(Event, ns).list()] == ["Leading"]

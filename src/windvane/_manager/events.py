@@ -8,11 +8,12 @@ from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple, final
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Conflict, Error, NotFound
-from windvane._base.run import current_run
+from windvane._base.run import Fence, current_fence, current_run
 from windvane._client.cluster import Cluster, Write
 from windvane._client.scope import Scope
 from windvane._control.failure import is_outage
@@ -46,6 +47,7 @@ class _Series:
     name: str = ""  # of the Event, once there is one
     count: int = 0
     sent: float = 0.0
+    fence: Fence | None = None  # of the work that last recorded it
 
 
 @final
@@ -78,7 +80,7 @@ class Events:
         self._series[subject] = series
         if len(self._series) > _REMEMBERED:
             self._series.popitem(last=False)
-        series.count += 1
+        series.count, series.fence = series.count + 1, current_fence.get()
         if series.count > _PROMPT_REPEATS and time.monotonic() - series.sent < _REPEAT_EVERY:
             return
         if (run := current_run.get()) is not None:
@@ -118,7 +120,7 @@ class Events:
     async def _send(self, subject: _Subject, series: _Series, name: str) -> None:
         scope, namespace = Scope(EVENT), subject.key.namespace or "default"
         latest = {"count": series.count, "lastTimestamp": _now()}
-        request = self._cluster.transport.request
+        request = partial(self._cluster.transport.request, fence=series.fence)
         if series.name:
             try:
                 path, merge = scope.path(namespace, series.name), "application/merge-patch+json"
