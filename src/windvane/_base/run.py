@@ -24,3 +24,6 @@ current_run: ContextVar[Run | None] = ContextVar("windvane.run", default=None)
 
 # Set for work that only a lease holder may do. Each write awaits it just before it leaves.
 current_fence: ContextVar[Fence | None] = ContextVar("windvane.fence", default=None)
+
+# Set while a webhook is deciding. The API server is waiting, so its requests do not queue behind the reconcilers'.
+admitting: ContextVar[bool] = ContextVar("windvane.admitting", default=False)

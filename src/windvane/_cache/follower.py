@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
-from typing import Generic
+from typing import Generic, Literal
 
 from windvane._base.errors import ApiError, Error
 from windvane._cache.barrier import Barriers, number
@@ -37,7 +37,7 @@ class Follower(Generic[R]):
         scope: Scope,
         store: Store[R],
         *,
-        optional: bool,
+        optional: bool | Literal["unserved"],
         metadata_only: bool,
         page_size: int,
         unheard: Callable[[], bool],

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Error, Unreachable
-from windvane._base.run import Fence
+from windvane._base.run import Fence, admitting
 from windvane._base.timeouts import Timeouts
 from windvane._client.auth import Credentials
 from windvane._client.connection import Connection
@@ -107,7 +107,7 @@ class Transport:
             try:
                 if urgent:
                     return (await self._ask(method, path, target, rest, pool, fence, timeout))[1]
-                if self._limiter is not None:
+                if self._limiter is not None and not admitting.get():
                     await self._limiter.wait()
                 async with self._slots:
                     return (await self._ask(method, path, target, rest, pool, fence, timeout))[1]

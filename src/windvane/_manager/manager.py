@@ -113,18 +113,19 @@ class Manager:
         labels: Labels | None = None,
         fields: Fields | None = None,
         metadata_only: bool = False,
-        optional: bool = False,
+        optional: bool | Literal["unserved"] = False,
         trim: Callable[[R], R] | None = None,
         page_size: int = 500,
     ) -> Cache[R]:
         """As `api`, with `list` and `watch`, and read from memory. Each call makes one watch.
 
-        An `optional` kind that is not served, or is forbidden, reads as empty until it appears. `trim` edits each
-        object before it is stored; a change to what it drops wakes nobody.
+        An `optional` kind that is not served, or is forbidden, reads as empty until it appears. With
+        `optional="unserved"` a forbidden one raises instead: choose that where missing an object is unsafe. `trim`
+        edits each object before it is stored; a change to what it drops wakes nobody.
         """
         plan = self._declaring("cache")
         scope, allowed = handles.declare(
-            plan, model, (*verbs, "list", "watch"), namespace, name, labels, fields, page_size, optional=optional
+            plan, model, (*verbs, "list", "watch"), namespace, name, labels, fields, page_size, optional=bool(optional)
         )
         cache = Cache(
             plan.cluster,

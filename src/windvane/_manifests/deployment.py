@@ -205,6 +205,6 @@ def _volumes(root: Root) -> tuple[list[Json], list[Json]]:
         add(
             "certs", root.settings.cert_dir or _DEFAULT_CERT_DIR, {"secret": {"secretName": secret}} if secret else None
         )
-    if root.settings.log_file:
+    if root.settings.log_file and root.settings.log_file not in ("stderr", "stdout"):
         add("logs", PurePosixPath(root.settings.log_file).parent)
     return volumes, mounts
