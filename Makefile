@@ -7,7 +7,7 @@ JOBS ?= $(shell $(PYTHON) -c "import os; print(min(8, len(os.sched_getaffinity(0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint demo venv
+.PHONY: test lint bench demo venv
 .DELETE_ON_ERROR:
 
 test: lint
@@ -18,6 +18,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# The controller-runtime peer needs Go. `make bench ARGS=--help` lists the options.
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 demo: $(INSTALLED)
 	$(BIN)/windvane demo

@@ -1,0 +1,1 @@
+"""Measures windvane beside its peers. docs/performance.md has the method."""

@@ -1,0 +1,98 @@
+"""A controller's process, measured from outside through the kernel's own accounts. Linux only."""
+
+import asyncio
+import contextlib
+import os
+import re
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+import windvane as wv
+from windvane import testing
+
+PATIENCE = 600.0
+_AT_REST = 0.003  # CPU seconds in each _REST_FOR; idle timers cost less
+_REST_FOR = 0.3
+# Settings of the caller's that would tune a runtime, or send its loopback traffic to a proxy.
+_NOT_INHERITED = re.compile(r"PYTHON(?!PATH|HOME).*|GO(GC|MAXPROCS|MEMLIMIT|DEBUG)|MALLOC_.*|.*_proxy", re.IGNORECASE)
+
+
+class Process:
+    def __init__(self, child, metrics):
+        self._child = child
+        self._metrics = metrics
+
+    def cpu(self):
+        """Seconds since the process began: user and system, all threads."""
+        return time.clock_gettime((~self._child.pid << 3) | 2)  # what clock_getcpuclockid(3) gives
+
+    def rss(self):
+        """The peak of resident memory so far, in MiB."""
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self._child.pid}/status").read_text())[1]) / 1024
+
+    def check_alive(self):
+        if self._child.returncode is not None:
+            raise wv.Error(f"it exited with status {self._child.returncode}")
+
+    async def says(self, word):
+        """The numbers on the program's next line, which must begin with this word."""
+        try:
+            line = (await asyncio.wait_for(self._child.stdout.readline(), PATIENCE)).decode()
+        except TimeoutError:
+            raise wv.Error(f"it has not said {word!r} in {PATIENCE:g} s") from None
+        if line.split()[:1] != [word]:
+            raise wv.Error(f"it {f'said {line[:200]!r}' if line else 'ended'}, and should have said {word!r}")
+        return [int(number) for number in line.split()[1:]]
+
+    async def rests(self):
+        """Waits out the work that trails the last reconcile, such as echoes of writes and garbage collection."""
+        before = -1.0
+        while (now := self.cpu()) - before > _AT_REST:
+            before = now
+            await asyncio.sleep(_REST_FOR)
+            self.check_alive()
+
+    async def check_metrics(self, runs):
+        """Raises `Error` unless its metrics, if it has any, count at least this many reconciles."""
+        if self._metrics is None:
+            return
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with await asyncio.to_thread(opener.open, f"http://{self._metrics}/metrics", timeout=60) as response:
+            page = response.read().decode()
+        counted = sum(map(float, re.findall(r"^controller_runtime_reconcile_total\S* (\S+)$", page, re.MULTILINE)))
+        if counted < runs:
+            raise wv.Error(f"its metrics count {counted:g} reconciles, and there should be {runs}")
+
+
+@contextlib.asynccontextmanager
+async def start(implementation, program, *, kubeconfig, folder, namespace, count, updates=0, variant=""):
+    """Runs a program for the length of the block. An `Error` from the block gains the end of the program's log."""
+    address = f"127.0.0.1:{testing.free_port()}"
+    env = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)} | {
+        "KUBECONFIG": str(kubeconfig),
+        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
+        "BENCH_NAMESPACE": namespace,
+        "BENCH_COUNT": str(count),
+        "BENCH_UPDATES": str(updates),
+        "BENCH_VARIANT": variant,
+    }
+    with tempfile.TemporaryFile() as log:
+        child = await asyncio.create_subprocess_exec(
+            *implementation.command(program, namespace, address),
+            env=env,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=log,
+            limit=1 << 24,
+        )
+        try:
+            yield Process(child, address if implementation.has_metrics else None)
+        except wv.Error as error:
+            log.seek(0)
+            tail = log.read()[-1500:].decode(errors="replace")
+            raise wv.Error(f"{implementation.name} {program}: {error}. Its log ends: {tail}") from None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                child.kill()
+            await child.wait()

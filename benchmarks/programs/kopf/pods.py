@@ -1,0 +1,28 @@
+"""Reads each of a namespace's pods, at the start and whenever it changes. It keeps no index, which would cost more."""
+
+import os
+import time
+
+import kopf
+
+COUNT, UPDATES = int(os.environ["BENCH_COUNT"]), int(os.environ["BENCH_UPDATES"])
+seen, checksum, delays = set(), 0, []
+
+
+@kopf.on.startup()
+async def configure(settings, **_):
+    settings.posting.enabled = False
+
+
+@kopf.on.event("v1", "pods")
+async def pod(name, annotations, spec, status, **_):
+    global checksum
+    if len(seen) == COUNT:
+        delays.append(time.time_ns() - int(annotations["sent"]))
+        if len(delays) == UPDATES:
+            print("updated", *delays, flush=True)
+    elif status.get("podIP") and name not in seen:
+        seen.add(name)
+        checksum += len(spec["containers"][0]["image"]) + len(spec["nodeName"]) + len(status["podIP"])
+        if len(seen) == COUNT:
+            print("synced", checksum, flush=True)
