@@ -1,0 +1,1 @@
+"""Antrea's multi-cluster controller: shares Services, gateways and network policies within a ClusterSet."""

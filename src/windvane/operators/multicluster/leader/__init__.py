@@ -1,0 +1,1 @@
+"""The role that owns the common area, and merges what members export into what they import."""

@@ -1,0 +1,60 @@
+"""The member's handles on the common area, for the length of one connection."""
+
+import windvane as wv
+from windvane.kinds.core_v1 import Event
+from windvane.operators.multicluster import wire
+from windvane.operators.multicluster.kinds import ExportSpec, ResourceExport, ResourceImport
+
+
+class Collision(wv.Terminal):
+    """The name of an export is held by something else."""
+
+
+class Area:
+    def __init__(self, mgr: wv.Manager, namespace: str, cluster: str) -> None:
+        self.cluster = cluster
+        # Not selected by label: an old export may lack ours, and another cluster's may hold a name that we need.
+        self.exports = mgr.cache(ResourceExport, "create", "patch", "delete", namespace=namespace, trim=self._trimmed)
+        self.imports = mgr.cache(ResourceImport, namespace=namespace)
+        self.events = mgr.api(Event, "create", namespace=namespace)
+
+    def _trimmed(self, export: ResourceExport) -> ResourceExport:
+        spec = export.spec
+        if spec.cluster_id == self.cluster:
+            return export
+        return ResourceExport(
+            metadata=wv.replace(export.metadata, labels={}, annotations={}),
+            spec=ExportSpec(cluster_id=spec.cluster_id, kind=spec.kind, namespace=spec.namespace, name=spec.name),
+        )
+
+    async def publish(self, spec: ExportSpec) -> ResourceExport | None:
+        """The export as stored, or None while an earlier one is still being deleted. Raises `Collision`."""
+        name, labels = wire.export_name(spec), wire.export_labels(spec)
+        finalizers = () if spec.kind == wire.LABEL_IDENTITY else (wire.FINALIZER,)
+        current = await self.exports.get(name)
+        if current is None:
+            meta = wv.Meta(name=name, labels=labels, finalizers=finalizers)
+            return await self.exports.create(ResourceExport(metadata=meta, spec=spec))
+        if wire.going(current):
+            return None  # an update would be lost with it
+        if not _same_subject(current.spec, spec):
+            held = current.spec
+            raise Collision(
+                f"the export name {name} is held by the {held.kind} {wv.Key(held.namespace, held.name)} "
+                f"of the cluster {held.cluster_id!r}"
+            )
+        meta = current.metadata
+        missing = finalizers if wire.FINALIZERS.isdisjoint(meta.finalizers) else ()
+        meta = wv.replace(meta, labels={**meta.labels, **labels}, finalizers=meta.finalizers + missing)
+        return await self.exports.patch(current, wv.replace(current, metadata=meta, spec=spec))
+
+    async def withdraw(self, spec: ExportSpec) -> None:
+        current = await self.exports.get(wire.export_name(spec))
+        if current is not None and not wire.going(current) and _same_subject(current.spec, spec):
+            await self.exports.delete(current)
+
+
+def _same_subject(one: ExportSpec, other: ExportSpec) -> bool:
+    if (one.cluster_id, one.kind) != (other.cluster_id, other.kind):
+        return False
+    return one.kind not in (wire.SERVICE, wire.ENDPOINTS) or (one.namespace, one.name) == (other.namespace, other.name)
