@@ -1,6 +1,7 @@
 """What an operator's `setup` talks to. It only records; `lifecycle` runs what was recorded."""
 
 import inspect
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -354,16 +355,22 @@ class Manager:
         return decorate
 
     def serve(
-        self, address: str, routes: Mapping[str, Callable[..., Awaitable[object]]], *, cert_dir: Path | None = None
+        self,
+        address: str,
+        routes: Mapping[str, Callable[..., Awaitable[object]]],
+        *,
+        cert_dir: Path | None = None,
+        tls: Callable[[ssl.SSLContext], None] | None = None,
     ) -> None:
         """Answers GET on every replica, at `[host]:port` (`0` is off), over TLS if there is a `cert_dir`.
 
         A route such as `/node/{name}` is given its parameters, and the headers if it takes a second argument.
         What it returns is sent as JSON, or as text if it is `bytes`. It raises `Denied` for another status.
+        `tls` adjusts the context of each certificate, for instance to raise its minimum version from 1.2.
         """
         root = self._root("serve")
         if (parsed := parse_address(address)) is not None:
-            root.servers.append(Server(parsed, routes, cert_dir))
+            root.servers.append(Server(parsed, routes, cert_dir, tls))
 
     def check(self, name: str, reason: Callable[[], str | None], *, live: bool = False) -> None:
         """Adds to `/readyz`, or with `live` to `/healthz`. `reason` says why it fails, and runs off the event loop."""

@@ -1,6 +1,7 @@
 """What a `setup` function declared. The lifecycle runs it, and manifests are printed from it."""
 
 import asyncio
+import ssl
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -57,6 +58,7 @@ class Server:
     address: Address
     routes: Mapping[str, Callable[..., Awaitable[object]]]
     cert_dir: Path | None = None
+    tls: Callable[[ssl.SSLContext], None] | None = None
 
 
 @dataclass(eq=False)

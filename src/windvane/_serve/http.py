@@ -10,7 +10,7 @@ from aiohttp import web
 
 from windvane._base.timeouts import Timeouts
 from windvane._serve.address import Address, listen
-from windvane._serve.tls import ServingCertificate
+from windvane._serve.tls import ServingCertificate, Tuning
 
 _DRAIN = 5
 # Longer than the API server keeps an idle connection (90 s), so that it never posts into one we are closing.
@@ -22,10 +22,10 @@ _silent = logging.Logger("windvane.http", logging.CRITICAL + 1)
 
 @contextlib.asynccontextmanager
 async def serving(
-    app: web.Application, address: Address, cert_dir: Path | None, timeouts: Timeouts
+    app: web.Application, address: Address, cert_dir: Path | None, timeouts: Timeouts, tls: Tuning | None = None
 ) -> AsyncIterator[Address]:
     """Serves inside the block, and lets requests under way finish after it. Yields the address with its real port."""
-    certificate = ServingCertificate(cert_dir) if cert_dir is not None else None
+    certificate = ServingCertificate(cert_dir, tls) if cert_dir is not None else None
     runner = web.AppRunner(
         app,
         access_log=None,

@@ -12,6 +12,7 @@ from windvane._base.stacks import crash
 from windvane._base.timeouts import Timeouts
 from windvane._model.codec import encode
 from windvane._serve.address import Address
+from windvane._serve.tls import Tuning
 
 log = logging.getLogger("windvane.serve")
 
@@ -23,7 +24,12 @@ Route = (
 
 @contextlib.asynccontextmanager
 async def serve_routes(
-    address: Address, routes: Mapping[str, Route], *, cert_dir: Path | None = None, timeouts: Timeouts | None = None
+    address: Address,
+    routes: Mapping[str, Route],
+    *,
+    cert_dir: Path | None = None,
+    tls: Tuning | None = None,
+    timeouts: Timeouts | None = None,
 ) -> AsyncIterator[Address]:
     """Serves inside the block, over TLS if there is a `cert_dir`. Raises `Error` if it cannot start.
 
@@ -60,7 +66,7 @@ async def serve_routes(
     app = web.Application()
     for path, route in routes.items():
         app.router.add_get(path, handler(path, route))
-    async with serving(app, address, cert_dir, timeouts) as bound:
+    async with serving(app, address, cert_dir, timeouts, tls) as bound:
         yield bound
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -10,12 +11,15 @@ from windvane._base.errors import Error
 
 log = logging.getLogger("windvane.serve")
 
+Tuning = Callable[[ssl.SSLContext], None]
+
 
 class ServingCertificate:
     """`tls.crt` and `tls.key`, compared by content because the kubelet swaps symlinks and keeps no useful times."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, tune: Tuning | None = None) -> None:
         """Raises `Error` unless the directory holds a pair that can be served."""
+        self._tune = tune
         self._files = directory / "tls.crt", directory / "tls.key"
         self._content = self._read()
         self._current = self._load()
@@ -36,6 +40,8 @@ class ServingCertificate:
     def _load(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version = ssl.TLSVersion.TLSv1_2
+        if self._tune is not None:
+            self._tune(context)
         try:
             context.load_cert_chain(*self._files, password=b"")  # without one, OpenSSL asks at the terminal
         except OSError as error:
