@@ -34,6 +34,8 @@ def _extra_of(module: str) -> str | None:
             return name
         case ["windvane", "_cli", "demo", *_]:
             return "calico,testing"
+        case ["windvane", "_cli", "dev", *_]:
+            return "testing"
     return None
 
 

@@ -8,11 +8,14 @@ from importlib import import_module
 
 from windvane._base.errors import Error, describe
 from windvane._base.version import version
+from windvane._cli import blame
 from windvane._flags.parse import Help
 from windvane._flags.values import quote
 
 # Each is the module of that name beside this one, with `main(argv) -> int`, imported only when it is asked for.
 _COMMANDS = {
+    "new": ("DIR", "write a new operator project"),
+    "dev": ("OPERATOR [flags]", "run an operator on a local control plane, and restart it on each save"),
     "run": ("OPERATOR [flags]", "run an operator against the configured cluster"),
     "manifests": ("OPERATOR [flags]", "print all that `kubectl apply -f -` needs to deploy it"),
     "why": ("KEY", "say why a key last ran, what it read and wrote, and what it waits for"),
@@ -35,14 +38,7 @@ def reported(command: Callable[[], int]) -> int:
             status = 0
         sys.stdout.flush()
     except Error as error:
-        print(f"windvane: {describe(error)}", file=sys.stderr)
-        return 1
-    except ModuleNotFoundError as error:
-        from windvane._cli.extras import missing_extra
-
-        if not (advice := missing_extra(error)):
-            raise
-        print(f"windvane: {advice}", file=sys.stderr)
+        print(f"windvane: {describe(error)}{blame.line_at_fault(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -50,6 +46,14 @@ def reported(command: Callable[[], int]) -> int:
         # As in `windvane ... | head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Exception as error:
+        from windvane._cli.extras import missing_extra
+
+        if isinstance(error, ModuleNotFoundError) and (advice := missing_extra(error)):
+            print(f"windvane: {advice}", file=sys.stderr)
+        else:
+            blame.print_traceback(error)
+        return 1
     return status
 
 

@@ -12,7 +12,7 @@ from windvane._flags.parse import Help
 from windvane._flags.values import printable, quote
 from windvane._serve.address import parse_address, show
 
-_ADDRESS = "127.0.0.1:6060"
+DEFAULT_ADDRESS = ("127.0.0.1", 6060)
 _PATIENCE = 15  # longer than the port takes to report a blocked loop
 _LARGEST = 32 << 20
 _USAGE = f"""\
@@ -20,7 +20,7 @@ Usage: windvane why [--address HOST:PORT] [--json] KEY
 
 Says why a key last ran, what it read and wrote, and what it waits for. KEY is NAMESPACE/NAME, or a name alone.
 
-  --address HOST:PORT   the operator's --debug-bind-address (default {_ADDRESS}); for a pod, use kubectl port-forward
+  --address HOST:PORT   the operator's --debug-bind-address (default {show(DEFAULT_ADDRESS)}); port-forward to a pod's
   --json                print the answer as JSON
 
 The status is 1 when no controller knows the key."""
@@ -48,7 +48,7 @@ def main(argv: list[str]) -> int:
 
 
 def _arguments(argv: list[str]) -> tuple[str, str, bool]:
-    keys, address, as_json, words = [], _ADDRESS, False, iter(argv)
+    keys, address, as_json, words = [], show(DEFAULT_ADDRESS), False, iter(argv)
     for word in words:
         name, equals, value = word.partition("=")
         if word in ("-h", "-help", "--help"):

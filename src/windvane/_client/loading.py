@@ -26,26 +26,40 @@ _RETIRED = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}
 
 
 def load(kubeconfig: str | Path | None, context: str | None, env: Mapping[str, str]) -> Connection:
-    in_pod = bool(env.get("KUBERNETES_SERVICE_HOST") and env.get("KUBERNETES_SERVICE_PORT"))
-    pod_namespace = _pod_namespace(env) if in_pod else ""
-    if kubeconfig:
-        files = [Path(kubeconfig)]
-    elif listed := [Path(name) for name in env.get("KUBECONFIG", "").split(os.pathsep) if name]:
-        files = [file for file in dict.fromkeys(listed) if _exists(file)]
-        if not files:  # to fall back would be to act on a cluster that nobody named
-            raise Error(f"KUBECONFIG names no file that exists: {one_line(env['KUBECONFIG'])}")
-    else:
-        home = Path(env.get("HOME") or os.path.expanduser("~"), ".kube", "config")  # noqa: PTH111 (never raises)
-        if in_pod and not context and (_exists(SERVICE_ACCOUNT / "token") or not _exists(home)):
-            return _in_cluster(env, pod_namespace)
-        if not _exists(home):
-            raise Error(f"no cluster is configured: give --kubeconfig, set KUBECONFIG or create {home}")
-        files = [home]
+    pod_namespace = _pod_namespace(env) if _in_pod(env) else ""
+    if not (files := _files(kubeconfig, context, env)):
+        return _in_cluster(env, pod_namespace)
     config = read_kubeconfig(files)
     try:
         return _from_kubeconfig(config, context, pod_namespace)
     except Error as error:
         raise Error(one_line(f"kubeconfig {os.pathsep.join(map(str, files))}: {error}")) from None
+
+
+def current_context(kubeconfig: str | Path | None, context: str | None, env: Mapping[str, str]) -> str | None:
+    """The name of the context that `load` would use, if it would use one."""
+    return context or read_kubeconfig(_files(kubeconfig, context, env)).current_context or None
+
+
+def _in_pod(env: Mapping[str, str]) -> bool:
+    return bool(env.get("KUBERNETES_SERVICE_HOST") and env.get("KUBERNETES_SERVICE_PORT"))
+
+
+def _files(kubeconfig: str | Path | None, context: str | None, env: Mapping[str, str]) -> list[Path]:
+    """The kubeconfig files that apply. There are none where the pod's own account does."""
+    if kubeconfig:
+        return [Path(kubeconfig)]
+    if listed := [Path(name) for name in env.get("KUBECONFIG", "").split(os.pathsep) if name]:
+        files = [file for file in dict.fromkeys(listed) if _exists(file)]
+        if not files:  # to fall back would be to act on a cluster that nobody named
+            raise Error(f"KUBECONFIG names no file that exists: {one_line(env['KUBECONFIG'])}")
+        return files
+    home = Path(env.get("HOME") or os.path.expanduser("~"), ".kube", "config")  # noqa: PTH111 (never raises)
+    if _in_pod(env) and not context and (_exists(SERVICE_ACCOUNT / "token") or not _exists(home)):
+        return []
+    if not _exists(home):
+        raise Error(f"no cluster is configured: give --kubeconfig, set KUBECONFIG or create {home}")
+    return [home]
 
 
 def _exists(file: Path) -> bool:

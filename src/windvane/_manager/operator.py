@@ -41,10 +41,19 @@ class Operator:
             raise Error(f"the operator's name {name!r} must be lower-case letters, digits and dashes, at most 63")
         if inspect.iscoroutinefunction(setup):
             raise Error(f"{name}: setup only declares, so it is not async; put I/O under @mgr.startup or @mgr.task()")
+        _check_arguments(name, setup, options)
         self.name = name
         self._setup = setup
         self._options = options
         self._flags = flags
+
+
+def _check_arguments(name: str, setup: Callable[..., None], options: type[Model] | None) -> None:
+    try:
+        inspect.signature(setup).bind(*([None] if options is None else [None, None]))
+    except TypeError:
+        cure = "(mgr, options)" if options else "(mgr); for (mgr, options), give Operator the options' model too"
+        raise Error(f"{name}: setup must be a function that takes {cure}") from None
 
 
 def declare(

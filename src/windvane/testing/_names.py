@@ -19,10 +19,16 @@ class Schemas:
         self._built_in: dict[str, Json] = {}
 
     async def check(self, model: type[Resource]) -> None:
-        """Raises `Error` for the fields that the server does not have. Passes if it publishes no schema."""
+        """Raises `Error` for a wrong plural or scope, and for fields that the server's schema does not have."""
         if _is_ours(model):
             return
-        schema, named = await self._schema(model.KIND)
+        kind = model.KIND
+        if served := await self._admin.resource(kind.api_version, kind.name):
+            if served["name"] != kind.plural:
+                raise Error(f"{model.__name__}.KIND has the plural {kind.plural!r}: the server's is {served['name']!r}")
+            if served["namespaced"] != kind.namespaced:
+                raise Error(f"{model.__name__}.KIND has the wrong scope: give it namespaced={served['namespaced']}")
+        schema, named = await self._schema(kind)
         if problems := list(_unknown(inspect.type_info(model), schema, named, "", frozenset())):
             raise Error(f"{model.__name__} does not fit {model.KIND}: {'; '.join(problems)}")
 

@@ -14,8 +14,12 @@ def plane(pytestconfig: pytest.Config) -> "Iterator[Plane]":
     """A real control plane, started on first use and shared by the tests of this process."""
     from windvane._base.errors import Error
     from windvane.testing._binaries import binary
-    from windvane.testing._plane import Plane
 
+    try:
+        from windvane.testing._plane import Plane
+    except ModuleNotFoundError as error:
+        advice = f"the plane fixture needs the extra windvane[testing] (no module named {error.name!r})"
+        raise pytest.fail.Exception(f"{advice}: install windvane again with it", pytrace=False) from None
     capture = pytestconfig.pluginmanager.getplugin("capturemanager")
     try:
         if capture is not None:

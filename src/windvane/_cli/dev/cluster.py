@@ -1,0 +1,57 @@
+"""The developer's hands on the cluster, and the ledger of what was lent to it."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from windvane._base.errors import Error, NotFound
+from windvane._client.connection import Connection
+from windvane._client.transport import Transport
+from windvane.testing._admin import RawClient
+
+MANAGER = "windvane-dev"  # the server takes the field manager from the user agent
+WEBHOOKS = "/apis/admissionregistration.k8s.io/v1"
+
+_LENT = ("webhookconfigurations", "rolebindings", "roles", "serviceaccounts")
+
+
+class Developer(RawClient):
+    def __init__(self, connection: Connection, ledger: Path | None = None) -> None:
+        super().__init__()
+        self.connection = connection
+        self._transport = Transport(connection, user_agent=MANAGER)
+        self._ledger = ledger
+
+    async def request(self, method: str, path: str, body: Any = None) -> Any:
+        collection = path.partition("?")[0]
+        if method == "POST" and self._ledger is not None and collection.endswith(_LENT):
+            with self._ledger.open("a") as ledger:  # first, as we may be killed before the answer comes
+                ledger.write(f"{collection}/{body['metadata']['name']}\n")
+        data = None if body is None else json.dumps(body).encode()
+        return json.loads(await self._transport.request(method, path, body=data))
+
+    async def remove(self, paths: Iterable[str]) -> None:
+        """Webhooks first. Tries them all, and then raises `Error` naming those that remain."""
+        left: dict[str, Error] = {}
+        for path in sorted(set(paths), key=lambda path: (not path.startswith(WEBHOOKS), path)):
+            try:
+                with suppress(NotFound):
+                    await self._transport.request("DELETE", path, timeout=10, retry=not left)
+            except Error as error:
+                left[path] = error
+        if left:
+            first = next(iter(left.values()))
+            raise Error(f"cannot clean up ({first}); run `kubectl delete --raw` on each of: {' '.join(left)}")
+
+    async def aclose(self) -> None:
+        await self._transport.close()
+
+
+async def remove(connection: Connection, paths: Iterable[str]) -> None:
+    developer = Developer(connection)
+    try:
+        await developer.remove(paths)
+    finally:
+        await developer.aclose()

@@ -1,0 +1,170 @@
+"""Makes the cluster match one version of an operator: its CRDs, an account with its roles, and its webhooks."""
+
+import asyncio
+import base64
+import json
+from contextlib import aclosing, suppress
+from urllib.parse import quote, urlsplit
+
+from windvane._base.errors import ApiError, Conflict, Error
+from windvane._cli.dev.cluster import MANAGER, WEBHOOKS, Developer
+from windvane._cli.dev.session import Session, say
+from windvane._client.connection import Connection
+from windvane._manager.plan import Root
+from windvane._manifests.names import NAME_LABEL, Names
+from windvane._manifests.rbac import rbac
+from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configurations
+from windvane._serve.address import is_loopback
+from windvane.testing._accounts import in_effect
+from windvane.testing._admin import Json
+from windvane.testing._admission import CONFIGURATIONS, follow_with_marker, webhooks_in_effect
+from windvane.testing._certificates import Authority
+from windvane.testing._install import certify, stand_ins
+from windvane.testing._names import CRDS, Schemas
+
+_SESSION_LABEL = "dev.windvane/session"
+
+
+async def install(session: Session, root: Root) -> None:
+    """Also writes the operator's kubeconfig. Raises `Error`."""
+    async with aclosing(Developer(session.target.connect(), session.ledger)) as developer:
+        await _Installer(session, root, developer).install()
+
+
+class _Installer:
+    def __init__(self, session: Session, root: Root, developer: Developer) -> None:
+        self._session, self._root, self._developer = session, root, developer
+        self._names = Names.of(root)
+        self._suffix = f".dev-{session.id}"
+        self._wanted: set[str] = set()
+
+    async def install(self) -> None:
+        root, developer, existing = self._root, self._developer, self._session.existing
+        url = ca = None
+        if serves_webhooks(root) and root.settings.webhooks is not None:
+            url = f"https://127.0.0.1:{root.settings.webhooks[1]}"
+            ca = certify(root.settings.certificates(), Authority())
+        definitions = crds(root, url=url, ca=ca)
+        if existing:
+            await self._look_for_deployment()
+        for crd in definitions:
+            await self._define(crd)
+        for crd in await stand_ins(developer, root):
+            if existing:  # it would stand in the way of the real one
+                say(f"this cluster has no CRD {crd['metadata']['name']}: install it from its own project")
+            else:
+                say(f"{crd['metadata']['name']} gets a CRD with no schema; if it is your kind, add define=True to it")
+                await self._define(crd)
+        schemas = Schemas(developer)
+        for model in dict.fromkeys(used.model for used in root.plan.models):
+            await schemas.check(model)
+        for namespace in sorted({root.namespace, *(rule.namespace for rule in root.plan.rules if rule.namespace)}):
+            await self._make_namespace(namespace)
+        await self._grant()
+        configurations = webhook_configurations(root, url=url, ca=ca)
+        if configurations and existing and not await self._can_call_us():
+            say("webhooks are NOT registered, as this cluster cannot call this machine: try them without --existing")
+            configurations = []
+        for each in configurations:
+            await self._lend(each, self._suffix)
+        await developer.remove(set(self._session.ledger.read_text().split()) - self._wanted)
+        await webhooks_in_effect(developer, {each["kind"] for each in configurations})
+
+    async def _look_for_deployment(self) -> None:
+        names = self._names
+        selector = quote(f"{NAME_LABEL}={names.service},!{_SESSION_LABEL}")
+        for kind in CONFIGURATIONS if serves_webhooks(self._root) else ():
+            found = await self._developer.request("GET", f"{WEBHOOKS}/{kind.lower()}s?labelSelector={selector}")
+            if found["items"]:  # pki would put this machine's CA into it
+                name = found["items"][0]["metadata"]["name"]
+                raise Error(f"{self._root.name} is deployed here ({kind} {name}): remove it, or leave out --existing")
+        with suppress(ApiError):
+            path = f"/apis/apps/v1/namespaces/{names.namespace}/deployments/{names.deployment}"
+            if (await self._developer.request("GET", path))["spec"].get("replicas"):
+                say(f"the Deployment {names.namespace}/{names.deployment} runs here too: scale it to 0")
+
+    async def _define(self, crd: Json) -> None:
+        name, existing = crd["metadata"]["name"], self._session.existing
+        stored = await self._developer.find(f"{CRDS}/{name}")
+        if stored is not None and not _written_by_us(stored):
+            say(f"the CRD {name} was written by someone else, and is left as it is")
+            return
+        if existing and "conversion" in crd["spec"]:
+            raise Error(f"the CRD {name} would be left calling a conversion webhook on this machine: drop --existing")
+        await self._developer.established(await self._developer.apply(crd, "", strict=False))
+        if existing and stored is None:
+            say(f"created the CRD {name}, which will stay")
+
+    async def _make_namespace(self, name: str) -> None:
+        if await self._developer.find(f"/api/v1/namespaces/{quote(name, safe='')}") is None:
+            with suppress(Conflict):
+                await self._developer.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+            if self._session.existing:
+                say(f"created the namespace {name}, which will stay")
+
+    async def _grant(self) -> None:
+        account, *roles = rbac(self._root)
+        # On a cluster of our own the account keeps its name, which a webhook may look for.
+        path = await self._lend(account, self._suffix if self._session.existing else "")
+        for each in roles:
+            if "roleRef" in each:
+                each["roleRef"]["name"] += self._suffix
+                each["subjects"][0]["name"] = account["metadata"]["name"]
+            await self._lend(each, self._suffix)
+            if "roleRef" in each:
+                await in_effect(self._developer, each)
+        issued = await self._developer.request("POST", f"{path}/token", {"spec": {"expirationSeconds": 7 * 86400}})
+        config = _kubeconfig(self._developer.connection, issued["status"]["token"], self._root.namespace)
+        self._session.kubeconfig.touch(0o600)
+        self._session.kubeconfig.write_text(json.dumps(config))
+
+    async def _lend(self, manifest: Json, suffix: str) -> str:
+        metadata = manifest["metadata"]
+        metadata["name"] += suffix
+        metadata["labels"] = {**metadata.get("labels", {}), _SESSION_LABEL: self._session.id}
+        await self._developer.apply(manifest, self._root.namespace, strict=False)
+        self._wanted.add(path := await self._developer.path(manifest, self._root.namespace))
+        return path
+
+    async def _can_call_us(self) -> bool:
+        """A webhook that cannot be reached would refuse other people's writes.
+
+        A loopback address is no proof: the API server may be in a container, or at the end of a tunnel.
+        """
+        if not is_loopback(urlsplit(self._developer.connection.server).hostname or ""):
+            return False
+        called = asyncio.Event()
+
+        def answer(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            called.set()
+            writer.close()
+
+        async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+            await follow_with_marker(self._developer, CONFIGURATIONS[1], server.sockets[0].getsockname()[1])
+        return called.is_set()
+
+
+def _written_by_us(crd: Json) -> bool:
+    """A label would not do: it survives when a real installation is applied over ours."""
+    entries = crd["metadata"].get("managedFields", ())
+    return {each.get("manager") for each in entries if "f:spec" in each.get("fieldsV1", {})} == {MANAGER}
+
+
+def _kubeconfig(through: Connection, token: str, namespace: str) -> Json:
+    """The developer's way to the server, with none of the developer's credentials."""
+    cluster = {
+        "server": through.server,
+        "certificate-authority-data": base64.b64encode(through.ca or b"").decode(),
+        "certificate-authority": str(through.ca_file or ""),
+        "tls-server-name": through.server_name,
+        "insecure-skip-tls-verify": through.insecure,
+        "proxy-url": through.proxy,
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "dev",
+        "clusters": [{"name": "dev", "cluster": {name: value for name, value in cluster.items() if value}}],
+        "users": [{"name": "dev", "user": {"token": token}}],
+        "contexts": [{"name": "dev", "context": {"cluster": "dev", "user": "dev", "namespace": namespace}}],
+    }

@@ -1,0 +1,75 @@
+"""`windvane new`: writes a small operator project from the template beside this file."""
+
+import argparse
+import os
+import re
+import shlex
+from importlib import resources
+from pathlib import Path
+
+from windvane._base.errors import Error
+from windvane._cli.wheel import repack
+from windvane._flags.values import quote
+
+# Packaging tools would act on some of these names, so each template is stored as NAME.tmpl, without a leading dot.
+_FILES = (
+    "controller.py",
+    "test_controller.py",
+    "sample.yaml",
+    "pyproject.toml",
+    "Dockerfile",
+    "README.md",
+    ".gitignore",
+    ".dockerignore",
+)
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="windvane new",
+        description="Writes an operator, its test, a Dockerfile and a README. It never overwrites a file.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("folder", metavar="DIR", type=Path, help="the operator is named after it")
+    folder: Path = parser.parse_args(argv).folder
+    files = _project(_name(folder))
+    if taken := [name for name in files if os.path.lexists(folder / name)]:
+        raise Error(f"{quote(str(folder))} already has {', '.join(taken)}; nothing was written: choose another folder")
+    _write(folder, files)
+    print(
+        f"Wrote {', '.join(files)}. Next:\n\n"
+        f"  cd {shlex.quote(str(folder))}\n"
+        "  python -m pytest              # test it on a real API server\n"
+        "  windvane dev controller.py    # run it, and restart it on each save"
+    )
+    return 0
+
+
+def _name(folder: Path) -> str:
+    """Fit for a Service, which has the strictest rule."""
+    words = re.findall(r"[a-z0-9]+", os.path.basename(os.path.abspath(folder)).lower())  # noqa: PTH100, PTH119 (symlinks)
+    name = "-".join(words)
+    return (name if name[:1].isalpha() else f"operator-{name}")[:50].rstrip("-")
+
+
+def _project(name: str) -> dict[str, bytes]:
+    wheel, content = repack()
+    templates = resources.files("windvane._cli") / "template"
+    texts = {file: (templates / f"{file.lstrip('.')}.tmpl").read_text(encoding="utf-8") for file in _FILES}
+    files = {file: text.replace("@NAME@", name).replace("@WHEEL@", wheel).encode() for file, text in texts.items()}
+    return files | {f"vendor/{wheel}": content}
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """All of them, or none."""
+    written: list[Path] = []
+    try:
+        for name, content in files.items():
+            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                written.append(path)
+                file.write(content)
+    except OSError as error:
+        for each in written:
+            each.unlink()
+        raise Error(f"cannot write {quote(str(path))}: {error.strerror}") from None
