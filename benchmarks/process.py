@@ -5,11 +5,10 @@ import contextlib
 import os
 import re
 import tempfile
-import time
 import urllib.request
-from pathlib import Path
 
 import windvane as wv
+from benchmarks import usage
 from windvane import testing
 
 PATIENCE = 600.0
@@ -25,12 +24,10 @@ class Process:
         self._metrics = metrics
 
     def cpu(self):
-        """Seconds since the process began: user and system, all threads."""
-        return time.clock_gettime((~self._child.pid << 3) | 2)  # what clock_getcpuclockid(3) gives
+        return usage.cpu_seconds(self._child.pid)
 
     def rss(self):
-        """The peak of resident memory so far, in MiB."""
-        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self._child.pid}/status").read_text())[1]) / 1024
+        return usage.peak_mib(self._child.pid)
 
     def check_alive(self):
         if self._child.returncode is not None:
