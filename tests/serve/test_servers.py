@@ -76,7 +76,7 @@ def test_a_probe_gives_its_reason_while_slow_clients_fill_the_server():
 
 async def test_debug_pages_show_places_but_no_values_and_only_to_localhost():
     password = "hunter" + "2"
-    routes = debug_routes(asyncio.get_running_loop(), why=lambda key: [key], status=dict)
+    routes = debug_routes(asyncio.get_running_loop(), why=lambda key: [key], status=dict, trends=dict)
     with threaded(routes) as port:
         assert b'"a/b"' in (await asyncio.to_thread(call, port, "/debug/why?key=a%2Fb"))[1]
         # These calls hold the event loop, as a stuck operator would.

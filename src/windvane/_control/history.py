@@ -8,6 +8,7 @@ and a RUN is `{"age", "duration", "outcome", "error", "causes": [TEXT], "reads":
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Hashable, Iterable
 from itertools import chain, islice
@@ -20,6 +21,10 @@ from windvane._control.run import Read, Run
 _RUNS_SHOWN = 10
 _READS_SHOWN = 50
 _KEYS_SHOWN = 20
+_RECENT_SHOWN = 6
+_REFUSED_VALUE = re.compile(
+    r'((?:Invalid|Unsupported|Duplicate) value: |, got (?=&))(?:"(?:[^"\\]|\\.)*"|-?[\d.]+(?=[:,\]]|$)|.*)'
+)
 
 
 def explain(engine: Engine[Any], label: str, wanted: str) -> list[dict[str, Any]]:
@@ -53,11 +58,21 @@ def about(engine: Engine[Any], label: str, key: Hashable) -> dict[str, Any]:
 
 
 def failing(engine: Engine[Any]) -> list[dict[str, Any]]:
-    states = (state for state in engine.states.values() if state.last is not None)
+    failed = ((state, state.last) for state in engine.states.values() if state.last is not None)
     return [
-        {"key": str(state.key), "failures": state.failures, "error": state.last.error if state.last else ""}
-        for state in islice(states, _KEYS_SHOWN)
+        {"key": str(state.key), "failures": state.failures, "error": _without_values(run.error)}
+        for state, run in islice(failed, _KEYS_SHOWN)
     ]
+
+
+def recent(engine: Engine[Any]) -> list[str]:
+    """The keys that ran last, newest first."""
+    return [str(key) for key in islice(dict.fromkeys(run.key for run in reversed(engine.history)), _RECENT_SHOWN)]
+
+
+def _without_values(error: str) -> str:
+    """The API server quotes what it refuses. A value whose end cannot be told takes the rest of the line with it."""
+    return _REFUSED_VALUE.sub(r"\1(see the log)", error)
 
 
 def _run(run: Run) -> dict[str, Any]:
@@ -69,7 +84,7 @@ def _run(run: Run) -> dict[str, Any]:
         "age": age,
         "duration": age if run.task is not None else run.duration,
         "outcome": run.outcome,
-        "error": run.error,
+        "error": _without_values(run.error),
         "causes": causes,
         "reads": _reads(run.reads),
         "writes": [f"{verb} {target}" for verb, target, sent in run.writes if sent],

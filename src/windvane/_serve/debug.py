@@ -13,6 +13,7 @@ _LOOP_PATIENCE = 10
 _MAX_SECONDS = 300
 
 _INDEX = b"""\
+/debug/                           the status page
 /debug/status                     caches, controllers and the election
 /debug/why?key=NAMESPACE/NAME     why a key ran, what it read and wrote, what it waits for
 /debug/pprof/profile?seconds=10   sampled stacks of every thread, folded for a flame graph
@@ -22,29 +23,44 @@ _INDEX = b"""\
 
 
 def debug_routes(
-    loop: asyncio.AbstractEventLoop, *, why: Callable[[str], object], status: Callable[[], object]
+    loop: asyncio.AbstractEventLoop,
+    *,
+    why: Callable[[str], object],
+    status: Callable[[], object],
+    trends: Callable[[], object],
 ) -> dict[str, Handler]:
-    """`why` and `status` run on `loop`. The profiler's pages do not, so they answer while it is blocked."""
+    """The three functions run on `loop`. The profiler's pages do not, so they answer while it is blocked."""
 
-    def on_loop(page: Callable[[], object]) -> Reply:
+    def on_loop(facts: Callable[[], object]) -> bytes:
         result: concurrent.futures.Future[bytes] = concurrent.futures.Future()
 
-        def render() -> None:
+        def gather() -> None:
             try:
-                result.set_result(msgspec.json.encode(page(), enc_hook=str))
+                result.set_result(msgspec.json.encode(facts(), enc_hook=str))
             except Exception as error:
                 result.set_exception(error)
 
-        loop.call_soon_threadsafe(render)
+        loop.call_soon_threadsafe(gather)
         try:
-            return Reply(200, msgspec.json.format(result.result(_LOOP_PATIENCE)) + b"\n", "application/json")
+            return result.result(_LOOP_PATIENCE)
         except TimeoutError:
             raise Denied("the event loop is blocked: /debug/pprof/tasks shows where", code=503) from None
+
+    def as_json(facts: Callable[[], object]) -> Reply:
+        return Reply(200, msgspec.json.format(on_loop(facts)) + b"\n", "application/json")
 
     def explain(query: Mapping[str, str]) -> Reply:
         if "key" not in query:
             raise Denied("say which key: /debug/why?key=NAMESPACE/NAME", code=400)
-        return on_loop(lambda: why(query["key"]))
+        return as_json(lambda: why(query["key"]))
+
+    def home(query: Mapping[str, str]) -> Reply:
+        from windvane._serve import page
+
+        key = query.get("key", "").strip()
+        facts = msgspec.json.decode(on_loop(lambda: (status(), trends(), why(key) if key else None)))
+        headers = (("Content-Security-Policy", page.POLICY), ("Cache-Control", "no-store"))
+        return Reply(200, page.render(*facts, live="live" in query), "text/html; charset=utf-8", headers)
 
     def profile(query: Mapping[str, str]) -> Reply:
         from windvane._serve import profiler
@@ -62,9 +78,10 @@ def debug_routes(
         return _text(profiler.memory(_seconds(query, 0)))
 
     return {
-        "/debug/": lambda _: Reply(200, _INDEX),
+        "/": lambda _: Reply(302, b"", headers=(("Location", "/debug/"),)),
+        "/debug/": home,
         "/debug/why": explain,
-        "/debug/status": lambda _: on_loop(status),
+        "/debug/status": lambda _: as_json(status),
         "/debug/pprof/": lambda _: Reply(200, _INDEX),
         "/debug/pprof/profile": profile,
         "/debug/pprof/tasks": tasks,
