@@ -100,3 +100,10 @@ async def test_racing_replicas_share_one_ca_and_a_damaged_one_is_left_alone(plan
     with pytest.raises(wv.Error, match=f"Secret {namespace}/bad does not hold a usable CA"):
         await load("bad")
     assert await secrets.get("bad") == bad
+
+
+async def test_an_authority_gives_its_own_certificate_in_one_spelling(ca):
+    other = await pki.Authority.generate("other")
+    first, *body, last = ca.cert.splitlines()
+    respelt = b"\r\n".join([first, b"".join(body), last])
+    assert pki.Authority(other.cert + respelt, ca.key).certificate.pem == ca.cert

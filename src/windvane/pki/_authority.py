@@ -19,6 +19,7 @@ from windvane import Api, Cache, Conflict, Error, Key, Meta
 from windvane.kinds.core_v1 import Secret
 from windvane.pki._parsing import (
     MALFORMED,
+    Certificate,
     PrivateKey,
     SigningRequest,
     alternative_names,
@@ -50,6 +51,9 @@ class Authority:
     event loop. Certificates are back-dated by an hour, or a tenth of a short life, for clocks that run behind.
     """
 
+    certificate: Certificate
+    """The CA's own, whatever else `cert` holds."""
+
     def __init__(self, cert: bytes, key: bytes) -> None:
         self.cert = cert
         self.key = key
@@ -57,11 +61,11 @@ class Authority:
         own = [each for each in load_bundle(cert) if each[1].public_key() == self._signer.public_key()]
         if not own:
             raise Error("the key does not belong to the certificate")
-        self._summary, self._parsed = max(own, key=lambda each: each[0].not_after)
+        self.certificate, self._parsed = max(own, key=lambda each: each[0].not_after)
         constraints = extension(self._parsed.extensions, x509.BasicConstraints)
         if self._parsed.version is x509.Version.v3 and not (constraints and constraints.ca):
             raise Error("the certificate is not a CA's")
-        self.not_after: datetime = self._summary.not_after
+        self.not_after: datetime = self.certificate.not_after
 
     @classmethod
     async def generate(cls, common_name: str, *, lifetime: float = 3650 * DAY) -> "Authority":
@@ -137,7 +141,7 @@ class Authority:
         ]
         key, key_pem = await asyncio.to_thread(_new_key)
         return Pair(
-            self._certify(subject, key.public_key(), alternatives, usage, lifetime) + self._summary.pem, key_pem
+            self._certify(subject, key.public_key(), alternatives, usage, lifetime) + self.certificate.pem, key_pem
         )
 
     def sign(self, request: SigningRequest, *, usage: Usage = "client", lifetime: float = 180 * DAY) -> bytes:
@@ -189,7 +193,9 @@ class Authority:
         lifetime: float,
     ) -> bytes:
         if self.not_after <= datetime.now(UTC):
-            raise Error(f"the CA {self._summary.common_name!r} expired on {self.not_after:%Y-%m-%d} and signs nothing")
+            raise Error(
+                f"the CA {self.certificate.common_name!r} expired on {self.not_after:%Y-%m-%d} and signs nothing"
+            )
         if usage not in _PURPOSES:
             raise Error(f"usage must be 'server' or 'client', not {usage!r}")
         # Verifiers match the CA's stated identifier, however it was derived.

@@ -3,6 +3,7 @@
 import base64
 import functools
 import re
+import ssl
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar, final
@@ -39,6 +40,7 @@ class Certificate:
     """What one certificate says. `certificates` makes these; nothing here has been verified."""
 
     pem: bytes = field(repr=False)
+    """In lines of 64 with a final newline, however it was written, so that equal certificates compare equal."""
     common_name: str
     organizations: tuple[str, ...]
     names: tuple[str, ...]
@@ -59,17 +61,17 @@ def load_bundle(pem: bytes) -> list[tuple[Certificate, x509.Certificate]]:
     if len(blocks) != pem.count(_BEGIN):
         raise Error("a PEM certificate is cut short or damaged")
     try:
-        return [_load(block[0] + b"\n", base64.b64decode(block[1])) for block in blocks]
+        return [_load(base64.b64decode(block[1])) for block in blocks]
     except MALFORMED:
         raise Error("a PEM certificate is damaged") from None
 
 
-def _load(pem: bytes, der: bytes) -> tuple[Certificate, x509.Certificate]:
+def _load(der: bytes) -> tuple[Certificate, x509.Certificate]:
     parsed = x509.load_der_x509_certificate(_with_positive_serial(der))
     parsed.public_key()
     dns_names, addresses, _ = alternative_names(parsed.extensions)
     summary = Certificate(
-        pem=pem,
+        pem=ssl.DER_cert_to_PEM_cert(der).encode(),
         common_name=_common_name(parsed.subject),
         organizations=_values(parsed.subject, NameOID.ORGANIZATION_NAME),
         names=dns_names + addresses,

@@ -150,7 +150,7 @@ class Rotation:
         authority = await Authority.load_or_create(secrets, key, common_name=name, lifetime=lifetime)
         ending = authority.not_after < datetime.now(UTC) + timedelta(seconds=policy.renew_before)
         # A CA under another name is someone else's to replace.
-        if ending and authority._summary.common_name == name:
+        if ending and authority.certificate.common_name == name:
             successor = await Authority.generate(name, lifetime=lifetime)
             secret = await secrets.get(key)
             if secret is not None and secret.data.get("ca.crt") == authority.cert:
