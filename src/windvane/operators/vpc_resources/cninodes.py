@@ -1,0 +1,104 @@
+"""The controller that keeps a CNINode for each node, and clears up after a node that has gone."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import windvane as wv
+from windvane.operators.vpc_resources import cleaner, names
+from windvane.operators.vpc_resources.kinds import CNINode, Node
+from windvane.operators.vpc_resources.shared import PACE, Shared
+
+log = logging.getLogger("windvane.vpc-resources")
+
+FINALIZER = "networking.k8s.aws/resource-cleanup"
+_PATIENCE = 180.0
+
+
+def completed(cni_node: CNINode, node: Node, cluster: str) -> CNINode:
+    """`cni_node` with all that is ours to set."""
+    meta = cni_node.metadata
+    tags = {names.CLUSTER_NAME_TAG: cluster} | ({names.INSTANCE_TAG: node.instance_id} if node.instance_id else {})
+    # Blocking the node's deletion would take a permission that upstream's role lacks.
+    owner = wv.replace(node.as_owner(), block_owner_deletion=None)
+    meta = wv.replace(
+        meta,
+        labels={**meta.labels, **({names.OS_LABEL: node.os} if node.os else {})},
+        finalizers=tuple(dict.fromkeys((*meta.finalizers, FINALIZER))),
+        owner_references=meta.owner_references or (owner,),
+    )
+    return wv.replace(cni_node, metadata=meta, spec=wv.replace(cni_node.spec, tags={**cni_node.spec.tags, **tags}))
+
+
+class CNINodes:
+    def __init__(self, mgr: wv.Manager, shared: Shared) -> None:
+        self._shared = shared
+        self._served: wv.Table[str, bool] = mgr.table("served kinds")
+        keys = shared.nodes.keys(), shared.cni_nodes.keys()
+        mgr.controller(*keys, name="cninodes", workers=shared.options.max_node_reconcile, **PACE)(self._reconcile)
+
+        @mgr.task(every=10)
+        async def discover() -> None:
+            self._served.reset({"cninodes": await shared.cni_nodes.served()})
+
+    async def _reconcile(self, key: wv.Key) -> wv.Requeue | None:
+        shared = self._shared
+        node, cni_node = await shared.nodes.get(key), await shared.cni_nodes.get(key)
+        if node is None or node.auto_mode:
+            shared.carried.remove(key.name)
+        if cni_node is None:
+            if node is not None and not node.auto_mode and await self._served.get("cninodes"):
+                await self._create(node)
+        elif node is None or not cni_node.belongs_to(node):
+            # The garbage collector deletes it. A successor gets its own once it has gone.
+            if cni_node.metadata.deletion_timestamp is not None and FINALIZER in cni_node.metadata.finalizers:
+                return await self._finalize(cni_node, cni_node.metadata.deletion_timestamp)
+        elif cni_node.metadata.deletion_timestamp is not None:
+            shared.carried.put(key.name, cni_node)
+            await self._let_go(cni_node)
+        elif not node.auto_mode:
+            shared.carried.remove(key.name)
+            await shared.cni_nodes.patch(cni_node, completed(cni_node, node, shared.options.cluster_name))
+        return None
+
+    async def _create(self, node: Node) -> None:
+        shared = self._shared
+        fresh, carried = CNINode(metadata=wv.Meta(name=node.key.name)), await shared.carried.get(node.key.name)
+        if carried is not None and carried.belongs_to(node):
+            fresh = wv.replace(fresh, spec=carried.spec)
+        try:
+            await shared.cni_nodes.create(completed(fresh, node, shared.options.cluster_name))
+        except wv.ApiError as error:
+            if not isinstance(error, wv.Conflict):
+                shared.events.warning(node, "CNINodeCreationFailed", f"Cannot create the CNINode: {error}")
+            raise
+
+    async def _finalize(self, cni_node: CNINode, deleted: datetime) -> wv.Requeue | None:
+        shared, instance_id = self._shared, cni_node.spec.tags.get(names.INSTANCE_TAG)
+        linux = cni_node.metadata.labels.get(names.OS_LABEL) == "linux"
+        if linux and instance_id and not await shared.on_instance.get(instance_id):
+            try:
+                async with asyncio.timeout(max(_PATIENCE - _age(deleted), 30)):
+                    found = await cleaner.unattached(shared, names.INSTANCE_TAG, instance_id)
+                    if failures := await cleaner.delete_unused(shared, [each.id for each in found]):
+                        raise failures[0]
+            except (wv.Error, TimeoutError) as error:
+                age, cause = _age(deleted), str(error) or "EC2 did not answer"
+                if age < _PATIENCE:
+                    log.warning("cannot clear up after %s yet: %s", instance_id, cause)
+                    # Waiting as long again as it has been failing doubles the pause.
+                    return wv.Requeue(after=min(max(age - 1, 0.5), 60, _PATIENCE - age))
+                log.warning("leaving the interfaces of %s to the cleaner: %s", instance_id, cause)
+        await self._let_go(cni_node)
+        return None
+
+    async def _let_go(self, cni_node: CNINode) -> None:
+        meta = cni_node.metadata
+        rest = wv.replace(meta, finalizers=tuple(each for each in meta.finalizers if each != FINALIZER))
+        with suppress(wv.NotFound):
+            await self._shared.cni_nodes.patch(cni_node, wv.replace(cni_node, metadata=rest))
+
+
+def _age(moment: datetime) -> float:
+    return (datetime.now(UTC) - moment).total_seconds()

@@ -1,0 +1,74 @@
+"""What the CNI's ConfigMap says, kept current on every replica."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import windvane as wv
+from windvane.operators.vpc_resources.kinds import ConfigMap, Deployment
+from windvane.operators.vpc_resources.metrics import Metrics
+from windvane.operators.vpc_resources.names import CONTROLLER
+
+_CONFIG_MAP = "amazon-vpc-cni"
+_DEFAULT_TARGET = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    windows_ipam: bool
+    cooldown: float
+    warm_target: int
+    minimum_target: int
+
+
+def parse(data: Mapping[str, str], min_cooldown: float) -> Settings:
+    cooldown = _whole(data.get("branch-eni-cooldown"))
+    warm, minimum = (_target(data, key) for key in ("warm-ip-target", "minimum-ip-target"))
+    if warm is None and minimum is None:
+        warm = minimum = _DEFAULT_TARGET
+    return Settings(
+        windows_ipam=data.get("enable-windows-ipam") in ("1", "t", "T", "true", "True", "TRUE"),
+        cooldown=max(60 if cooldown is None else cooldown, min_cooldown),
+        warm_target=max(warm or 0, 1),  # with none spare, no pod could ever make the pool grow
+        minimum_target=minimum or 0,
+    )
+
+
+def _target(data: Mapping[str, str], key: str) -> int | None:
+    for name in (key, f"windows-{key}"):
+        if (value := _whole(data.get(name))) is not None:
+            return _DEFAULT_TARGET if value < 0 else value
+    return None
+
+
+def _whole(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"[+-]?[0-9]{1,18}", text) else None
+
+
+class Current:
+    """Declares the controller that follows the settings. `get` subscribes its caller."""
+
+    def __init__(self, mgr: wv.Manager, min_cooldown: float, metrics: Metrics) -> None:
+        config_maps = mgr.cache(ConfigMap, namespace="kube-system", name=_CONFIG_MAP)
+        deployments = mgr.cache(Deployment, namespace="kube-system", name=CONTROLLER, metadata_only=True)
+        self._table: wv.Table[str, Settings] = mgr.table("settings")
+
+        @mgr.controller(wv.Keys.of(_CONFIG_MAP), on="all", backoff=(0.5, 60))
+        async def settings(_: str) -> wv.Requeue | None:
+            config_map = await config_maps.get(_CONFIG_MAP)
+            current, again = parse(config_map.data if config_map else {}, min_cooldown), None
+            if current.windows_ipam:
+                # An older controller hands out the same addresses. In doubt, it is there.
+                try:
+                    async with asyncio.timeout(2):
+                        rival = await deployments.get(CONTROLLER) is not None
+                except (wv.Error, TimeoutError):
+                    rival, again = True, wv.Requeue(after=2)
+                current = replace(current, windows_ipam=not rival)
+            metrics.windows_ipam.set(current.windows_ipam)
+            self._table.reset({_CONFIG_MAP: current})
+            return again
+
+    async def get(self) -> Settings:
+        return (await self._table.list())[0]

@@ -1,0 +1,307 @@
+"""A front to moto's EC2. It adds trunks, paging, client tokens and refusals that moto lacks, and injects faults.
+
+Every request and reply is checked against botocore's model of EC2. What it adds has not been compared with real EC2.
+"""
+
+import ipaddress
+import itertools
+import re
+import secrets
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
+from xml.sax.saxutils import escape
+
+from botocore import xform_name
+from botocore.exceptions import ClientError
+from botocore.validate import ParamValidator
+
+from tests.support.moto import ACCOUNT
+
+
+class Refusal(Exception):
+    def __init__(self, code, status=400):
+        self.code, self.status = code, status
+
+
+@dataclass
+class Call:
+    operation: str
+    params: dict
+    key: str
+    headers: dict
+    time: float = field(default_factory=time.monotonic)
+    refusal: str | None = None
+
+
+@dataclass
+class Fault:
+    """Refuses a call with `code`; or carries it out and loses the answer; or holds it until the fault is cleared."""
+
+    operation: str
+    code: str | None = None
+    status: int = 400
+    lose: bool = False
+    times: float = float("inf")
+    where: object = None
+    hits: int = 0
+    cleared: threading.Event = field(default_factory=threading.Event)
+
+    def clear(self):
+        self.cleared.set()
+
+    def strikes(self, call):
+        chosen = self.operation in ("*", call.operation) and (self.where is None or self.where(call))
+        return chosen and self.hits < self.times and not self.cleared.is_set()
+
+
+def read_query(shape, query, prefix=""):
+    """Takes one value of this shape out of an EC2 query. What stays in `query` is not in the model."""
+    if shape.type_name == "structure":
+        found = {}
+        for name, member in shape.members.items():
+            wire = member.serialization.get("queryName") or member.serialization.get("name", name)
+            path = f"{prefix}.{wire[0].upper()}{wire[1:]}".lstrip(".")
+            if any(key == path or key.startswith(f"{path}.") for key in query):
+                found[name] = read_query(member, query, path)
+        return found
+    if shape.type_name == "list":
+        indexes = {int(key[len(prefix) + 1 :].partition(".")[0]) for key in query if key.startswith(f"{prefix}.")}
+        return [read_query(shape.member, query, f"{prefix}.{index}") for index in sorted(indexes)]
+    return {"integer": int, "boolean": "true".__eq__}.get(shape.type_name, str)(query.pop(prefix))
+
+
+def write_xml(shape, value):
+    if shape.type_name == "structure":
+        parts = [(shape.members[key].serialization.get("name", key), shape.members[key], value[key]) for key in value]
+    elif shape.type_name == "list":
+        parts = [(shape.member.serialization.get("name", "member"), shape.member, item) for item in value]
+    else:
+        return escape(str(value).lower() if isinstance(value, bool) else str(value))
+    return "".join(f"<{tag}>{write_xml(member, item)}</{tag}>" for tag, member, item in parts)
+
+
+class Front:
+    def __init__(self, moto):
+        self.moto, self.ec2 = moto, moto.client("ec2")
+        self.calls, self.faults = [], []
+        self.mistakes = []  # requests and replies that the model does not allow
+        self.associations = {}  # by id
+        self.hidden = set()  # interfaces and addresses that listings do not show yet
+        self.attaching = 0  # for how many more reads a trunk is still attaching
+        self.lock = threading.RLock()
+        self._own = {}  # by interface, what moto forgets or gets wrong
+        self._permitted, self._terminating, self._tokens = set(), set(), {}
+        self._hosts = itertools.count(256)  # moto picks addresses at random, and sometimes twice
+
+    def __enter__(self):
+        front = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                if answer := front._answer(body, dict(self.headers)):
+                    with suppress(OSError):
+                        self.send_response(answer[0])
+                        self.send_header("Content-Length", str(len(answer[1])))
+                        self.end_headers()
+                        self.wfile.write(answer[1])
+
+            def log_message(self, *_):
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 128
+
+        self._server = Server(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.heal()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def fail(self, operation, code=None, **options):
+        self.faults.append(fault := Fault(operation, code, **options))
+        return fault
+
+    def heal(self):
+        for fault in self.faults:
+            fault.clear()
+
+    def made(self, *operations):
+        return [call for call in list(self.calls) if call.operation in operations]
+
+    def do(self, operation, **params):
+        """Carries out a call for a test: unrecorded, and free of faults."""
+        with self.lock:
+            return getattr(self, f"_{xform_name(operation)}", lambda given: self._moto(operation, given))(params)
+
+    def interfaces(self, vpc):
+        with self.lock:
+            reply = self.ec2.describe_network_interfaces(Filters=[{"Name": "vpc-id", "Values": [vpc]}])
+            return [self._corrected(each) for each in reply["NetworkInterfaces"]]
+
+    def _answer(self, body, headers):
+        query = dict(parse_qsl(body.decode(), keep_blank_values=True))
+        if "Action" not in query:
+            return None  # its sender was killed
+        operation, _ = query.pop("Action"), query.pop("Version")
+        key, service = re.search(r"Credential=([^/]+)/[^/]+/[^/]+/([^/]+)", headers["Authorization"]).groups()
+        if service != "ec2":
+            self.calls.append(Call(operation, query, key, headers))
+            return self.moto.send("POST", "/", body, {**headers, "Host": f"127.0.0.1:{self.moto.port}"})
+        model = self.ec2.meta.service_model.operation_model(operation)
+        call = Call(operation, self._checked(model.input_shape, read_query(model.input_shape, query)), key, headers)
+        self.mistakes += [f"{operation} has no parameter {name}" for name in query]
+        with self.lock:
+            self.calls.append(call)
+            if fault := next((each for each in self.faults if each.strikes(call)), None):
+                fault.hits += 1
+        try:
+            if fault and fault.code:
+                raise Refusal(fault.code, fault.status)
+            if fault and not fault.lose:
+                fault.cleared.wait()
+            with self.lock:
+                token = call.params.get("ClientToken") or object()
+                reply = self._tokens[token] = self._tokens.get(token) or self.do(operation, **call.params)
+        except Refusal as refusal:
+            call.refusal = refusal.code
+            error = f"<Error><Code>{refusal.code}</Code><Message>Refused.</Message></Error>"
+            request = f"<RequestID>{secrets.token_hex(8)}</RequestID>"
+            return refusal.status, f"<Response><Errors>{error}</Errors>{request}</Response>".encode()
+        except Exception as error:
+            self.mistakes.append(f"{operation}: {error!r}")
+            raise
+        if fault and fault.lose:
+            return None
+        shape = model.output_shape
+        content = write_xml(shape, self._checked(shape, reply)) if shape else ""
+        return 200, f"<{operation}Response>{content}</{operation}Response>".encode()
+
+    def _checked(self, shape, value):
+        report = ParamValidator().validate(value, shape)
+        if report.has_errors():
+            self.mistakes.append(f"{shape.name}: {report.generate_report()}")
+        return value
+
+    def _moto(self, operation, params):
+        try:
+            reply = getattr(self.ec2, xform_name(operation))(**params)
+        except ClientError as error:
+            raise Refusal(error.response["Error"]["Code"]) from None
+        del reply["ResponseMetadata"]
+        return reply
+
+    def _corrected(self, interface):
+        interface |= self._own.get(interface["NetworkInterfaceId"], {})
+        if attachment := interface.get("Attachment"):
+            attachment["DeleteOnTermination"] = attachment["AttachmentId"] in self._terminating
+            if self.attaching and interface["InterfaceType"] == "trunk":
+                attachment["Status"], self.attaching = "attaching", self.attaching - 1
+        if any(each["BranchInterfaceId"] == interface["NetworkInterfaceId"] for each in self.associations.values()):
+            interface["Status"] = "in-use"
+        return interface
+
+    def _one(self, interface_id):
+        reply = self._moto("DescribeNetworkInterfaces", {"NetworkInterfaceIds": [interface_id]})
+        return self._corrected(reply["NetworkInterfaces"][0])
+
+    def _address(self, subnet_id):
+        subnet = self._moto("DescribeSubnets", {"SubnetIds": [subnet_id]})["Subnets"][0]
+        return str(ipaddress.ip_network(subnet["CidrBlock"])[next(self._hosts)]), subnet
+
+    def _describe_instances(self, params):
+        reply = self._moto("DescribeInstances", params)
+        for instance in (each for group in reply["Reservations"] for each in group["Instances"]):
+            instance["NetworkInterfaces"] = [self._corrected(each) for each in instance["NetworkInterfaces"]]
+        return reply
+
+    def _describe_network_interfaces(self, params):
+        size, after = params.pop("MaxResults", None), params.pop("NextToken", "")
+        if size is not None and ("NetworkInterfaceIds" in params or not 5 <= size <= 1000):
+            raise Refusal("InvalidParameterCombination")
+        filters = params.get("Filters", [])
+        statuses = [each["Values"] for each in filters if each["Name"] == "status"]
+        params["Filters"] = [each for each in filters if each["Name"] != "status"]
+        found = []
+        for each in map(self._corrected, self._moto("DescribeNetworkInterfaces", params)["NetworkInterfaces"]):
+            addresses = each["PrivateIpAddresses"]
+            each["PrivateIpAddresses"] = [one for one in addresses if one["PrivateIpAddress"] not in self.hidden]
+            name = each["NetworkInterfaceId"]
+            if name > after and name not in self.hidden and all(each["Status"] in values for values in statuses):
+                found.append(each)
+        found.sort(key=lambda each: each["NetworkInterfaceId"])
+        more = {"NextToken": found[size - 1]["NetworkInterfaceId"]} if size and len(found) > size else {}
+        return {"NetworkInterfaces": found[:size], **more}
+
+    def _create_network_interface(self, params):
+        if params.get("Groups"):
+            self._moto("DescribeSecurityGroups", {"GroupIds": params["Groups"]})
+        address, subnet = self._address(params["SubnetId"])
+        interface = self._moto("CreateNetworkInterface", {**params, "PrivateIpAddress": address})["NetworkInterface"]
+        own = {"InterfaceType": params.get("InterfaceType", "interface"), "Groups": interface["Groups"]}
+        self._own[interface["NetworkInterfaceId"]] = own
+        for block in subnet.get("Ipv6CidrBlockAssociationSet", ()):
+            interface["Ipv6Address"] = str(ipaddress.ip_network(block["Ipv6CidrBlock"])[next(self._hosts)])
+        return {"NetworkInterface": interface | own}
+
+    def _create_network_interface_permission(self, params):
+        self._one(params["NetworkInterfaceId"])
+        if (params["AwsAccountId"], params["Permission"]) == (ACCOUNT, "INSTANCE-ATTACH"):
+            self._permitted.add(params["NetworkInterfaceId"])
+        return {"InterfacePermission": params}
+
+    def _attach_network_interface(self, params):
+        if self._one(params["NetworkInterfaceId"])["Status"] != "available":
+            raise Refusal("InvalidNetworkInterface.InUse")
+        return self._moto("AttachNetworkInterface", params)
+
+    def _modify_network_interface_attribute(self, params):
+        if params["Attachment"]["DeleteOnTermination"]:
+            self._terminating.add(params["Attachment"]["AttachmentId"])
+        return {}
+
+    def _delete_network_interface(self, params):
+        name = params["NetworkInterfaceId"]
+        if self._one(name).get("Attachment"):
+            raise Refusal("InvalidNetworkInterface.InUse")
+        self.associations = {key: each for key, each in self.associations.items() if each["BranchInterfaceId"] != name}
+        return self._moto("DeleteNetworkInterface", params)
+
+    def _associate_trunk_interface(self, params):
+        trunk, branch = self._one(params["TrunkInterfaceId"]), self._one(params["BranchInterfaceId"])
+        if not {params["TrunkInterfaceId"], params["BranchInterfaceId"]} <= self._permitted:
+            raise Refusal("UnauthorizedOperation", 403)
+        if trunk["InterfaceType"] != "trunk" or not trunk.get("Attachment") or branch["Status"] != "available":
+            raise Refusal("InvalidParameterValue")
+        place = params["TrunkInterfaceId"], params["VlanId"]
+        if any((each["TrunkInterfaceId"], each["VlanId"]) == place for each in self.associations.values()):
+            raise Refusal("InvalidVlanId.Duplicate")
+        name = f"trunk-assoc-{secrets.token_hex(4)}"
+        params.pop("ClientToken", None)
+        self.associations = {**self.associations, name: {**params, "AssociationId": name, "InterfaceProtocol": "VLAN"}}
+        return {"InterfaceAssociation": self.associations[name]}
+
+    def _disassociate_trunk_interface(self, params):
+        if params["AssociationId"] not in self.associations:
+            raise Refusal("InvalidAssociationID.NotFound")
+        self.associations = {key: each for key, each in self.associations.items() if key != params["AssociationId"]}
+        return {"Return": True}
+
+    def _assign_private_ip_addresses(self, params):
+        name, count = params["NetworkInterfaceId"], params["SecondaryPrivateIpAddressCount"]
+        interface = self._one(name)
+        if len(interface["PrivateIpAddresses"]) + count > 10:  # the most that any type in these tests can have
+            raise Refusal("PrivateIpAddressLimitExceeded")
+        added = [self._address(interface["SubnetId"])[0] for _ in range(count)]
+        self._moto("AssignPrivateIpAddresses", {"NetworkInterfaceId": name, "PrivateIpAddresses": added})
+        if "new addresses" in self.hidden:
+            self.hidden.update(added)
+        return {"NetworkInterfaceId": name, "AssignedPrivateIpAddresses": [{"PrivateIpAddress": a} for a in added]}
