@@ -1,0 +1,1 @@
+"""Fills Secrets with the cloud credentials that CredentialsRequests ask for."""

@@ -1,0 +1,21 @@
+"""Retires the request that old releases made for the operator itself."""
+
+import windvane as wv
+from windvane.operators.cloud_credentials import conditions
+from windvane.operators.cloud_credentials.metrics import Metrics
+from windvane.operators.cloud_credentials.site import Site
+
+
+def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
+    @mgr.controller(wv.Keys.of(wv.Key(site.namespace, "cloud-credential-operator-s3")))
+    async def cleanup(key: wv.Key) -> None:
+        with metrics.timed("cleanup"):
+            request = await site.requests.get(key)
+            if request is None or request.metadata.deletion_timestamp is not None:
+                return
+            mode = await site.mode()
+            if mode.manual:
+                message = "nothing needs this request any more: delete it, its Secret and its cloud identity"
+                await site.requests.set_status(request, conditions.raised(request.state, conditions.STALE, message))
+            elif not mode.obstacle:
+                await site.requests.delete(request)

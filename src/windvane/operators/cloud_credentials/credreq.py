@@ -1,0 +1,294 @@
+"""The controller that provisions and deprovisions each CredentialsRequest."""
+
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import windvane as wv
+from windvane.kinds.core_v1 import Secret
+from windvane.operators.cloud_credentials import conditions, modes, targets
+from windvane.operators.cloud_credentials.kinds import CredentialsRequest, RequestStatus
+from windvane.operators.cloud_credentials.labeller import Labeller
+from windvane.operators.cloud_credentials.metrics import Metrics
+from windvane.operators.cloud_credentials.names import API_VERSION, FINALIZER, GROUP
+from windvane.operators.cloud_credentials.platforms import PLATFORMS, base
+from windvane.operators.cloud_credentials.platforms.base import Content, Data, Facts, Job, Platform, Root
+from windvane.operators.cloud_credentials.site import Site
+
+log = logging.getLogger(__name__)
+
+_FRESH = 3600
+_AGAIN = 4200
+
+
+def declare(mgr: wv.Manager, site: Site, labeller: Labeller, metrics: Metrics) -> None:
+    shared = _Shared(site)
+    retries = wv.RateLimiter(10, 100)
+
+    async def forget(request: CredentialsRequest) -> None:
+        shared.verified.pop(request.metadata.uid, None)
+
+    @mgr.reconciler(site.requests, backoff=(2, 1000), gone=forget)
+    async def credreq(request: CredentialsRequest) -> wv.Requeue | None:
+        if not await labeller.finished():
+            return None
+        if conditions.true(request.state, *conditions.FAILURES, conditions.ORPHANED):
+            await retries.wait()
+        with metrics.timed("credreq"):
+            return await _Sync(shared, request).run()
+
+
+class _Shared:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.targets = targets.Targets(site)
+        # By uid, the facts and the Secret as they last were when right. A minted key that has been swapped for another
+        # looks as good as before, and an older CRD drops Infrastructure's version from the status.
+        self.verified: dict[str, tuple[Facts, bytes]] = {}
+
+
+class _Sync:
+    """One run for one request. Each write to the request is guarded by the version that the one before left."""
+
+    def __init__(self, shared: _Shared, request: CredentialsRequest) -> None:
+        self._site, self._targets, self._verified = shared.site, shared.targets, shared.verified
+        self._request = request
+        self._status = request.state  # as it is to be stored
+        self._secret: Secret | None = None
+
+    async def run(self) -> wv.Requeue | None:
+        site, request = self._site, self._request
+        mode = await site.mode()
+        if mode.obstacle:
+            raise wv.Terminal(mode.obstacle)
+        if request.metadata.deletion_timestamp is not None:
+            if FINALIZER in request.metadata.finalizers:
+                await self._delete(mode)
+            return None
+        if mode.manual and not mode.tokens:
+            return None
+        if site.platform is None or (request.provider_kind and not site.is_ours(request)):
+            self._status = conditions.ignored(self._status, site.found.platform)
+            await self._store()
+            return None
+        self._status = conditions.cleared(self._status, conditions.IGNORED)
+        try:
+            return await self._provide(site.platform, mode)
+        except wv.Conflict:
+            raise
+        except base.Orphaned as error:
+            await self._fail(conditions.ORPHANED, str(error))
+            raise
+        except base.Insufficient as error:
+            await self._fail(conditions.INSUFFICIENT, str(error))
+            raise
+        except Exception as error:
+            await self._fail(conditions.PROVISION_FAILURE, f"failed to grant creds: {_safe(error)}")
+            raise
+
+    async def _provide(self, platform: Platform[Any], mode: modes.Mode) -> wv.Requeue | None:
+        site, target = self._site, self._request.target
+        spec = _parsed(self._request, platform)
+        await self._set_finalizers([*self._request.metadata.finalizers, FINALIZER])
+        if not await site.has_namespace(target.namespace):
+            message = f"target namespace {target.namespace} not found"
+            self._status = conditions.raised(self._status, conditions.MISSING_NAMESPACE, message)
+            self._status = wv.replace(self._status, provisioned=False)
+            await self._store()
+            return None
+        self._status = conditions.cleared(self._status, conditions.MISSING_NAMESPACE)
+
+        facts, root = await site.facts(), Root(name=platform.root) if mode.tokens else await site.root()
+        content = None
+        if mode.tokens:
+            content = platform.federated(spec, self._request.spec.cloud_token_path or platform.token_path, facts)
+        fills = content is not None or not mode.tokens
+        self._secret = await site.secrets.get(target) if fills else None
+        earlier = await self._targets.earlier(self._request) if fills else []
+        age = _age(self._request, root, facts)
+        if age is not None and not earlier and (not fills or self._is_right(platform, root, facts, content)):
+            self._remember(facts)
+            await self._store()
+            return wv.Requeue(after=_AGAIN - age)
+
+        if fills:
+            try:
+                await self._fill(platform, spec, mode, root, facts, content, earlier)
+            except base.Orphaned:
+                if (
+                    not self._status.provisioned
+                    or self._status.last_sync_generation != self._request.metadata.generation
+                ):
+                    self._stamp(root, facts)
+                raise
+            await self._targets.remove(self._request, [each.key for each in earlier])
+        self._remember(facts)
+        self._stamp(root, facts)
+        self._status = conditions.outcome(self._status, None)
+        await self._store()
+        return wv.Requeue(after=_AGAIN)
+
+    async def _fill(
+        self,
+        platform: Platform[Any],
+        spec: wv.Model,
+        mode: modes.Mode,
+        root: Root,
+        facts: Facts,
+        content: Content | None,
+        earlier: Sequence[Secret],
+    ) -> None:
+        async with self._targets.lock(self._request.target):
+            self._secret = await self._targets.claim(self._request)
+            if content is not None:
+                await self._deliver(content)
+                return
+            if self._secret and self._secret.immutable and not self._is_whole(platform, root):
+                # Or each try would mint a key that has nowhere to go.
+                raise wv.Error(f"the Secret {self._secret.key} is immutable: delete it, and it will be made anew")
+            held = [each.data for each in (self._secret, *earlier) if each is not None]
+            await platform.provision(self._job(mode, root, facts, held), spec)
+
+    def _is_right(self, platform: Platform[Any], root: Root, facts: Facts, content: Content | None) -> bool:
+        secret = self._secret
+        if secret is None or targets.owner(secret) != str(self._request.key):
+            return False
+        if content is not None:
+            return targets.filled(secret, self._request, content) == secret
+        now = facts, _digest(secret)
+        return self._verified.get(self._request.metadata.uid, now) == now and self._is_whole(platform, root)
+
+    def _is_whole(self, platform: Platform[Any], root: Root) -> bool:
+        """Whether the Secret holds a minted key, or the copy of the root that it should."""
+        assert self._secret is not None
+        secret, identity = self._secret, platform.identity(self._status.provider_status or {})
+        if identity and platform.looks_minted(secret.data, secret.metadata.annotations, identity):
+            return True
+        if root.grade != base.PASSTHROUGH or (identity and not isinstance(platform, base.Minting)):
+            return False
+        return platform.copy(root.present()).over(secret.data) == secret.data
+
+    def _remember(self, facts: Facts) -> None:
+        if self._secret is not None:
+            self._verified[self._request.metadata.uid] = facts, _digest(self._secret)
+
+    def _stamp(self, root: Root, facts: Facts) -> None:
+        self._status = wv.replace(
+            self._status,
+            last_sync_generation=self._request.metadata.generation,
+            last_sync_timestamp=conditions.now(),
+            root_version=root.version,
+            infrastructure_version=facts.version,
+        )
+
+    async def _delete(self, mode: modes.Mode) -> None:
+        site, request, recorded = self._site, self._request, self._status.provider_status or {}
+        by_hand = mode.manual and not mode.tokens
+        try:
+            if site.platform is not None and (identity := site.platform.identity(recorded)):
+                if by_hand:
+                    raise wv.Error(
+                        f"the mode is Manual, so {identity} is not deleted: leave that mode, "
+                        f"or delete it by hand and remove the finalizer {FINALIZER}"
+                    )
+                await site.platform.deprovision(self._job(mode, await site.root(), await site.facts(), []))
+            elif any(recorded.get(each.identity_field) for each in PLATFORMS.values() if each.identity_field):
+                raise wv.Error(f"its identity is not on {site.found.platform}: delete it by hand, then the finalizer")
+            if not by_hand:
+                earlier = await self._targets.earlier(request)
+                await self._targets.remove(request, [request.target, *(each.key for each in earlier)])
+        except Exception as error:
+            message = f"failed to deprovision resource: {_safe(error)}"
+            self._status = conditions.raised(self._status, conditions.DEPROVISION_FAILURE, message)
+            await self._store()
+            raise
+        with suppress(wv.NotFound):
+            if conditions.true(self._status, conditions.DEPROVISION_FAILURE):
+                self._status = conditions.cleared(self._status, conditions.DEPROVISION_FAILURE)
+                await self._store()
+            await self._set_finalizers([each for each in request.metadata.finalizers if each != FINALIZER])
+
+    def _job(self, mode: modes.Mode, root: Root, facts: Facts, held: Sequence[Data]) -> Job:
+        return Job(
+            name=self._request.key.name,
+            recorded=self._status.provider_status or {},
+            facts=facts,
+            root=root,
+            trusted=mode.name == modes.PASSTHROUGH,
+            held=held,
+            reader=self._own_secret,
+            record=self._record,
+            deliver=self._deliver,
+        )
+
+    async def _own_secret(self, name: str) -> Data | None:
+        key = wv.Key(self._site.namespace, name)
+        secret = await self._site.secrets.get(key) or await self._site.secrets.live.get(key)
+        return secret.data if secret else None
+
+    async def _record(self, provider_status: Mapping[str, str]) -> None:
+        before, self._status = self._status, wv.replace(self._status, provider_status=provider_status)
+        try:
+            await self._store()
+        except Exception:
+            self._status = before  # a name is recorded only by the write that comes before its use
+            raise
+
+    async def _deliver(self, content: Content) -> None:
+        before, self._secret = self._secret, await self._targets.write(self._request, self._secret, content)
+        if before is None or before.data != self._secret.data:
+            log.info("filled the Secret %s", self._secret.key)
+
+    async def _set_finalizers(self, finalizers: Sequence[str]) -> None:
+        meta = wv.replace(self._request.metadata, finalizers=tuple(dict.fromkeys(finalizers)))
+        self._request = await self._site.requests.patch(self._request, wv.replace(self._request, metadata=meta))
+
+    async def _fail(self, which: conditions.Type, message: str) -> None:
+        self._status = conditions.outcome(self._status, which, message)
+        with suppress(wv.NotFound):
+            await self._store()
+
+    async def _store(self) -> None:
+        self._request = await self._site.requests.set_status(self._request, self._status)
+        self._status = self._request.state
+
+
+def _parsed(request: CredentialsRequest, platform: Platform[Any]) -> wv.Model:
+    document = request.spec.provider_spec
+    if not document or not request.provider_kind:
+        raise wv.Terminal(f"spec.providerSpec is missing, or has no kind such as {platform.prefix}ProviderSpec")
+    if document.get("apiVersion", API_VERSION) != API_VERSION:
+        raise wv.Terminal(f"the apiVersion of spec.providerSpec must be {API_VERSION}")
+    if not targets.is_valid(request.target):
+        raise wv.Terminal("spec.secretRef needs a namespace and a name that a Secret can have")
+    try:
+        spec: wv.Model = wv.from_json(document, platform.spec)
+    except wv.Error as error:
+        raise wv.Terminal(f"spec.providerSpec {error}") from None
+    return spec
+
+
+def _age(request: CredentialsRequest, root: Root, facts: Facts) -> float | None:
+    """The seconds since the last sync, if the status shows no reason for another."""
+    status: RequestStatus = request.state
+    if not status.provisioned or status.last_sync_timestamp is None or conditions.true(status, *conditions.FAILURES):
+        return None
+    age = (conditions.now() - status.last_sync_timestamp).total_seconds()
+    current = (
+        status.last_sync_generation == request.metadata.generation
+        and root.version in ("", status.root_version)
+        and status.infrastructure_version in ("", facts.version)
+    )
+    return age if current and abs(age) < _FRESH else None
+
+
+def _digest(secret: Secret) -> bytes:
+    ours = {name: value for name, value in secret.metadata.annotations.items() if name.startswith(GROUP)}
+    return hashlib.sha256(repr((sorted(secret.data.items()), sorted(ours.items()))).encode()).digest()
+
+
+def _safe(error: Exception) -> str:
+    """Whoever can read the request reads this, and only an `Error` promises to hold nothing secret."""
+    return str(error) if isinstance(error, wv.Error) else f"{type(error).__name__}: see the operator's log"

@@ -1,0 +1,160 @@
+"""IAM, called with one key from a Secret and never with whatever credentials the SDK could find."""
+
+import asyncio
+import logging
+import os
+import re
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import windvane as wv
+from windvane.operators.cloud_credentials.platforms.aws_formats import KEY_ID, SECRET_KEY
+from windvane.operators.cloud_credentials.platforms.base import Data, Facts
+from windvane.operators.cloud_credentials.platforms.cloud import TIMEOUT, CloudError, Reach, patiently, steady
+
+log = logging.getLogger(__name__)
+
+CLOUD_CONFIG = wv.Key("openshift-config-managed", "kube-cloud-config")
+
+_READS = ("get_", "list_", "simulate_")
+_THROTTLES = ("Throttling", "ThrottlingException", "RequestLimitExceeded")
+
+
+@cache
+def _session() -> Any:
+    """Slow: it imports the SDK and reads IAM's model."""
+    from aiobotocore.session import AioSession
+
+    nothing = (None, None, os.devnull, None)
+    session = AioSession({"profile": (None, None, None, None), "config_file": nothing, "credentials_file": nothing})
+    session.get_component("data_loader").load_service_model("iam", "service-2", api_version=None)
+    return session
+
+
+@lru_cache(maxsize=1)
+def _transport(context: ssl.SSLContext) -> Any:
+    """The SDK takes authorities only as one file's path, which cannot join several bundles or the system's store."""
+    from aiobotocore.httpsession import AIOHTTPSession
+
+    return type("Transport", (AIOHTTPSession,), {"_build_ssl_contexts": lambda *_: (context, context)})
+
+
+class Iam:
+    """Connects at the first call. Every failure is a `CloudError`."""
+
+    def __init__(self, reach: Reach, facts: Facts, key: Data, stack: AsyncExitStack) -> None:
+        self._reach, self._facts, self._stack = reach, facts, stack
+        self._key = [key.get(name, b"").strip().decode(errors="replace") for name in (KEY_ID, SECRET_KEY)]
+        self._client: Any = None
+
+    async def call(self, operation: str, **arguments: object) -> dict[str, Any]:
+        what = "iam:" + operation.title().replace("_", "")
+        if self._client is None:
+            self._client = await self._connect()
+        from botocore.exceptions import ClientError, ParamValidationError
+
+        async def attempt() -> dict[str, Any]:
+            if not operation.startswith(_READS):
+                await self._reach.fence()
+            log.debug("calling %s", what)
+            try:
+                answer: dict[str, Any] = await getattr(self._client, operation)(**arguments)
+            except ClientError as error:
+                raise self._failure(what, error.response) from None
+            except ParamValidationError as error:
+                raise CloudError(f"{what}: {steady(' '.join(str(error).split()), self._key)}") from None
+            except Exception as error:  # its text may quote a header or an answer
+                raise CloudError(f"{what}: no usable answer ({type(error).__name__})") from None
+            return answer
+
+        return await patiently(attempt)
+
+    async def find(self, operation: str, **arguments: object) -> dict[str, Any] | None:
+        """As `call`, but None where what it names does not exist."""
+        try:
+            return await self.call(operation, **arguments)
+        except CloudError as error:
+            if error.code != "NoSuchEntity":
+                raise
+            return None
+
+    async def key_ids(self, user: str) -> list[str]:
+        listed = await self.find("list_access_keys", UserName=user)
+        return [each["AccessKeyId"] for each in listed["AccessKeyMetadata"]] if listed else []
+
+    async def denied(self, actions: Sequence[str], *, region: str = "") -> list[str]:
+        """Those of the actions that the caller's policies do not allow."""
+        user = (await self.call("get_user"))["User"]
+        if not actions or user["UserId"] == user["Arn"].split(":")[4]:  # the account's root user has no policies
+            return []
+        arguments: dict[str, object] = {"PolicySourceArn": user["Arn"], "ActionNames": list(actions)}
+        if region:
+            entry = {"ContextKeyName": "aws:RequestedRegion", "ContextKeyType": "string", "ContextKeyValues": [region]}
+            arguments["ContextEntries"] = [entry]
+        denied = []
+        while True:
+            page = await self.call("simulate_principal_policy", **arguments)
+            denied += [
+                each["EvalActionName"] for each in page["EvaluationResults"] if each["EvalDecision"] != "allowed"
+            ]
+            if not page.get("IsTruncated"):
+                return denied
+            arguments["Marker"] = page["Marker"]
+
+    async def _connect(self) -> Any:
+        if not all(re.fullmatch(r"[!-~]+", each) for each in self._key):
+            raise CloudError(f"{KEY_ID} or {SECRET_KEY} is missing, or is not one word of text", refused=True)
+        session = await asyncio.to_thread(_session)
+        from aiobotocore.config import AioConfig
+
+        config = AioConfig(
+            http_session_cls=_transport(await self._reach.tls(await self._authorities())),
+            connect_timeout=TIMEOUT,
+            read_timeout=TIMEOUT,
+            retries={"total_max_attempts": 1},  # a repeated CreateAccessKey would make a second key, unfenced
+            defaults_mode="legacy",  # "auto" asks the instance metadata service
+        )
+        client = session.create_client(
+            "iam",
+            region_name=self._facts.region,
+            endpoint_url=self._facts.iam_endpoint,
+            aws_access_key_id=self._key[0],
+            aws_secret_access_key=self._key[1],
+            config=config,
+        )
+        try:
+            return await self._stack.enter_async_context(client)
+        except ValueError as error:
+            raise CloudError(f"the region or the endpoint of IAM is not valid ({type(error).__name__})") from None
+
+    async def _authorities(self) -> bytes:
+        bundle, path = await self._reach.authorities(CLOUD_CONFIG), self._reach.options.aws_ca_bundle
+        if bundle or path is None:
+            return bundle
+        try:
+            return await asyncio.to_thread(path.read_bytes)
+        except OSError as error:
+            raise wv.Error(f"cannot read AWS_CA_BUNDLE, {path}: {error.strerror}") from None
+
+    def _failure(self, what: str, response: dict[str, Any]) -> CloudError:
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        code, message = (steady(response.get("Error", {}).get(name), self._key) for name in ("Code", "Message"))
+        throttled = code in _THROTTLES or status == 429
+        # IAM has a code of its own for each refusal. A bare status comes from something in between.
+        refused = 400 <= status < 500 and not throttled and code not in ("", str(status), "RequestExpired")
+        return CloudError(
+            ": ".join(filter(None, (what, code or f"HTTP {status}", message))),
+            status=status,
+            code=code,
+            refused=refused and code != "NoSuchEntity" and status != 408,
+            throttled=throttled,
+        )
+
+
+@asynccontextmanager
+async def clients(reach: Reach, facts: Facts, *keys: Data) -> AsyncIterator[list[Iam]]:
+    async with AsyncExitStack() as stack:
+        yield [Iam(reach, facts, key, stack) for key in keys]

@@ -1,0 +1,188 @@
+"""GCP: a service account for each request."""
+
+import asyncio
+import base64
+import logging
+import re
+from collections.abc import Callable, Mapping, Set
+
+import windvane as wv
+from windvane.operators.cloud_credentials.platforms import base
+from windvane.operators.cloud_credentials.platforms import gcp_formats as formats
+from windvane.operators.cloud_credentials.platforms.base import Content, Data, Facts, Job, NeedsRepair
+from windvane.operators.cloud_credentials.platforms.cloud import CloudError, Reach, Readers
+from windvane.operators.cloud_credentials.platforms.gcp_api import IAM, PROJECTS, Google, Memory, private_key
+from windvane.operators.cloud_credentials.platforms.gcp_formats import FILE, Spec
+
+log = logging.getLogger(__name__)
+
+_READ_ONLY = "cloud-credential-operator-gcp-ro-creds"
+_POLICY_ATTEMPTS = 5
+
+Writer = Callable[[], Google]
+
+
+class Gcp(base.Minting[Spec]):
+    name = "GCP"
+    prefix = "GCP"
+    root = "gcp-credentials"
+    spec = Spec
+    token_path = base.OPENSHIFT_TOKEN_PATH
+    identity_field = "serviceAccountID"
+
+    def __init__(self, reach: Reach) -> None:
+        super().__init__(reach)
+        self._memory = Memory()
+        self._policy = asyncio.Lock()  # a project has one policy, and our own workers need not fight over it
+
+    def copy(self, root: Data) -> Content:
+        return Content(base.pick(root, [FILE]))
+
+    def federated(self, spec: Spec, path: str, facts: Facts) -> Content | None:
+        return formats.external_account(spec, path, facts.universe) if spec.service_account_email else None
+
+    def identity(self, recorded: Mapping[str, object]) -> str:
+        account = super().identity(recorded)
+        if not re.fullmatch(r"[\w.-]*", account):
+            raise wv.Error("status.providerStatus.serviceAccountID is not the id of a service account")
+        return account
+
+    def looks_minted(self, held: Data, annotations: Mapping[str, str], identity: str) -> bool:
+        key = formats.key_in(held)
+        return key is not None and key["client_email"].startswith(f"{identity}@") and private_key(key) is not None
+
+    def holds_own_key(self, job: Job) -> bool:
+        return any(self.looks_minted(held, {}, self.identity(job.recorded)) for held in job.held)
+
+    async def probe(self, root: Data, facts: Facts) -> str:
+        (google,) = self._clients(facts, root)
+        for grade, permissions in ((base.MINT, formats.TO_MINT), (base.PASSTHROUGH, formats.TO_PASS_THROUGH)):
+            if not (missing := await google.lacking(permissions) or await google.disabled(permissions)):
+                return grade
+            level = logging.INFO if grade == base.MINT else logging.WARNING
+            log.log(level, "the root credential is not good for %s, for want of %s", grade, ", ".join(missing))
+        return base.INSUFFICIENT
+
+    async def vouch(self, job: Job, spec: Spec, root: Data) -> None:
+        clients = await self._preferred(job)
+        if lacking := await clients[-1].lacking(await _permissions(spec, Readers(clients))):
+            raise wv.Error(f"{job.root} lacks {base.some(lacking)}")
+
+    async def mint(self, job: Job, spec: Spec, *, repair: bool) -> None:
+        if repair:
+            self.copy(job.root.present())  # names a missing key
+        clients = await self._preferred(job)
+        readers, project = Readers(clients), clients[-1].project
+
+        def writer() -> Google:
+            if not repair:
+                raise NeedsRepair
+            return clients[-1]
+
+        await _permissions(spec, readers)
+        account = self.identity(job.recorded) or formats.account_id(job.facts.cluster_name, job.name)
+        stored_role = base.text(job.recorded, "roleID")
+        role = stored_role or (formats.role_id(project, job.name) if spec.permissions else "")
+        if (account, role) != (self.identity(job.recorded), stored_role):
+            await job.record(self.status(serviceAccountID=account, **({"roleID": role} if role else {})))
+
+        email = formats.email(account, project)
+        path = f"projects/{project}/serviceAccounts/{email}"
+        if await readers.read(lambda google: google.find("getting the account", path)) is None:
+            details = {"displayName": formats.title(job.facts.cluster_name, job.name)}
+            body = {"accountId": account, "serviceAccount": details}
+            await writer().call("creating the account", IAM, "POST", path.rpartition("/")[0], body, write=True)
+            log.info("created the service account %s", email)
+        roles = set(spec.predefined_roles)
+        if spec.permissions:
+            roles.add(name := formats.role_name(f"projects/{project}/roles/{role}"))
+            await _role(name, formats.title(project, job.name), set(spec.permissions), readers, writer)
+        await self._bind(email, roles, readers, writer)
+        await job.deliver(Content({FILE: await self._key(job, account, path, readers, writer)}))
+
+    async def deprovision(self, job: Job) -> None:
+        (google,) = self._clients(job.facts, job.root.present())
+        email = formats.email(self.identity(job.recorded), google.project)
+        await self._bind(email, set(), Readers([google]), lambda: google)
+        await google.delete("deleting the account", f"projects/{google.project}/serviceAccounts/{email}")
+        log.info("deleted the service account %s", email)
+
+    async def _preferred(self, job: Job) -> list[Google]:
+        """The read-only credential if there is one, and then the root if there is one."""
+        held = [each for each in (await job.reader(_READ_ONLY), job.root.data) if each is not None]
+        if not held:
+            raise NeedsRepair
+        return self._clients(job.facts, *held)
+
+    def _clients(self, facts: Facts, *held: Data) -> list[Google]:
+        keys = [formats.key_in(each) for each in held]
+        if keys[-1] is None:
+            raise CloudError(f"{FILE} is missing, or is not a service account's key file", refused=True)
+        project = facts.project or keys[-1].get("project_id", "")
+        if not re.fullmatch(r"\w[\w.:-]*", project):
+            raise wv.Error("neither Infrastructure nor the root key names a project: pass --gcp-project")
+        return [Google(self._reach, self._memory, key, project) for key in keys]
+
+    async def _bind(self, email: str, roles: Set[str], readers: Readers[Google], writer: Writer) -> None:
+        async with self._policy:
+            for attempt in range(1, _POLICY_ATTEMPTS + 1):
+                policy = formats.bound(await readers.read(Google.policy), email, roles)
+                if policy is None:
+                    return
+                path = f"projects/{writer().project}:setIamPolicy"
+                try:
+                    await writer().call("setting the policy", PROJECTS, "POST", path, {"policy": policy}, write=True)
+                    return
+                except CloudError as error:
+                    if error.status != 409 or attempt == _POLICY_ATTEMPTS:
+                        raise
+                await asyncio.sleep(0.1 * attempt)
+
+    async def _key(self, job: Job, account: str, path: str, readers: Readers[Google], writer: Writer) -> bytes:
+        """The key that a Secret of the request holds if it is the account's, else a new one in place of all others."""
+        keys, query = f"{path}/keys", {"keyTypes": "USER_MANAGED"}
+        listed = await readers.read(lambda google: google.call("listing keys", IAM, "GET", keys, query=query))
+        ids = [each["name"].rpartition("/")[2] for each in listed.get("keys", ())]
+        for held in job.held:
+            if self.looks_minted(held, {}, account) and (formats.key_in(held) or {}).get("private_key_id") in ids:
+                return held[FILE]
+        for key_id in ids:
+            await writer().delete("deleting a key", f"{keys}/{key_id}")
+        created = await writer().call("creating a key", IAM, "POST", keys, {}, write=True)
+        log.info("created a key for the service account %s, in place of %d", account, len(ids))
+        return base64.b64decode(created["privateKeyData"])
+
+
+async def _permissions(spec: Spec, readers: Readers[Google]) -> set[str]:
+    """All that the request asks for. Raises for an unknown role, and for a service that is not enabled."""
+    permissions = set(spec.permissions)
+    for name in [formats.role_name(each) for each in spec.predefined_roles]:
+        permissions.update(await _expanded(name, readers))
+    checked = permissions and not spec.skip_service_check
+    if checked and (disabled := await readers.read(lambda google: google.disabled(permissions))):
+        raise wv.Error(f"these services are not enabled: {base.some(disabled)}; enable them, or set skipServiceCheck")
+    return permissions
+
+
+async def _expanded(name: str, readers: Readers[Google]) -> list[str]:
+    role = await readers.read(lambda google: google.find(f"getting {name}", name))
+    if role is None:
+        raise wv.Error(f"the role {name} does not exist")
+    return list(role.get("includedPermissions", ()))
+
+
+async def _role(name: str, title: str, permissions: Set[str], readers: Readers[Google], writer: Writer) -> None:
+    """Other clusters of the project share it, so it only ever gains permissions."""
+    role = await readers.read(lambda google: google.find("getting the custom role", name))
+    if role is None:
+        parent, _, role_id = name.rpartition("/")
+        body = {"roleId": role_id, "role": {"title": title, "stage": "GA", "includedPermissions": sorted(permissions)}}
+        await writer().call("creating the custom role", IAM, "POST", parent, body, write=True)
+        return
+    if role.get("deleted"):
+        guard = {"etag": role["etag"]}
+        role = await writer().call("undeleting the custom role", IAM, "POST", f"{name}:undelete", guard, write=True)
+    if not permissions <= (included := set(role.get("includedPermissions", ()))):
+        body = {"includedPermissions": sorted(included | permissions), "etag": role["etag"]}
+        mask = {"updateMask": "includedPermissions"}
+        await writer().call("widening the custom role", IAM, "PATCH", name, body, mask, write=True)

@@ -1,0 +1,92 @@
+"""Puts the operator together, and holds the order in which it starts."""
+
+import logging
+from collections.abc import AsyncIterator
+
+import windvane as wv
+from windvane.operators.cloud_credentials import (
+    annotator,
+    cleanup,
+    credreq,
+    loglevel,
+    names,
+    pod_identity,
+    secure_metrics,
+    status,
+)
+from windvane.operators.cloud_credentials.labeller import Labeller
+from windvane.operators.cloud_credentials.metrics import Metrics
+from windvane.operators.cloud_credentials.options import Options
+from windvane.operators.cloud_credentials.platforms import PLATFORMS
+from windvane.operators.cloud_credentials.platforms.cloud import Reach
+from windvane.operators.cloud_credentials.site import Discovery, Site
+
+log = logging.getLogger(__name__)
+
+
+def setup(mgr: wv.Manager, options: Options) -> None:
+    _declare_process(mgr, options)
+    discovery, metrics = Discovery(mgr, options), Metrics(mgr)
+    pod_identity.permit(mgr, options)
+    secure_metrics.declare(mgr, options)
+    bundle, trusted = mgr.file(options.trusted_ca_file, every=10), list[bytes]()
+
+    @mgr.controller(wv.Keys.of("bundle"), on="all")
+    async def trusted_ca(_: str) -> None:
+        if trusted and await bundle.list() != trusted:
+            mgr.stop(f"{options.trusted_ca_file} has changed")
+
+    # Before the election, so that a replica that could never work says so at once.
+    @mgr.startup
+    async def discover() -> AsyncIterator[None]:
+        trusted.extend(await bundle.list())
+        found = await discovery.run()
+        log.info("the platform is %s", found.platform)
+        reach = Reach(options, mgr.fence, discovery.authorities, b"".join(trusted))
+        platform = PLATFORMS[found.platform](reach) if found.platform in PLATFORMS else None
+        await mgr.mount(
+            "cluster", lambda child: _declare_controllers(child, Site(child, options, found, platform), metrics)
+        )
+        try:
+            yield
+        finally:
+            await reach.close()
+
+
+def _declare_process(mgr: wv.Manager, options: Options) -> None:
+    # OpenShift gives the pod 10 s to stop, and the lease must be released within them.
+    mgr.configure(metrics=options.metrics, grace=5)
+    try:
+        mgr.configure(debug=options.pprof)
+    except wv.Error as error:
+        raise wv.Error(str(error).replace("--debug-bind-address", "--pprof-bind-address")) from None
+    mgr.elect(
+        f"{names.OPERATOR}-leader",
+        enabled=not options.skip_election,
+        namespace=options.namespace,
+        duration=360,
+        renew_deadline=270,
+        retry=90,
+    )
+    mgr.deploy(
+        name=names.OPERATOR,
+        namespace=options.chosen_namespace or names.DEFAULT_NAMESPACE,
+        service_account=names.OPERATOR,
+        labels={"control-plane": "controller-manager", "controller-tools.k8s.io": "1.0"},  # upstream's selector
+        strategy="Recreate",
+        node_selector={"kubernetes.io/os": "linux"},
+    )
+
+
+def _declare_controllers(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
+    labeller = Labeller(mgr)
+    annotator.declare(mgr, site, metrics)
+    credreq.declare(mgr, site, labeller, metrics)
+    status.declare(mgr, site, labeller, pod_identity.declare(mgr, site, metrics), metrics)
+    cleanup.declare(mgr, site, metrics)
+    loglevel.declare(mgr, site, metrics)
+    metrics.follow(mgr, site)
+
+
+_operator = wv.Operator("cloud-credentials", setup, Options)
+operator = {"": _operator, "operator": _operator}

@@ -1,0 +1,80 @@
+"""Keeps the ClusterOperator current."""
+
+from collections.abc import Iterable
+
+import windvane as wv
+from windvane.kinds.core_v1 import Namespace
+from windvane.operators.cloud_credentials import conditions, health, names
+from windvane.operators.cloud_credentials.kinds import (
+    CloudCredential,
+    ClusterOperator,
+    ClusterVersion,
+    OperandVersion,
+    OperatorStatus,
+    RelatedObject,
+)
+from windvane.operators.cloud_credentials.labeller import Labeller
+from windvane.operators.cloud_credentials.metrics import Metrics
+from windvane.operators.cloud_credentials.pod_identity import PodIdentity
+from windvane.operators.cloud_credentials.site import OPERATOR_VERBS, Site
+
+
+def declare(mgr: wv.Manager, site: Site, labeller: Labeller, webhook: PodIdentity | None, metrics: Metrics) -> None:
+    if ClusterOperator not in site.found.served:
+        return
+    operators = mgr.cache(ClusterOperator, *OPERATOR_VERBS, name=names.CLUSTER_OPERATOR)
+    versions = (OperandVersion(name="operator", version=site.options.release_version),)
+    # A run reads every request, so a burst of changes must not get a run for each.
+    pace = wv.RateLimiter(4, 10)
+
+    @mgr.controller(wv.Keys.of(names.CLUSTER_OPERATOR), resync=300)
+    async def status(name: str) -> wv.Requeue | None:
+        await pace.wait()
+        with metrics.timed("status"):
+            operator = await operators.get(name)
+            operator = operator or await operators.create(ClusterOperator(metadata=wv.Meta(name=name), spec={}))
+            requests = await site.requests.list(namespace=site.namespace, skip_invalid=True)
+            mode, root, config = await site.mode(), await site.root(), await site.singleton(CloudCredential)
+            seen = health.Observed(
+                now=conditions.now(),
+                mode=mode,
+                requests=[] if mode.manual else [each for each in requests if site.is_ours(each)],
+                webhook=await webhook.health() if webhook else None,
+                labels_missing=await labeller.behind(),
+                version_changed=operator.status.versions != versions,
+                missing_root=str(root) if site.platform and root.data is None else "",
+                checks_upgrades=ClusterVersion in site.found.served,
+                cluster_version=await _cluster_version(site),
+                upgradeable_to=config.metadata.annotations.get(names.UPGRADEABLE_TO, "") if config else "",
+            )
+            related = [
+                Namespace(metadata=wv.Meta(name=site.namespace)),
+                CloudCredential(metadata=wv.Meta(name="cluster")),
+                await site.old_config(),
+                *requests,
+                *(await webhook.related() if webhook else ()),
+            ]
+            wanted = OperatorStatus(
+                conditions=health.assess(seen, operator.status.conditions),
+                versions=versions,
+                related_objects=_references(each for each in related if each is not None),
+            )
+            if wanted != operator.status:
+                await operators.patch(operator, {"status": wanted}, subresource="status")
+            wait = health.next_change(seen)
+            return None if wait is None else wv.Requeue(after=wait)
+
+
+async def _cluster_version(site: Site) -> ClusterVersion | None:
+    try:
+        return await site.singleton(ClusterVersion)
+    except wv.Error:
+        return None  # that is one condition's news, and must not silence the other three
+
+
+def _references(objects: Iterable[wv.Resource]) -> tuple[RelatedObject, ...]:
+    rows = sorted((each.key.name, each.KIND.group, each.KIND.plural, each.key.namespace) for each in objects)
+    return tuple(
+        RelatedObject(name=name, group=group, resource=resource, namespace=namespace)
+        for name, group, resource, namespace in rows
+    )
