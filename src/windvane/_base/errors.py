@@ -61,6 +61,10 @@ class Unreachable(ApiError):
         self.sent = sent
 
 
+class Unwatched(ApiError):
+    """A cache cannot be read, because the server refuses its watch. The cache has already logged that."""
+
+
 class Undecodable(Terminal):
     """A stored object does not fit its model. Only a change to the object can cure that."""
 

@@ -12,6 +12,8 @@ class Run(Protocol):
 
     controller: str
     key: Hashable
+    blind: bool
+    """It wrote without naming a version, so the echo of that write may also carry somebody else's change."""
 
     def read(self, readers: Any, question: Hashable) -> None:
         """Subscribes the key to the answer of `question`."""

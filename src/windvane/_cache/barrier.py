@@ -85,11 +85,14 @@ class Barriers:
         self.open.clear()
         self.notify()
 
-    def blocking(self, key: Key | None) -> list[Barrier]:
-        """What a read of one key, or of everything, must wait for. A key's barriers pass in order."""
-        if key is None:
-            return [barriers[-1] for barriers in self.open.values()]
-        return self.open.get(key, [])[-1:]
+    @property
+    def is_listing(self) -> bool:
+        return self._listing_since is not None
+
+    def blocking(self, key: Key | None, began: float = math.inf) -> list[Barrier]:
+        """What a read of one key, or of everything, must wait for: the writes that ended before it `began`."""
+        chosen = self.open.values() if key is None else [self.open.get(key, [])]
+        return [barrier for barriers in chosen for barrier in barriers if barrier.born <= began]
 
     async def until(self, met: Callable[[], bool]) -> None:
         while not met():

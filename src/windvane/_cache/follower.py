@@ -2,10 +2,11 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Callable
 from typing import Generic, Literal
 
-from windvane._base.errors import ApiError, Error
+from windvane._base.errors import ApiError, Error, Unwatched
 from windvane._cache.barrier import Barriers, number
 from windvane._cache.reflector import Reflector
 from windvane._cache.store import Store, version_of
@@ -113,11 +114,13 @@ class Follower(Generic[R]):
         self._check()
         if self._doubts != self._doubts_cleared:
             await self._catch_up(self._doubts)
-        waiting = self.barriers.blocking(key)
+        began, waiting = time.monotonic(), self.barriers.blocking(key)
 
         def passed() -> bool:
             while waiting and waiting[-1].passed:
                 waiting.pop()
+            if not waiting:  # a dormant barrier may have closed again while we waited
+                waiting.extend(self.barriers.blocking(key, began))
             return not waiting
 
         await self._soon(passed, "this process's own write")
@@ -130,18 +133,20 @@ class Follower(Generic[R]):
             raise Error(f"the cache of {self.scope} is not running: before caches start, read through its `live`")
         if (refusal := self.reflector.refusal) is not None:
             self._turned_away.track(None)
-            raise ApiError(str(refusal), code=refusal.code, reason=refusal.reason)
+            raise Unwatched(str(refusal), code=refusal.code, reason=refusal.reason)
 
     def _recovered(self) -> None:
         self._turned_away.wake(None, Change(self.store.name, "the kind itself", False, True, None))
 
     async def _soon(self, met: Callable[[], bool], what: str) -> None:
-        patience = self._cluster.timeouts.own_write
+        patience, lists = self._cluster.timeouts.own_write, self.reflector.lists
         try:
             async with asyncio.timeout(patience):
                 await self.barriers.until(lambda: met() or self._unavailable())
         except TimeoutError:
-            self.reflector.relist()
+            # If a slow list is what we waited for, another would keep the next readers waiting too, without end.
+            if lists == self.reflector.lists and not self.barriers.is_listing:
+                self.reflector.relist()
             raise ApiError(f"the cache of {self.scope} has not seen {what} in {patience:g} s; listing again") from None
         self._check()
 

@@ -12,8 +12,8 @@ from windvane._base.run import current_fence, current_run
 from windvane._client import watch
 from windvane._client.cluster import Cluster, Write
 from windvane._client.scope import Scope, addressable
-from windvane._model import codec, diff, edits, selectors
-from windvane._model.base import Model
+from windvane._model import codec, diff, edits, nesting, selectors
+from windvane._model.base import M, Model
 from windvane._model.meta import Key, Meta, R, Resource
 
 _MERGE = "application/merge-patch+json"
@@ -25,11 +25,23 @@ class _Details(Model):
     uid: str = ""
 
 
+class _Served(Model):
+    name: str = ""
+
+
 class _Answer(Resource):
     """Whatever a write returns: the object, a subresource's own kind, or a Status."""
 
-    kind: str = ""
-    details: Any = None
+    kind: str
+
+
+class _Status(Model):
+    details: _Details = _Details()
+
+
+class _Discovery(Model):
+    group_version: str
+    resources: tuple[_Served, ...] = ()
 
 
 class Api(Generic[R]):
@@ -73,7 +85,9 @@ class Api(Generic[R]):
             )
         except NotFound:
             return None
-        return self._decode(raw)
+        if not (found := self._decode(raw)).metadata.name:
+            raise self._garbled()
+        return found
 
     async def list(
         self,
@@ -110,10 +124,10 @@ class Api(Generic[R]):
     async def served(self) -> bool:
         """Whether the server has this kind, in this version. It needs no verb."""
         try:
-            document = codec.loads(await self._cluster.transport.request("GET", self._scope.base))
+            raw = await self._cluster.transport.request("GET", self._scope.base)
         except NotFound:
             return False
-        return any(each["name"] == self._scope.kind.plural for each in document.get("resources") or ())
+        return any(each.name == self._scope.kind.plural for each in self._answer(raw, _Discovery).resources)
 
     async def create(self, obj: R, *, owner: Resource | None = None, dry_run: bool = False) -> R:
         """Creates the object, controlled by `owner` if one is given. Raises `Conflict` if the name is taken."""
@@ -148,6 +162,7 @@ class Api(Generic[R]):
     async def _apply(self, obj: R, subresource: str | None, manager: str, dry_run: bool) -> R:
         path = self._scope.path(*obj.key, subresource)
         query = {"fieldManager": manager, "force": "true"}
+        _note_blind_write()
         return self._decode(
             await self._send("apply", "PATCH", path, edits.body(obj), _APPLY, subresource, dry_run, query)
         )
@@ -188,6 +203,7 @@ class Api(Generic[R]):
     async def _patch_anyway(
         self, key: Key, uid: str, patch: dict[str, Any], by_update: bool, subresource: str | None, dry_run: bool
     ) -> R:
+        _note_blind_write()
         if uid:
             patch["metadata"] = {"uid": uid, **patch.get("metadata", {})}
         if not by_update:
@@ -213,14 +229,15 @@ class Api(Generic[R]):
         """The object with all its fields, known or not."""
         kind, transport = self._scope.kind, self._cluster.transport
         if self._allowed("get"):
-            found = [codec.loads(await transport.request("GET", self._scope.path(*key)))]
+            found = [await transport.request("GET", self._scope.path(*key))]
+            self._answer(found[0], _Answer)
         else:
             scope = Scope(kind, key.namespace or None, key.name)
             listed = watch.pages(transport, scope, size=self._page_size, metadata_only=False)
-            found = [codec.loads(item) async for page in listed for item in page.items or ()]
+            found = [bytes(item) async for page in listed for item in page.items or ()]
         if not found:
             raise NotFound(f"{self._resource} {key} does not exist", code=404, reason="NotFound")
-        return {"apiVersion": kind.api_version, "kind": kind.name, **found[0]}
+        return {"apiVersion": kind.api_version, "kind": kind.name, **self._document(found[0], key)}
 
     async def set_status(self, obj: R, status: Model | Mapping[str, Any]) -> R:
         """`patch` for the status subresource: `status` becomes the object's, and nothing is sent if it is already."""
@@ -260,8 +277,8 @@ class Api(Generic[R]):
         raw = await self._cluster.transport.request(
             "POST", path, body=codec.encode(codec.to_json(body)), fence=current_fence.get()
         )
-        answer: dict[str, Any] = codec.loads(raw)
-        return answer
+        self._answer(raw, _Answer)
+        return self._document(raw, key)
 
     async def _send(
         self,
@@ -283,13 +300,13 @@ class Api(Generic[R]):
         raw = await self._cluster.transport.request(
             method, path, query=query, body=body, content_type=content_type, fence=current_fence.get()
         )
+        answer = self._answer(raw, _Answer)
         if dry_run:
             return raw
-        answer = codec.decode(raw, _Answer)
         meta, key = answer.metadata, key or answer.key
         removed: str | None
         if verb == "delete" and answer.kind == "Status":
-            removed = codec.from_json(answer.details or {}, _Details).uid
+            removed = self._answer(raw, _Status).details.uid
         else:
             removed = meta.uid if self._is_removed(meta, verb) else None
         for follower in self._followers:
@@ -331,7 +348,25 @@ class Api(Generic[R]):
         try:
             return codec.decode(raw, self._model)
         except Undecodable as error:
-            raise Undecodable(f"{self._resource} {codec.decode(raw, Resource).key} {error}") from None
+            if not (key := self._answer(raw, Resource).key).name:
+                raise self._garbled() from None
+            raise Undecodable(f"{self._resource} {key} {error}") from None
+
+    def _answer(self, raw: bytes | msgspec.Raw, envelope: type[M]) -> M:
+        try:
+            return codec.decode(raw, envelope)
+        except Undecodable:
+            raise self._garbled() from None
+
+    def _garbled(self) -> ApiError:
+        """A proxy's error page, say. Unlike an object that does not fit its model, it may be gone at the next try."""
+        return ApiError(f"{self._resource}: the answer is not a Kubernetes object")
+
+    def _document(self, raw: bytes, key: Key | str) -> dict[str, Any]:
+        if nesting.too_deep(raw):
+            raise Undecodable(f"{self._resource} {key} {nesting.TOO_DEEP}")
+        document: dict[str, Any] = codec.loads(raw)
+        return document
 
     def _allowed(self, verb: str, subresource: str | None = None) -> bool:
         return self._verbs is None or (verb if subresource is None else f"{subresource}:{verb}") in self._verbs
@@ -348,7 +383,12 @@ class Api(Generic[R]):
 def _may_have_landed(error: ApiError | asyncio.CancelledError) -> bool:
     if isinstance(error, Unreachable):
         return error.sent
-    return not isinstance(error, ApiError) or error.code >= 500
+    return not isinstance(error, ApiError) or not 0 < error.code < 500
+
+
+def _note_blind_write() -> None:
+    if (run := current_run.get()) is not None:
+        run.blind = True
 
 
 def unrestricted(cluster: Cluster, model: type[R], namespace: str | None = None) -> Api[R]:

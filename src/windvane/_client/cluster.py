@@ -46,6 +46,7 @@ class Cluster:
         self.field_manager = field_manager
         self.timeouts = timeouts or Timeouts()
         self.writes_observers: list[Callable[[Write], None]] = []
+        self.outage_told_by: object = None  # every cache meets an outage, and the first speaks for them all
         self._followers: dict[tuple[str, str], list[Follower]] = {}
         self._transport: Transport | None = None
         if connection is not None:

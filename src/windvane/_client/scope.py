@@ -5,7 +5,7 @@ from functools import cached_property
 from urllib.parse import quote
 
 from windvane._base.errors import Error
-from windvane._model import codec, selectors
+from windvane._model import codec, nesting, selectors
 from windvane._model.meta import Key, Kind, Meta
 from windvane._model.selectors import Term, Terms
 
@@ -88,5 +88,5 @@ class Scope:
             self.namespace in (None, meta.namespace)
             and self.name in (None, meta.name)
             and selectors.matches(self.labels, meta.labels)
-            and (not self.fields or selectors.matches_fields(self.fields, codec.loads(raw)))
+            and (not self.fields or selectors.matches_fields(self.fields, nesting.read(codec.loads, raw)))
         )

@@ -21,9 +21,9 @@ from windvane._client.proxy import proxy_from_env
 from windvane._client.ratelimit import RateLimiter
 from windvane._client.status import Warnings, error_from_status, parse_retry_after
 from windvane._client.user import header
-from windvane._client.wire import Lines, Malformed, Wire
+from windvane._client.wire import Lines, Malformed, TooLarge, Wire
 
-__all__ = ["Transport", "error_from_status"]
+__all__ = ["Oversize", "Transport", "error_from_status"]
 
 _MAX_IN_FLIGHT = 64
 _MAX_REDIRECTS = 5
@@ -36,6 +36,10 @@ _DEFAULT_TIMEOUTS = Timeouts()
 
 class _Unusable(ApiError):
     """The server answered, but not with HTTP or not within the limits."""
+
+
+class Oversize(_Unusable):
+    """The answer is larger than its limit."""
 
 
 class Transport:
@@ -85,12 +89,14 @@ class Transport:
         timeout: float | None = None,
         urgent: bool = False,
         retry: bool = True,
+        limit: int = 0,
     ) -> bytes:
         """Returns the body of a successful answer, or raises `ApiError`. `path` is already percent-encoded.
 
         `timeout` is for each attempt. `fence` is awaited last of all before each attempt, which then leaves without
         yielding to the event loop. An `urgent` request has connections of its own and waits for no other request.
-        Without `retry`, only a 401 is tried again, and only with other credentials.
+        Without `retry`, only a 401 is tried again, and only with other credentials. A `limit` lowers that on the
+        size of the answer.
         """
         target = self._target(path, query)
         headers = f"Accept: {accept}\r\n{self._gzip}"
@@ -106,11 +112,11 @@ class Transport:
             attempt += 1
             try:
                 if urgent:
-                    return (await self._ask(method, path, target, rest, pool, fence, timeout))[1]
+                    return (await self._ask(method, path, target, rest, pool, fence, timeout, limit))[1]
                 if self._limiter is not None and not admitting.get():
                     await self._limiter.wait()
                 async with self._slots:
-                    return (await self._ask(method, path, target, rest, pool, fence, timeout))[1]
+                    return (await self._ask(method, path, target, rest, pool, fence, timeout, limit))[1]
             except _Fenced as stopped:
                 raise stopped.error from stopped.error.__cause__
             except ApiError as error:
@@ -157,7 +163,15 @@ class Transport:
         self._urgent_pool.drop()
 
     async def _ask(
-        self, method: str, path: str, target: str, rest: bytes, pool: Pool | None, fence: Fence | None, timeout: float
+        self,
+        method: str,
+        path: str,
+        target: str,
+        rest: bytes,
+        pool: Pool | None,
+        fence: Fence | None,
+        timeout: float,
+        limit: int = 0,
     ) -> tuple[Wire, bytes]:
         """One attempt, with its second try after a 401 and its redirects. Without a `pool` it opens a stream."""
         credentials, renewed, redirects = self._credentials, False, 0
@@ -167,7 +181,7 @@ class Transport:
             identity = credentials.fresh() or await credentials.renew()
             line = f"{method} {self._dialer.prefix}{target} HTTP/1.1\r\n".encode()
             message = b"".join((line, self._headers, identity.authorization, rest))
-            wire, body = await self._send(method, path, message, identity.tls, pool, fence, timeout)
+            wire, body = await self._send(method, path, message, identity.tls, pool, fence, timeout, limit)
             status, headers = wire.status, wire.headers
             if b"warning" in headers:
                 self._warnings.note(headers[b"warning"])
@@ -191,6 +205,7 @@ class Transport:
         pool: Pool | None,
         fence: Fence | None,
         timeout: float,
+        limit: int,
     ) -> tuple[Wire, bytes]:
         wire, epoch = (pool.take(), pool.epoch) if pool is not None else (None, 0)
         sent = False
@@ -209,7 +224,7 @@ class Transport:
             if self._closed:
                 wire.close()
             sent = wire.open
-            body = await wire.exchange(message, timeout, stream=pool is None)
+            body = await wire.exchange(message, timeout, stream=pool is None, limit=limit)
         except BaseException as fault:
             if wire is not None:
                 wire.close()
@@ -232,7 +247,7 @@ class Transport:
         if self._observe is not None:
             self._observe(method, 0)
         if isinstance(fault, Malformed):
-            return _Unusable(f"{method} {path}: {fault}")
+            return (Oversize if isinstance(fault, TooLarge) else _Unusable)(f"{method} {path}: {fault}")
         # What took one connection has most likely taken its neighbours, and each would cost a timeout to find out.
         self._drop_pooled()
         if isinstance(fault, ssl.SSLError):

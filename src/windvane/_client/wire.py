@@ -20,8 +20,12 @@ class Malformed(OSError):
     """The answer is not HTTP, or is beyond a limit: asking again would bring the same."""
 
 
+class TooLarge(Malformed):
+    pass
+
+
 def _too_large(what: str, limit: int) -> Malformed:
-    return Malformed(f"{what} is larger than the limit of {limit / (1 << 20):g} MiB")
+    return TooLarge(f"{what} is larger than the limit of {limit / (1 << 20):g} MiB")
 
 
 class Wire(asyncio.Protocol):

@@ -59,6 +59,8 @@ class Run:
     __slots__ = (
         "_state_of",
         "begun",
+        "blind",
+        "cancelled",
         "controller",
         "duration",
         "earlier_marks",
@@ -89,7 +91,8 @@ class Run:
         self.earlier_marks = earlier_marks
         self._state_of = state_of
         self.started = time.monotonic()
-        self.begun = False
+        self.begun = self.blind = False
+        self.cancelled = 0.0  # when its deadline was last enforced
         self.task: asyncio.Task[Any] | None = None
         self.reads: dict[Read, None] = {}
         self.writes: list[tuple[str, str, bool]] = []  # verb, target, and whether it was sent

@@ -93,7 +93,7 @@ class Lock(ABC):
         answer = await self._transport.request(method, path, body=body, urgent=True, retry=False)
         try:
             found = msgspec.json.decode(answer, type=Json)
-        except msgspec.DecodeError:
+        except (ValueError, RecursionError):
             found = {}
         if found.get("kind") != self.kind:
             raise ApiError(f"the answer to {method} {path} is not a {self.kind}")

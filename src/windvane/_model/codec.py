@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import msgspec
 
 from windvane._base.errors import Undecodable
+from windvane._model import nesting
 from windvane._model.meta import MicroTime, Resource
 
 T = TypeVar("T")
@@ -45,12 +46,30 @@ def decode(data: bytes | msgspec.Raw, model: type[T]) -> T:
     """Reads what a server sent. Raises `Undecodable`, naming the field."""
     try:
         try:
-            return strict_decoder(model)(data)
-        except msgspec.ValidationError:
-            # Go writes an empty list or map as null, whatever its schema says.
-            return strict_decoder(model)(encode(_without_nulls(loads(data))))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            return _bounded_decoder(model)(data)  # type: ignore[no-any-return,arg-type]
+        except (msgspec.ValidationError, RecursionError):
+            return nesting.read(partial(_decode_leniently, model), data)
+    except RecursionError:
+        raise Undecodable(nesting.TOO_DEEP) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Undecodable(f"does not fit {model.__name__}: {error}") from None
+
+
+@cache
+def _bounded_decoder(model: Any) -> Any:
+    decoder = _decoder(model)
+
+    def measured(data: bytes | msgspec.Raw) -> object:
+        if nesting.too_deep(encode(value := decoder(data))):
+            raise RecursionError
+        return value
+
+    return measured if nesting.unbounded(model) else decoder
+
+
+def _decode_leniently(model: type[T], data: bytes | msgspec.Raw) -> T:
+    # Go writes an empty list or map as null, whatever its schema says.
+    return _bounded_decoder(model)(encode(_without_nulls(loads(data))))  # type: ignore[no-any-return,arg-type]
 
 
 def _without_nulls(value: Any) -> Any:
