@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import tempfile
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +37,8 @@ def main(argv: Sequence[str]) -> int:
     previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     _say("Starting a Kubernetes API server, and a second etcd to be Calico's datastore ...")
     try:
-        with testing.Plane() as plane, testing.Etcd() as datastore:
-            asyncio.run(_tour(plane, datastore.url))
+        with testing.Plane() as plane, testing.Etcd() as datastore, tempfile.TemporaryDirectory() as folder:
+            asyncio.run(_tour(plane, datastore.url, folder))
     except KeyboardInterrupt:
         _say("\nInterrupted. Everything has been stopped and removed.")
         return 130
@@ -48,7 +49,7 @@ def main(argv: Sequence[str]) -> int:
     return 0
 
 
-async def _tour(plane: "Plane", url: str) -> None:
+async def _tour(plane: "Plane", url: str, folder: str) -> None:
     from windvane import testing
     from windvane.operators.calico.access import Access, parse_endpoints
     from windvane.operators.calico.etcd import Etcd
@@ -71,7 +72,7 @@ async def _tour(plane: "Plane", url: str) -> None:
     try:
         await plane.namespace("shop")
         _say(f"Running: ETCD_ENDPOINTS={url} windvane run calico")
-        async with plane.spawn("calico", env={"ETCD_ENDPOINTS": url}) as process:
+        async with plane.spawn("calico", f"--status-file={folder}/status.json", env={"ETCD_ENDPOINTS": url}) as process:
             _say("\n1. Create the NetworkPolicy shop/web-to-db: pods with app=web may reach app=db on port 5432.")
             await plane.request("POST", _POLICIES, {"metadata": {"name": "web-to-db"}, "spec": _spec(5432)})
             first = await show(lambda value: value is not None)

@@ -234,6 +234,7 @@ class Plane:
     ) -> contextlib.AbstractAsyncContextManager[Process]:
         """As `run`, but starts `windvane run OPERATOR FLAGS` as a process, whose environment is ours plus `env`.
 
+        The variables that the operator's options name are never inherited: they come from `env` alone.
         The block begins as soon as the process exists and its webhooks, if any, are served: see `Process.ready`.
         Leaving it ends the process. The operator is also imported here, to learn what it needs.
         """

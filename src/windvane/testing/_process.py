@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, final
 from prometheus_client.parser import text_string_to_metric_families
 
 from windvane._base.errors import Error
+from windvane._flags.option import options_of
 from windvane._flags.parse import Help
 from windvane._manager.loader import load
 from windvane._manager.operator import declare
@@ -141,7 +142,10 @@ async def spawn(
     plane: "Plane", argv: Sequence[str], env: Mapping[str, str], placement: Placement
 ) -> AsyncIterator[Process]:
     operator, words, flags = load(argv)
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("KUBECONFIG", "KUBERNETES_", "POD_NAME"))}
+    # The caller's shell may be set up for production, where an operator that sees an empty cluster would do harm.
+    own = {name for option in options_of(operator._options) for name in option.flag.env} if operator._options else ()
+    cluster = ("KUBECONFIG", "KUBERNETES_", "POD_NAME")
+    inherited = {k: v for k, v in os.environ.items() if k not in own and not k.startswith(cluster)}
     env = {**inherited, "PYTHONUNBUFFERED": "1", **env}
     async with contextlib.AsyncExitStack() as cleanup:
         installation = Installation(plane, placement, cleanup)

@@ -11,6 +11,15 @@ from windvane.operators.calico.access import Access, parse_endpoints
 from windvane.operators.calico.etcd import Etcd
 
 
+@pytest.fixture(scope="package", autouse=True)
+def no_real_datastore():
+    """A shell that is set up for calicoctl must not lead a test's process to that etcd."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("CALICO_", "ETCD_", "DATASTORE_TYPE"))]:
+            patch.delenv(name)
+        yield
+
+
 @pytest.fixture(scope="package")
 def datastore():
     """Calico's own etcd, apart from the API server's."""

@@ -16,6 +16,7 @@ from windvane import testing
 from windvane.operators.calico import health, setup
 
 CONTROLLERS = ("policy", "profile", "serviceaccount", "workloadendpoint", "node")
+LEASES = {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "update"]}
 
 
 async def fetch(address, path):
@@ -120,12 +121,12 @@ async def test_it_waits_unready_for_etcd_at_start_and_stops_cleanly_even_if_etcd
             os.kill(store.etcd.pid, signal.SIGCONT)
 
 
-async def idle(process):
+async def idle(process, controllers=CONTROLLERS):
     """Waits until every controller has run and has nothing left to do."""
 
     async def drained():
         metrics = await process.metrics()
-        started = all(metrics[f'workqueue_adds_total{{name="{each}"}}'] for each in CONTROLLERS)
+        started = all(metrics[f'workqueue_adds_total{{name="{each}"}}'] for each in controllers)
         return started and not metrics["workqueue_depth"] + metrics["controller_runtime_active_workers"]
 
     await process.ready()
@@ -166,8 +167,7 @@ async def test_a_restart_after_kill_9_loses_nothing_and_rewrites_nothing(plane, 
 
 
 async def test_a_leader_frozen_past_its_lease_starts_no_write(plane, rules, store, env, ns):
-    leases = {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "update"]}
-    account = await plane.service_account(ns, "replica", rules=[*rules, leases])
+    account = await plane.service_account(ns, "replica", rules=[*rules, LEASES])
     flags = ["--leader-elect", f"--leader-elect-resource-namespace={ns}", "--leader-elect-lease-duration=4s"]
     flags += ["--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=250ms"]
     key = policy_key(ns, "web")
@@ -193,9 +193,30 @@ async def test_a_leader_frozen_past_its_lease_starts_no_write(plane, rules, stor
             assert store.revisions(f"{R}/networkpolicies/{ns}/") == {key: tampered}
 
 
-def demo(tmp_path):
+async def test_a_standby_is_ready_and_takes_over_when_the_leader_is_stopped(plane, rules, store, env, ns):
+    account = await plane.service_account(ns, "replica", rules=[*rules, LEASES])
+    # The lease outlasts every wait here, so only its release can let the standby in.
+    flags = ["--leader-elect", f"--leader-elect-resource-namespace={ns}", "--leader-elect-lease-duration=1h"]
+    async with plane.spawn("calico", *flags, env=env, service_account=account) as first:
+        await store.has(f"{R}/profiles/kns.{ns}")
+        async with plane.spawn("calico", *flags, env=env, service_account=account) as second:
+            for each in (first, second):
+                await each.ready()
+            await plane.apply(policy(ns, "before"))
+            await store.has(policy_key(ns, "before"))
+            before = store.revisions(policy_key(ns, "before"))
+            first.terminate()
+            assert await first.wait() == 0
+            await plane.apply(policy(ns, "after"))
+            await store.has(policy_key(ns, "after"))
+            await idle(second, ["policy"])
+            assert store.revisions(policy_key(ns, "before")) == before
+            assert policy_key(ns, "before") not in second.output
+
+
+def demo(tmp_path, **variables):
     command = [sys.executable, "-m", "windvane", "demo"]
-    env = os.environ | {"TMPDIR": str(tmp_path)}
+    env = os.environ | {"TMPDIR": str(tmp_path), **variables}
     return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
@@ -209,9 +230,11 @@ def left_behind(tmp_path):
     return [*tmp_path.iterdir(), *filter(mentions, Path("/proc").glob("[0-9]*/environ"))]
 
 
-def test_the_demo_shows_each_step_and_cleans_up(tmp_path):
-    with demo(tmp_path) as process:
+def test_the_demo_shows_each_step_cleans_up_and_leaves_the_shells_own_datastore_alone(tmp_path, store):
+    revision = store.put(policy_key("production", "web"), {})
+    with demo(tmp_path, CALICO_ETCD_ENDPOINTS=store.etcd.url, ENABLED_CONTROLLERS="policy,node") as process:
         output, _ = process.communicate(timeout=240)
+    assert store.revision == revision
     assert process.returncode == 0, output
     assert output.count(policy_key("shop", "web-to-db")) == 5 and "(no such key)" in output
     assert output.count("6432") >= 2 and not left_behind(tmp_path)
