@@ -82,8 +82,9 @@ def format_duration(duration: timedelta) -> str:
 
 
 def redact(text: str) -> str:
-    """`text` without the user and password of any URL in it."""
-    return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+    """`text` without the user and password of any URL in it, or of any `user:password@host:port`."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+    return re.sub(r"(?<![^,\s])[^,\s/:]*:[^,\s/]*@(?=(?:[\w.-]+|\[[\w:.]+\]):\d+(?![^,\s/]))", "***@", text)
 
 
 def printable(text: str) -> str:

@@ -83,6 +83,8 @@ def test_a_key_given_in_place_of_its_path_is_not_quoted():
         ({"DATASTORE_TYPE": "kubernetes"}, "not supported yet"),
         ({"ETCD_ENDPOINTS": ""}, "ETCD_ENDPOINTS"),
         ({"ETCD_ENDPOINTS": "https://calico:hunter2@etcd:2379"}, "ETCD_ENDPOINTS"),
+        ({"ETCD_ENDPOINTS": "127.0.0.1:1,calico:hunter2@127.0.0.1:2"}, "127.0.0.1:1,***@127.0.0.1:2"),
+        ({"ETCD_USERNAME": "calico", "ETCD_PASSWORD": "hunter2\udcff"}, "ETCD_PASSWORD"),
         ({"ETCD_CA_CERT_FILE": "/no/such/file"}, "ETCD_CA_CERT_FILE"),
         ({"KUBECONFIG": "/no/such/kubeconfig"}, "/no/such/kubeconfig"),
     ],

@@ -42,7 +42,7 @@ def files(tmp_path_factory):
 def secured(files):
     """An etcd that wants a client certificate, where the user `calico` has only some of /calico/."""
     flags = [f"--cert-file={files}/server.crt", f"--key-file={files}/server.key", f"--trusted-ca-file={files}/ca.crt"]
-    flags += ["--client-cert-auth", "--bcrypt-cost=4", "--enable-grpc-gateway=false"]
+    flags += ["--client-cert-auth", "--bcrypt-cost=4", "--auth-token-ttl=2", "--enable-grpc-gateway=false"]
     credentials = grpc.ssl_channel_credentials(*((files / n).read_bytes() for n in ("ca.crt", "root.key", "root.crt")))
     with testing.Etcd(flags=flags) as etcd, Store(etcd, credentials) as store:
         for name in ("root", "calico"):
@@ -113,6 +113,26 @@ async def test_a_refused_token_is_replaced(secured, files):
         change = rpc.AuthUserChangePasswordRequest(name="calico", password=PASSWORD)
         secured.auth.UserChangePassword(change, **secured.call)
         assert await etcd.update("/calico/a", lambda _: b"1")
+
+
+async def test_a_token_that_etcd_has_expired_is_replaced(secured, files, monkeypatch):
+    authenticate, tokens = wire.Wire.authenticate, []
+
+    async def recorded(self, *arguments):
+        await authenticate(self, *arguments)
+        tokens.append(self.token)
+
+    monkeypatch.setattr(wire.Wire, "authenticate", recorded)
+    endpoint = f"https://localhost:{secured.etcd.port}"
+    async with connect(endpoint, username="calico", password=PASSWORD, **as_user(files, "nobody")) as etcd:
+        await etcd.get("/calico/expiry")
+        # Each use renews a token, so the only way to see it expire is to leave it alone.
+        for pause in (4, 8, 16):
+            await asyncio.sleep(pause)
+            assert await etcd.update("/calico/expiry", lambda old: (old or b"") + b"1")
+            if len(tokens) > 1:
+                break
+    assert len(set(tokens)) > 1
 
 
 async def test_a_wrong_password_is_named_but_not_shown(secured, files):

@@ -62,6 +62,11 @@ class Access:
         """Raises `Error`, naming the variable, for anything that could never connect."""
         if not self.endpoints:
             raise wv.Error("ETCD_ENDPOINTS is required: give Calico's etcd, such as https://10.0.0.1:2379")
+        for variable, value in {"ETCD_USERNAME": self.username, "ETCD_PASSWORD": self.password}.items():
+            try:
+                value.encode()
+            except UnicodeEncodeError:
+                raise wv.Error(f"{variable} is not UTF-8 text") from None
         files = {"ETCD_CA_CERT_FILE": self.ca_file, "ETCD_CERT_FILE": self.cert_file, "ETCD_KEY_FILE": self.key_file}
         for variable, path in files.items():
             if "-----BEGIN" in path:  # it may be a private key, so it is not quoted
