@@ -174,6 +174,26 @@ async def test_a_node_stays_until_the_api_server_itself_answers_404(plane, calic
         await store.lacks(f"{R}/nodes/n")
 
 
+async def test_a_node_that_returns_while_its_removal_waits_for_etcd_is_kept(plane, calico, store, monkeypatch):
+    catch_up, waiting, returned = mirror.Mirror.catch_up, asyncio.Event(), asyncio.Event()
+
+    async def slowly(self):
+        waiting.set()
+        await returned.wait()
+        await catch_up(self)
+
+    monkeypatch.setattr(mirror.Mirror, "catch_up", slowly)
+    name = unique("returns")
+    store.put_all(belongings("n", name))
+    async with calico("node", SYNC_NODE_LABELS="f") as running:
+        await running.until(waiting.is_set)
+        await plane.apply(core("Node", name))
+        returned.set()
+        await running.settle()
+    await plane.request("DELETE", f"/api/v1/nodes/{name}")
+    assert contents(store) == belongings("n", name)
+
+
 async def test_removing_nodes_reads_each_large_prefix_only_once(calico, store, monkeypatch):
     scan, scanned = Etcd.scan, []
     monkeypatch.setattr(Etcd, "scan", lambda self, prefix: scanned.append(prefix) or scan(self, prefix))

@@ -24,11 +24,14 @@ def declare(mgr: wv.Manager, mirrors: Mirrors, workers: int, *, sync_labels: boo
     async def remove(owner: wv.Key, key: str) -> None:
         while True:
             entry = await mirrors.etcd.get(key)
-            document = parse(entry.value)
-            # A cache can be behind, and a mistake here takes a working node off the network: ask the server.
-            if document is None or _owner(document) != owner or await nodes.live.get(owner) is not None:
+            if _owner(parse(entry.value)) != owner:
                 return
-            if await remover.remove(entry, document):
+            belongings = await remover.survey(entry)
+            # A cache can be behind, and a mistake here takes a working node off the network: ask the server.
+            # Ask last, since a kubelet may register the Node again while the survey waits.
+            if await nodes.live.get(owner) is not None:
+                return
+            if await remover.remove(belongings):
                 log.info("removed %s with its endpoints and addresses, since the Node %s is gone", key, owner)
                 return
 
