@@ -1,0 +1,73 @@
+"""What the scale scripts share: the command line, a meter for each phase, and the table."""
+
+import argparse
+import asyncio
+import sys
+
+import windvane as wv
+from benchmarks import usage
+from windvane import testing
+
+PATIENCE = 1800
+_FACTOR = 10
+_AT_ONCE = 8
+
+
+class Meter:
+    """One size's figures. Only the operator's own process is counted."""
+
+    def __init__(self):
+        self.cpu = {}
+        self.peak = 0.0
+        self._counted = {}
+
+    async def phase(self, name, process, done):
+        """Waits until `done()` holds and no key is queued or running, and books the CPU time since the last phase."""
+
+        async def holds():
+            if process.returncode is not None:
+                raise wv.Error(f"{name}: the operator exited with status {process.returncode}")
+            await asyncio.sleep(0.5)
+            return await done()
+
+        async def idle():
+            metrics = await process.metrics()
+            return not metrics["workqueue_depth"] + metrics["controller_runtime_active_workers"]
+
+        await process.ready(timeout=PATIENCE)
+        await testing.until(holds, timeout=PATIENCE)
+        await testing.until(idle, timeout=PATIENCE)
+        total = usage.cpu_seconds(process.pid)
+        self.cpu[name] = total - self._counted.get(process.pid, 0.0)
+        self._counted[process.pid] = total
+        self.peak = max(self.peak, usage.peak_mib(process.pid))
+        print(f"{name}: {self.cpu[name]:.2f} s", file=sys.stderr, flush=True)
+
+
+async def for_each(items, step):
+    """Awaits `step(item)` for every item, a few at a time."""
+    left = iter(items)
+
+    async def work():
+        for item in left:
+            await step(item)
+
+    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+
+
+def main(measure, *, usual, unit):
+    """Awaits `measure(plane, size, meter)` on a fresh control plane for each size, and prints a Markdown table."""
+    parser = argparse.ArgumentParser(description=f"Measures the operator at one size and at {_FACTOR} times that.")
+    parser.add_argument("--size", type=int, default=usual, help=f"the smaller number of {unit} (default {usual})")
+    size = parser.parse_args().size
+    if size < 1:
+        parser.error("--size must be at least 1")
+    small, large = Meter(), Meter()
+    for count, meter in ((size, small), (size * _FACTOR, large)):
+        print(f"{count:,} {unit}", file=sys.stderr, flush=True)
+        with testing.Plane() as plane:
+            asyncio.run(measure(plane, count, meter))
+    print(f"| | {size:,} {unit} | {size * _FACTOR:,} {unit} | Ratio |\n|---|---|---|---|")
+    for name, seconds in small.cpu.items():
+        print(f"| {name}, CPU | {seconds:.2f} s | {large.cpu[name]:.2f} s | {large.cpu[name] / seconds:.1f} |")
+    print(f"| Peak memory | {small.peak:.0f} MiB | {large.peak:.0f} MiB | {large.peak / small.peak:.1f} |")
