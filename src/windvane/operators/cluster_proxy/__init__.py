@@ -1,0 +1,1 @@
+"""The hub-side add-on manager of Open Cluster Management's cluster-proxy."""

@@ -1,0 +1,47 @@
+"""The names that Open Cluster Management, the agents and the proxy's clients expect."""
+
+import re
+from hashlib import sha256
+
+ADDON = "cluster-proxy"
+MANAGER = "cluster-proxy-addon-manager"
+
+PROXY_GROUP = "proxy.open-cluster-management.io"
+ADDON_GROUP = "addon.open-cluster-management.io"
+
+ADDON_LABEL = "open-cluster-management.io/addon-name"
+CLUSTER_LABEL = "open-cluster-management.io/cluster-name"
+COMPONENT = f"{PROXY_GROUP}/component-name"
+GENERATION = f"{PROXY_GROUP}/configuration-generation"
+
+AGENTS = "open-cluster-management:cluster-proxy"
+HUB_USER = f"{AGENTS}:addon-agent"
+TUNNEL_USER = f"{AGENTS}:proxy-agent"
+HUB_SIGNER = "kubernetes.io/kube-apiserver-client"
+TUNNEL_SIGNER = "open-cluster-management.io/proxy-agent-signer"
+# What Kubernetes 1.18 writes into a request that names no signer.
+UNNAMED_SIGNER = "kubernetes.io/legacy-unknown"
+
+AGENT_ROLE = "cluster-proxy-addon-agent"
+DEFAULT_NAMESPACE = "open-cluster-management-cluster-proxy"
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+
+
+def is_label(text: str) -> bool:
+    """Whether it can name a namespace or a Service."""
+    return len(text) <= 63 and re.fullmatch(_LABEL, text) is not None
+
+
+def is_subdomain(text: str) -> bool:
+    """Whether it can name a Secret or a Deployment."""
+    return len(text) <= 253 and re.fullmatch(rf"{_LABEL}(?:\.{_LABEL})*", text) is not None
+
+
+def cluster_alias(cluster: str) -> str:
+    return f"cluster-{sha256(cluster.encode()).hexdigest()[:48]}.open-cluster-management.proxy"
+
+
+def service_host(cluster: str, namespace: str, service: str) -> str:
+    """Clients work out the same name for themselves."""
+    return ("cluster-proxy-" + sha256(f"{cluster} {namespace} {service}".encode()).hexdigest())[:63]

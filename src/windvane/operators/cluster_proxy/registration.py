@@ -1,0 +1,113 @@
+"""Tells each cluster which certificates to ask for, and gives its agent its rights on the hub."""
+
+import logging
+
+import windvane as wv
+from windvane.kinds.rbac_v1 import ClusterRole, ClusterRoleBinding, Role, RoleBinding
+from windvane.operators.cluster_proxy import names, parts
+from windvane.operators.cluster_proxy.addon_api import HUB_CLIENT, AddOn, ConfigKind
+from windvane.operators.cluster_proxy.converge import converge
+from windvane.operators.cluster_proxy.hub import Hub
+from windvane.operators.cluster_proxy.server import Servers
+from windvane.operators.cluster_proxy.signer import Signer, organization_unit
+
+log = logging.getLogger(__name__)
+
+APPLIED = "RegistrationApplied"
+TOKEN_REVIEW = f"{names.AGENT_ROLE}-tokenreview"
+
+
+def _condition(reason: str, message: str) -> wv.Condition:
+    return wv.Condition(type=APPLIED, status=str(reason == "SetPermissionApplied"), reason=reason, message=message)
+
+
+def _identity_only(addon: AddOn) -> AddOn:
+    return wv.replace(addon, status=wv.replace(addon.status, conditions=(), config_references=()).registered(None))
+
+
+def _refused(error: wv.ApiError) -> bool:
+    """Whether the server said no, as opposed to not just now."""
+    return error.code in (400, 403, 404, 422)
+
+
+class Registration:
+    def __init__(self, mgr: wv.Manager, hub: Hub, signer: Signer, servers: Servers) -> None:
+        self._hub, self._signer, self._servers = hub, signer, servers
+        self._roles = mgr.cache(Role, "create", "patch", name=names.AGENT_ROLE)
+        self._bindings = mgr.cache(RoleBinding, "create", "patch", name=names.AGENT_ROLE)
+        mgr.reconciler(hub.addons, name="registration")(self._register)
+
+        # The shared bindings depend on every add-on. This view of them changes only when an identity does.
+        self._identities = mgr.cache(hub.version.addon, name=names.ADDON, trim=_identity_only)
+        # One chart's role lets these be updated but not patched, and the other's does not let them be read.
+        verbs = ("get", "create", "update")
+        self._cluster_roles = mgr.cache(ClusterRole, *verbs, name=TOKEN_REVIEW, optional=True)
+        self._cluster_bindings = mgr.cache(ClusterRoleBinding, *verbs, name=TOKEN_REVIEW, optional=True)
+        self._refusals: wv.Table[str, str] = mgr.table("shared-permissions", initial={})
+        mgr.controller(wv.Keys.of(TOKEN_REVIEW), name="shared-permissions")(self._share)
+
+    async def _register(self, addon: AddOn) -> None:
+        hub = self._hub
+        if addon.metadata.deletion_timestamp is not None or not addon.adopted:
+            return
+        if await hub.clusters.get(addon.key.namespace) is None:
+            return
+        refusal = await self._refusals.get(TOKEN_REVIEW) if hub.options.enable_service_proxy else ""
+        if refusal is None:
+            return
+        try:
+            namespace = await hub.agent_namespace(addon)
+        except wv.Terminal:  # the work's condition says why; the agent's Secrets stay where they are
+            namespace = addon.status.namespace or hub.options.agent_install_namespace
+        unit = None if self._servers.agent_client else organization_unit(await self._signer.current())
+        supported = tuple(ConfigKind(group=group, resource=resource) for group, resource in hub.configs)
+        status = wv.replace(addon.status.registered(unit), namespace=namespace, supported_configs=supported)
+
+        async def report(condition: wv.Condition) -> None:
+            await hub.addons.set_status(addon, wv.replace(status, conditions=condition.set_in(status.conditions)))
+
+        try:
+            granted = await self._grant(addon)
+        except wv.ApiError as error:
+            if _refused(error):
+                await report(_condition("SetPermissionFailed", str(error)))
+            raise
+        if refusal:
+            await report(_condition("SetPermissionFailed", refusal))
+        elif not granted:
+            await report(_condition("PermissionConfigPending", "The cluster has not yet named its token's subject"))
+        else:
+            await report(_condition("SetPermissionApplied", "Registration of the addon agent is configured"))
+
+    async def _grant(self, addon: AddOn) -> bool:
+        """Returns whether there was anybody to bind."""
+        client = addon.status.token_subject or HUB_CLIENT
+        subjects = parts.subjects(users=[client.user], groups=client.groups)
+        owners = (addon.as_owner(controller=False),)
+        meta = wv.Meta(namespace=addon.key.namespace, name=names.AGENT_ROLE, owner_references=owners)
+        await converge(self._roles, Role(metadata=meta, rules=(parts.LEASES,)))
+        if subjects or await self._bindings.get(wv.Key(meta.namespace, meta.name)):
+            binding = RoleBinding(metadata=meta, role_ref=parts.role_ref("Role", meta.name), subjects=subjects)
+            await converge(self._bindings, binding)
+        return bool(subjects)
+
+    async def _share(self, name: str) -> None:
+        tokens = [each.status.token_subject for each in await self._identities.list(skip_invalid=True) if each.adopted]
+        self._servers.token_users.put(names.ADDON, frozenset(each.user for each in tokens if each))
+        clients = [each or HUB_CLIENT for each in tokens]
+        subjects = parts.subjects(
+            users=(each.user for each in clients), groups=(group for each in clients for group in each.groups)
+        )
+        meta = wv.Meta(name=name)
+        try:
+            await converge(self._cluster_roles, ClusterRole(metadata=meta, rules=(parts.TOKEN_REVIEWS,)))
+            binding = ClusterRoleBinding(metadata=meta, role_ref=parts.role_ref("ClusterRole", name), subjects=subjects)
+            await converge(self._cluster_bindings, binding)
+        except wv.ApiError as error:
+            if error.code == 403 and not self._hub.options.enable_service_proxy:
+                log.debug("agents cannot review tokens, which only the service proxy needs: %s", error)
+                return
+            if _refused(error):
+                self._refusals.put(name, str(error))
+            raise
+        self._refusals.put(name, "")

@@ -1,0 +1,124 @@
+"""The proxy server's objects on the hub, as pure functions of its configuration."""
+
+from collections.abc import Iterable, Mapping
+
+import windvane as wv
+from windvane.kinds import apps_v1 as apps
+from windvane.kinds import core_v1 as core
+from windvane.kinds import rbac_v1 as rbac
+from windvane.kinds.meta_v1 import LabelSelector
+from windvane.operators.cluster_proxy import kinds, names, parts
+from windvane.operators.cluster_proxy.configuration import CA_SECRET, Configuration
+from windvane.operators.cluster_proxy.converge import overlaid
+
+PORT_FORWARD = f"{names.AGENT_ROLE}:portforward"
+
+# The proxy server reads its certificates only once, so a renewal has to restart it.
+_CERTIFICATES = f"{names.PROXY_GROUP}/certificates-hash"
+# Which of the load balancer's annotations came from the configuration, so that they can leave with it.
+_COPIED = f"{names.PROXY_GROUP}/copied-annotations"
+_PODS = {names.COMPONENT: "proxy-server"}
+_PORTS = tuple(
+    core.ServicePort(name=name, port=port, target_port=port, protocol="TCP")
+    for name, port in (("proxy-server", 8090), ("agent-server", 8091))
+)
+_ARGUMENTS = (
+    "--proxy-strategies=destHost",
+    "--server-ca-cert=/etc/server-ca-pki/ca.crt",
+    "--server-cert=/etc/server-pki/tls.crt",
+    "--server-key=/etc/server-pki/tls.key",
+    "--cluster-ca-cert=/etc/server-ca-pki/ca.crt",
+    "--cluster-cert=/etc/agent-pki/tls.crt",
+    "--cluster-key=/etc/agent-pki/tls.key",
+)
+
+
+def metadata(config: Configuration, name: str, steward: Configuration | None = None) -> wv.Meta:
+    """Each configuration that needs the object owns it. The oldest, its `steward`, lends it its generation."""
+    return wv.Meta(
+        namespace=config.namespace,
+        name=name,
+        owner_references=(config.source.as_owner(controller=False),),
+        annotations={} if steward is None else {names.GENERATION: str(steward.generation)},
+    )
+
+
+def service(meta: wv.Meta) -> core.Service:
+    return core.Service(metadata=meta, spec=core.ServiceSpec(type="ClusterIP", selector=_PODS, ports=_PORTS))
+
+
+def load_balancer(namespace: str, wanted: kinds.LoadBalancer) -> core.Service:
+    """It has no owner: its address is in certificates and in DNS, and would not come back."""
+    annotations = {each.key: each.value for each in wanted.annotations if each.key}
+    if annotations:
+        annotations[_COPIED] = ",".join(sorted(annotations))
+    return core.Service(
+        metadata=wv.Meta(namespace=namespace, name=wanted.name, annotations=annotations),
+        spec=core.ServiceSpec(type="LoadBalancer", selector=_PODS, ports=_PORTS),
+    )
+
+
+def merged_load_balancer(have: core.Service, want: core.Service) -> core.Service:
+    """Other ports stay: an administrator adds one to serve an `entrypoint.port` of their choice."""
+    copied = {_COPIED, *have.metadata.annotations.get(_COPIED, "").split(",")}
+    annotations = {key: value for key, value in have.metadata.annotations.items() if key not in copied}
+    added = [
+        port
+        for port in (have.spec or core.ServiceSpec()).ports
+        if port.name and all(port.name != own.name and port.port != own.port for own in _PORTS)
+    ]
+    return overlaid(
+        wv.replace(have, metadata=wv.replace(have.metadata, annotations=annotations)),
+        wv.replace(want, spec=wv.replace(want.spec or core.ServiceSpec(), ports=(*_PORTS, *added))),
+    )
+
+
+def address_of(balancer: core.Service | None) -> str:
+    status = balancer.status.load_balancer if balancer and balancer.status else None
+    return (status.ingress[0].ip or status.ingress[0].hostname or "") if status and status.ingress else ""
+
+
+def role(meta: wv.Meta) -> rbac.Role:
+    return rbac.Role(metadata=meta, rules=parts.PORT_FORWARDING)
+
+
+def binding(meta: wv.Meta, users: Iterable[str]) -> rbac.RoleBinding:
+    subjects = parts.subjects(groups=[names.AGENTS], users=users)
+    return rbac.RoleBinding(metadata=meta, role_ref=parts.role_ref("Role", PORT_FORWARD), subjects=subjects)
+
+
+def deployment(config: Configuration, pull_policy: str, certificates_hash: str | None) -> apps.Deployment:
+    server, placement = config.server, config.server.node_placement or kinds.NodePlacement()
+    mounted = (
+        ("proxy-server-ca-certs", CA_SECRET, "/etc/server-ca-pki/"),
+        ("proxy-server-certs", config.proxy_server_secret, "/etc/server-pki/"),
+        ("proxy-agent-certs", config.agent_server_secret, "/etc/agent-pki/"),
+    )
+    container = core.Container(
+        name="proxy-server",
+        image=server.image,
+        image_pull_policy=pull_policy,
+        command=("/proxy-server",),
+        args=(f"--server-count={server.replicas}", *_ARGUMENTS, *server.additional_args),
+        security_context=parts.HARDENED,
+        volume_mounts=tuple(parts.mount(volume, path) for volume, _, path in mounted),
+    )
+    pod = core.PodSpec(
+        service_account_name=names.ADDON,
+        node_selector=placement.node_selector,
+        tolerations=parts.tolerations(placement.tolerations),
+        security_context=parts.POD_SECURITY,
+        containers=(container,),
+        volumes=tuple(parts.secret_volume(volume, secret, mode=0o644) for volume, secret, _ in mounted),
+    )
+    annotations: Mapping[str, str] = {_CERTIFICATES: certificates_hash} if certificates_hash else {}
+    meta = metadata(config, config.name, config)
+    return apps.Deployment(
+        metadata=wv.replace(meta, labels=meta.annotations),
+        spec=apps.DeploymentSpec(
+            replicas=server.replicas,
+            strategy=apps.DeploymentStrategy(type="Recreate"),
+            selector=LabelSelector(match_labels=_PODS),
+            template=core.PodTemplateSpec(metadata=wv.Meta(labels=_PODS, annotations=annotations), spec=pod),
+        ),
+    )

@@ -1,0 +1,89 @@
+"""Puts the operator together: its rights, what it finds out at start, and the controllers that depend on that."""
+
+import logging
+
+import windvane as wv
+from windvane.kinds.certificates_v1 import CertificateSigningRequest
+from windvane.kinds.rbac_v1 import ClusterRole, ClusterRoleBinding
+from windvane.operators.cluster_proxy import configs, install, names, parts, requests
+from windvane.operators.cluster_proxy.addon_api import V1ALPHA1, V1BETA1, AddOn, Version
+from windvane.operators.cluster_proxy.hub import Hub
+from windvane.operators.cluster_proxy.ocm import ManagedCluster, ManifestWork
+from windvane.operators.cluster_proxy.options import Options
+from windvane.operators.cluster_proxy.registration import TOKEN_REVIEW, Registration
+from windvane.operators.cluster_proxy.requests import BetaRequest
+from windvane.operators.cluster_proxy.resolvers import Resolvers
+from windvane.operators.cluster_proxy.server import Servers
+from windvane.operators.cluster_proxy.signer import Signer
+from windvane.operators.cluster_proxy.works import Works
+
+log = logging.getLogger(__name__)
+
+_READ = ("list", "watch")
+
+
+def setup(mgr: wv.Manager, options: Options) -> None:
+    mgr.configure(metrics=":58080", probes=":58081")
+    mgr.elect(names.MANAGER, enabled=False, namespace=options.pod_namespace or None)
+    # The proxy server runs as `cluster-proxy`, and should not have the manager's rights.
+    mgr.deploy(name=names.MANAGER, namespace="open-cluster-management-addon", service_account=names.MANAGER)
+    signer = Signer(mgr, options.signer)
+    servers, resolvers = Servers(mgr, options, signer), Resolvers(mgr)
+    _permit(mgr)
+    # Both versions of a kind have the same rights.
+    _addon_api(mgr, options, V1ALPHA1, optional=True)
+    beta_addons = _addon_api(mgr, options, V1BETA1, optional=False)
+    new_requests = mgr.api(CertificateSigningRequest, *_READ, "status", "approval:update")
+    old_requests = mgr.api(BetaRequest, optional=True)
+
+    def addons(child: wv.Manager, version: Version) -> None:
+        hub = Hub(child, options, version)
+        if options.agent_install_all:
+            install.declare(child, hub)
+        configs.declare(child, hub)
+        Registration(child, hub, signer, servers)
+        requests.declare(child, hub, signer, BetaRequest if servers.agent_client else CertificateSigningRequest)
+        Works(child, hub, signer, servers, resolvers)
+
+    @mgr.startup
+    async def start() -> None:
+        version = V1BETA1 if await beta_addons.served() else V1ALPHA1
+        if not await new_requests.served():
+            if not await old_requests.served():
+                raise wv.Error("the hub serves CertificateSigningRequests in neither v1 nor v1beta1")
+            log.warning("the hub has no certificates.k8s.io/v1, so all agents get one shared tunnel certificate")
+            servers.agent_client = True
+        await signer.load()
+        log.info("using %s", version.addon.KIND.api_version)
+        await mgr.mount("addons", addons, version)
+
+    # A hub may be upgraded, or installed, while we run. It never goes back.
+    @mgr.task(every=60, on="all")
+    async def follow_upgrade() -> None:
+        if await beta_addons.served():
+            await mgr.mount("addons", addons, V1BETA1)
+
+
+def _addon_api(mgr: wv.Manager, options: Options, version: Version, *, optional: bool) -> wv.Api[AddOn]:
+    mgr.api(version.deployment_config, *_READ, optional=optional)
+    mgr.api(version.management, *_READ, "patch", "status", name=names.ADDON, optional=optional)
+    creating = ["create"] if options.agent_install_all else []
+    return mgr.api(version.addon, *_READ, "patch", "status", *creating, name=names.ADDON, optional=optional)
+
+
+def _permit(mgr: wv.Manager) -> None:
+    mgr.api(ManagedCluster, *_READ)
+    mgr.api(ManifestWork, *_READ, "create", "patch")
+    for model in (ClusterRole, ClusterRoleBinding):
+        mgr.api(model, *_READ, "get", "create", "update", name=TOKEN_REVIEW)
+    owners = ["managedclusteraddons/finalizers", "clustermanagementaddons/finalizers"]
+    mgr.permit("update", group=names.ADDON_GROUP, resources=owners, names=[names.ADDON])
+    approved = [names.HUB_SIGNER, names.TUNNEL_SIGNER, names.UNNAMED_SIGNER]
+    mgr.permit("approve", group="certificates.k8s.io", resources=["signers"], names=approved)
+    mgr.permit("sign", group="certificates.k8s.io", resources=["signers"], names=[names.TUNNEL_SIGNER])
+    # Whoever writes a role must hold what it grants.
+    for rule in (parts.LEASES, parts.TOKEN_REVIEWS, *parts.PORT_FORWARDING):
+        mgr.permit(*rule.verbs, group=rule.api_groups[0], resources=rule.resources)
+
+
+operator = wv.Operator("cluster-proxy", setup, Options, flags="go")
