@@ -75,7 +75,7 @@ class Home:
 def imported(obj: wv.Resource) -> bool:
     """Whether a Service, Endpoints or policy is one that we derived."""
     marker = wire.IMPORTED_POLICY if isinstance(obj, kinds.ClusterNetworkPolicy) else wire.IMPORTED_SERVICE
-    return marker in obj.metadata.annotations and obj.key.name.startswith(wire.DERIVED)
+    return obj.metadata.annotations.get(marker) == "true" and obj.key.name.startswith(wire.DERIVED)
 
 
 async def converge(cache: wv.Cache[R], current: R | None, wanted: R | None, *fields: str) -> None:
