@@ -3,6 +3,7 @@
 Every request and reply is checked against botocore's model of EC2. What it adds has not been compared with real EC2.
 """
 
+import copy
 import ipaddress
 import itertools
 import re
@@ -95,6 +96,7 @@ class Front:
         self.lock = threading.RLock()
         self._own = {}  # by interface, what moto forgets or gets wrong
         self._permitted, self._terminating, self._tokens = set(), set(), {}
+        self._reads, self._each = {}, {}  # moto is slow, and tests poll
         self._hosts = itertools.count(256)  # moto picks addresses at random, and sometimes twice
 
     def __enter__(self):
@@ -144,7 +146,7 @@ class Front:
 
     def interfaces(self, vpc):
         with self.lock:
-            reply = self.ec2.describe_network_interfaces(Filters=[{"Name": "vpc-id", "Values": [vpc]}])
+            reply = self._moto("DescribeNetworkInterfaces", {"Filters": [{"Name": "vpc-id", "Values": [vpc]}]})
             return [self._corrected(each) for each in reply["NetworkInterfaces"]]
 
     def _answer(self, body, headers):
@@ -192,6 +194,16 @@ class Front:
         return value
 
     def _moto(self, operation, params):
+        if operation.startswith("Describe"):
+            if (key := (operation, repr(params))) not in self._reads:
+                self._reads[key] = self._forward(operation, params)
+            return copy.deepcopy(self._reads[key])
+        self._each.pop(params.get("NetworkInterfaceId"), None)
+        lasting = ("DescribeSubnets", "DescribeSecurityGroups")
+        self._reads = {key: reply for key, reply in self._reads.items() if key[0] in lasting}
+        return self._forward(operation, params)
+
+    def _forward(self, operation, params):
         try:
             reply = getattr(self.ec2, xform_name(operation))(**params)
         except ClientError as error:
@@ -210,8 +222,10 @@ class Front:
         return interface
 
     def _one(self, interface_id):
-        reply = self._moto("DescribeNetworkInterfaces", {"NetworkInterfaceIds": [interface_id]})
-        return self._corrected(reply["NetworkInterfaces"][0])
+        if interface_id not in self._each:
+            reply = self._forward("DescribeNetworkInterfaces", {"NetworkInterfaceIds": [interface_id]})
+            self._each[interface_id] = reply["NetworkInterfaces"][0]
+        return self._corrected(copy.deepcopy(self._each[interface_id]))
 
     def _address(self, subnet_id):
         subnet = self._moto("DescribeSubnets", {"SubnetIds": [subnet_id]})["Subnets"][0]
@@ -247,7 +261,7 @@ class Front:
         address, subnet = self._address(params["SubnetId"])
         interface = self._moto("CreateNetworkInterface", {**params, "PrivateIpAddress": address})["NetworkInterface"]
         own = {"InterfaceType": params.get("InterfaceType", "interface"), "Groups": interface["Groups"]}
-        self._own[interface["NetworkInterfaceId"]] = own
+        self._own[interface["NetworkInterfaceId"]], self._each[interface["NetworkInterfaceId"]] = own, interface
         for block in subnet.get("Ipv6CidrBlockAssociationSet", ()):
             interface["Ipv6Address"] = str(ipaddress.ip_network(block["Ipv6CidrBlock"])[next(self._hosts)])
         return {"NetworkInterface": interface | own}

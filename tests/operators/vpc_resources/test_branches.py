@@ -4,7 +4,7 @@ import time
 import pytest
 
 from tests.operators.vpc_resources.world import INSTANCE_TAG, POD_ENI, groups, tags
-from windvane.operators.vpc_resources import aws
+from windvane.operators.vpc_resources import aws, release
 from windvane.testing import until
 
 WRITES = ("CreateNetworkInterface", "CreateNetworkInterfacePermission", "AssociateTrunkInterface")
@@ -192,11 +192,12 @@ async def test_a_namesake_never_receives_its_predecessors_branch(world):
         assert await world.annotation("p") is None
 
 
-async def test_a_branch_that_will_not_be_deleted_frees_its_vlan_id_and_is_not_forgotten(world):
+async def test_a_branch_that_will_not_be_deleted_frees_its_vlan_id_and_is_not_forgotten(world, monkeypatch):
+    monkeypatch.setattr(release, "retry_delay", lambda _: 0.2)
     await ready_node(world)
     await world.add_pod("a")
     async with world.run() as running:
-        stubborn = await world.branch("a")
+        await world.branch("a")
         fault = world.front.fail("DeleteNetworkInterface", "OperationNotPermitted")
         await world.remove_pod("a")
         await until(lambda: fault.hits)
@@ -206,15 +207,14 @@ async def test_a_branch_that_will_not_be_deleted_frees_its_vlan_id_and_is_not_fo
         fault.clear()
         world.front.fail("DisassociateTrunkInterface", "OperationNotPermitted")
         await world.remove_pod("b")
-        await until(lambda: len(world.branches()) < 2)
+        await until(lambda: not world.branches())
 
-        world.front.do("DeleteNetworkInterface", NetworkInterfaceId=stubborn["eniId"])
-
-        async def forgotten():
-            return (await world.introspect(running, "/node/n"))[POD_ENI]["DeleteQueue"] == []
-
-        await until(forgotten)
-        assert not world.branches()
+        world.front.heal()
+        await world.add_pod("c")
+        world.front.do("DeleteNetworkInterface", NetworkInterfaceId=(await world.branch("c"))["eniId"])
+        await world.remove_pod("c")
+        await running.settle()
+        assert (await world.introspect(running, "/node/n"))[POD_ENI]["DeleteQueue"] == []
 
 
 async def test_a_restart_adopts_annotated_branches_and_cools_the_rest_on_every_page_and_in_any_subnet(world, caplog):

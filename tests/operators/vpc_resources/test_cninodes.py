@@ -103,4 +103,5 @@ async def test_without_the_custom_kinds_labels_suffice_and_the_kinds_are_used_on
             assert not [each for each in relay.requests if each.method == "POST" and "cninodes" in each.path]
             for fault in faults:
                 fault.clear()
+            await running.settle(advance=10, allow_failing=True)
             await until(lambda: world.find(PATH))

@@ -38,9 +38,13 @@ class CNINodes:
         keys = shared.nodes.keys(), shared.cni_nodes.keys()
         mgr.controller(*keys, name="cninodes", workers=shared.options.max_node_reconcile, **PACE)(self._reconcile)
 
-        @mgr.task(every=10)
-        async def discover() -> None:
-            self._served.reset({"cninodes": await shared.cni_nodes.served()})
+        @mgr.controller(wv.Keys.of("cninodes"), **PACE)
+        async def discovery(kind: str) -> wv.Requeue | None:
+            served = await shared.cni_nodes.served()
+            self._served.reset({kind: served})
+            return None if served else wv.Requeue(after=10)
+
+        self._discovery = discovery
 
     async def _reconcile(self, key: wv.Key) -> wv.Requeue | None:
         shared = self._shared
@@ -70,6 +74,8 @@ class CNINodes:
         try:
             await shared.cni_nodes.create(completed(fresh, node, shared.options.cluster_name))
         except wv.ApiError as error:
+            if isinstance(error, wv.NotFound):
+                self._discovery.enqueue("cninodes")
             if not isinstance(error, wv.Conflict):
                 shared.events.warning(node, "CNINodeCreationFailed", f"Cannot create the CNINode: {error}")
             raise

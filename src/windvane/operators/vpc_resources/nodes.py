@@ -166,7 +166,7 @@ class Nodes:
         if pool is None or await shared.offers.get(instance.id) is None:
             # A pool that was out of service keeps its ledger: an annotation may have been on its way to a pod.
             prefix_length, cooldown = subnet.cidr.rpartition("/")[2], shared.options.min_cooldown_seconds
-            pool = pool or Pool(instance.primary.id, node.key.name, prefix_length, cooldown)
+            pool = pool or Pool(instance.primary, node.key.name, prefix_length, cooldown)
             interface = await shared.ec2.interface(pool.interface_id)
             pool.observe(await shared.pods_on(instance.id), time.monotonic())
             pool.show(interface.secondary_addresses, time.monotonic())

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import windvane as wv
 from windvane.operators.vpc_resources import annotations, names
+from windvane.operators.vpc_resources.ec2 import Interface
 from windvane.operators.vpc_resources.kinds import Pod
 
 log = logging.getLogger("windvane.vpc-resources")
@@ -14,13 +15,14 @@ _CONSISTENT_AFTER = 30.0  # for this long, EC2's answers may lag behind its own 
 
 
 class Pool:
-    def __init__(self, interface_id: str, node_name: str, prefix_length: str, cooldown: float) -> None:
-        self.interface_id = interface_id
+    def __init__(self, interface: Interface, node_name: str, prefix_length: str, cooldown: float) -> None:
+        self.interface_id = interface.id
         self.node_name = node_name
         self.used: dict[str, str] = {}  # address to pod UID
         self.cooling: dict[str, float] = {}  # address to when it was released
         self.waiting: dict[wv.Key, None] = {}  # pods that found nothing warm, oldest first
         self.read_at = 0.0  # when the interface must be read again
+        self._primary = interface.address
         self._prefix_length = prefix_length
         self._cooldown = cooldown
         self._shown: dict[str, None] = {}
@@ -75,7 +77,7 @@ class Pool:
     def expect(self, addresses: Iterable[str], now: float) -> None:
         for address in addresses:
             self._going.pop(address, None)
-            if address not in self._shown:
+            if address not in self._shown and address != self._primary:
                 self._coming[address] = now + _CONSISTENT_AFTER
 
     def withdraw(self, count: int, now: float) -> list[str]:

@@ -95,7 +95,7 @@ class Trunk:
         self._blocked = {vlan: until for vlan, until in self._blocked.items() if until > now}
 
     def owned_by(self, uid: str) -> list[Branch]:
-        return [each for each in self.branches if each.owner == uid and each.state == "used"]
+        return [each for each in self.branches if each.owner == uid and each.state == "used" and not each.stray]
 
     def has_room(self, count: int, limit: int) -> bool:
         return sum(each.associated for each in self.branches) + count <= limit and len(self._free()) >= count

@@ -1,0 +1,153 @@
+import json
+import re
+import time
+
+import pytest
+import yaml
+
+import windvane as wv
+from tests.operators.vpc_resources.world import fetch
+from tests.support.commands import command
+from tests.support.moto import ACCOUNT
+from windvane.operators.vpc_resources.setup import operator
+from windvane.testing import free_port, until
+
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cp-vpc-resource-controller"
+ROLE = f"arn:aws:iam::{ACCOUNT}:role/vpc"
+
+
+def test_a_missing_cluster_name_is_one_line_and_status_1():
+    result = command("run", "vpc-resources")
+    assert result.returncode == 1 and result.stderr == "windvane: --cluster-name is required\n"
+
+
+@pytest.mark.parametrize(
+    ("unset", "flag", "complaint"),
+    [
+        ("AWS_REGION", "--aws-region=CLUSTER_REGION", "no AWS region"),
+        ("AWS_ACCESS_KEY_ID", "--vpc-id=", "no AWS credentials"),
+        ("AWS_SECRET_ACCESS_KEY", "--vpc-id=", "cannot set up AWS access"),
+        ("", "--instance-limits-file=/absent.csv", "--instance-limits-file /absent.csv: No such file"),
+    ],
+)
+async def test_it_does_not_start_without_what_it_needs(world, monkeypatch, unset, flag, complaint):
+    monkeypatch.delenv(unset, raising=False)
+    with pytest.raises(wv.Error, match=complaint):
+        async with world.run(flag):
+            pass
+    assert world.front.calls == []
+
+
+async def test_it_does_not_start_without_a_certificate(world, tmp_path):
+    placement = {"service_account": world.account, "namespace": "kube-system", "crds": False, "webhooks": False}
+    with pytest.raises(wv.Error, match=r"tls\.crt"):
+        async with world.plane.run(operator, *world.flags(f"--cert-dir={tmp_path}", webhooks=True), **placement):
+            pass
+
+
+async def test_the_role_makes_every_call_but_those_on_associations_and_calls_keep_to_the_rate(world, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+    for service in ("EC2", "STS"):
+        monkeypatch.setenv(f"AWS_ENDPOINT_URL_{service}", world.front.url)
+    await world.add_node()
+    await world.add_pod("p")
+    flags = f'--role-arn="{ROLE}"', "--aws-region=eu-west-1", "--user-client-qps=10", "--user-client-burst=1"
+    async with world.run(*flags):
+        await world.branch("p")
+        await world.remove_pod("p")
+        await until(lambda: not world.branches())
+    (assumed,) = world.front.made("AssumeRole")
+    assert assumed.params == {
+        "RoleArn": ROLE,
+        "RoleSessionName": "amazon-vpc-resource-controller-k8s",
+        "DurationSeconds": "3600",
+    }
+    assert assumed.headers["x-amz-source-account"] == ACCOUNT
+    assert assumed.headers["x-amz-source-arn"] == f"arn:aws:eks:eu-west-1:{ACCOUNT}:cluster/{world.cluster}"
+    own = {"AssumeRole", "GetCallerIdentity", "AssociateTrunkInterface", "DisassociateTrunkInterface"}
+    assert {call.operation for call in world.front.calls if call.key == "testing"} == own
+    by_role = [call for call in world.front.calls if call.key != "testing"]
+    assert own.isdisjoint(call.operation for call in by_role)
+    assert by_role[-1].time - world.began >= (len(by_role) - 1) / 10
+
+
+async def test_only_the_leader_writes_and_it_stops_calling_ec2_when_it_loses_the_lease(world):
+    election = "--enable-leader-election", "--leader-lease-renew-deadline=3", "--leader-lease-retry-period=0.3"
+    await world.configure(branch_eni_cooldown=3600)
+    await world.add_node()
+    await world.add_pod("a")
+    async with world.spawn(*election) as leader:
+        await world.branch("a")
+        async with world.run("--leader-elect", "--leader-lease-retry-period=0.3") as standby:
+            held = world.front.fail("CreateNetworkInterface", times=1)
+            await world.add_pod("b")
+            await until(lambda: held.hits)
+            assert standby.writes == [] and standby.metrics()["ec2_api_req_count"] == 0
+            assert await fetch(standby.addresses["probes"], "/healthz")
+
+            # It is paused in mid-work, and wakes to find that the standby has taken over.
+            leader.freeze()
+            held.clear()
+            expiry = time.monotonic() + 3  # a lease is never free while its holder may still act
+            await until(lambda: time.monotonic() > expiry)
+            await world.request("PATCH", LEASE, {"spec": {"holderIdentity": ""}})
+            await world.branch("b")
+            await until(lambda: len(world.branches()) == 3)
+            world.front.calls.clear()
+            leader.thaw()
+            assert await leader.wait() == 1
+            assert world.front.made("CreateNetworkInterfacePermission", "AssociateTrunkInterface") == []
+
+
+async def test_upstreams_flags_give_its_logs_and_metrics_and_sigterm_leaves_ec2_as_it_is(world, tmp_path):
+    await world.add_node()
+    await world.add_pod("a")
+    world.front.fail("AssociateTrunkInterface", "OperationNotPermitted", times=1)
+    log, metrics = tmp_path / "log", f"127.0.0.1:{free_port()}"
+    flags = "-metrics-addr", metrics, "--log-file", str(log), "--log-level=verbose", "--enable-dev-logging=true"
+    async with world.spawn(*flags) as process:
+        await world.branch("a")
+        await until(lambda: len(world.branches()) == 1)
+        text = await fetch(metrics, "/metrics")
+        for sample in (
+            "ec2_create_network_interface_api_req_count 3.0",
+            "ec2_associate_trunk_interface_api_err_count 1.0",
+            "ec2_create_network_interface_permission_api_call_count 3.0",
+            "ec2_detach_network_interface_api_req_count 0.0",
+            "ec2_api_err_count 1.0",
+            'aws_nw_call_latency_count{api="attach_network_interface"} 1.0',
+            'advertise_resource_request_call_count{resource_name="vpc.amazonaws.com/pod-eni"} 1.0',
+            'annotate_pod_request_call_count{annotate_key="vpc.amazonaws.com/pod-eni"} 1.0',
+            'jobs_failed_count{resource="vpc.amazonaws.com/pod-eni"} 1.0',
+            "windows_ipam_enabled 0.0",
+        ):
+            assert f"\n{sample}\n" in text
+        assert not re.search(r"_count_total\b", text)
+
+        held = world.front.fail("AssociateTrunkInterface")
+        await world.add_pod("b")
+        await until(lambda: held.hits)
+        process.terminate()
+        assert await process.wait() == 0 and len(world.branches()) == 2
+    records = [json.loads(line) for line in log.read_text().splitlines()]
+    assert all({"level", "timestamp", "logger", "msg"} <= each.keys() for each in records)
+    assert {each["level"]: "stacktrace" in each for each in records} == {"info": False, "warning": True}
+
+
+async def test_its_manifests_are_accepted_and_their_roles_let_it_issue_its_own_certificate(world):
+    printed = command("manifests", "vpc-resources", "--cluster-name=a", "--leader-elect")
+    documents = {each["kind"]: each for each in yaml.safe_load_all(printed.stdout)}
+    deployment, pod = documents["Deployment"], documents["Deployment"]["spec"]["template"]["spec"]
+    assert deployment["metadata"]["name"] != pod["serviceAccountName"] == "vpc-resource-controller"
+    assert deployment["metadata"]["namespace"] == "kube-system"
+    hooks = [hook for each in documents.values() for hook in each.get("webhooks", ())]
+    assert {each["name"] for each in hooks} == {f"{name}.vpc.k8s.aws" for name in ("mpod", "vpod", "vnode")}
+    assert {each["failurePolicy"] for each in hooks} == {"Ignore"}
+    await world.plane.apply(documents.values(), strict=True, dry_run=True)
+
+    account = await world.plane.service_account("kube-system", "deployed", rules=documents["ClusterRole"]["rules"])
+    env = {each["name"]: each["value"] for each in pod["containers"][0]["env"] if "value" in each}
+    await world.add_policy("all", ["sg-1"], podSelector={})
+    async with world.plane.run(operator, *world.flags(webhooks=True), env=env, service_account=account, crds=False):
+        pod = await world.add_pod("p", wants=None)
+    assert pod["spec"]["containers"][0]["resources"]["limits"] == {"vpc.amazonaws.com/pod-eni": "1"}

@@ -1,0 +1,129 @@
+import time
+
+from tests.operators.vpc_resources.world import OLD_DEPLOYMENT, PRIVATE_IP
+from windvane import Timeouts
+from windvane.operators.vpc_resources import limits
+from windvane.testing import until
+
+
+def bare(address):
+    return address.removesuffix("/19")
+
+
+async def test_the_pool_follows_its_pods_and_its_targets(world):
+    await world.configure(enable_windows_ipam="true")
+    await world.add_node(os="windows")
+    async with world.run("--min-cooldown-seconds=3600") as running:
+        await running.settle()
+        assert await world.capacity(resource=PRIVATE_IP) == "9" and len(world.secondaries("n")) == 3
+        pod = await world.add_pod("a", wants=PRIVATE_IP, count=2)
+        await world.add_pod("b", wants=PRIVATE_IP)
+        a, b = await world.address("a"), await world.address("b")
+        assert a in await world.event("a", "ResourceAllocated", "Normal")
+        await world.finish_pod("b")
+        await running.settle()
+        held = world.secondaries("n")
+        assert a.endswith("/19") and {bare(a), bare(b)} < held and len(held) == 5
+
+        def resource(address):
+            return {"GroupID": address, "ResourceID": address}
+
+        detail = (await world.introspect(running, "/node/n"))[PRIVATE_IP]
+        warm = [f"{each}/19" for each in held - {bare(a), bare(b)}]
+        assert detail["UsedResources"] == {pod["metadata"]["uid"]: resource(a)}
+        assert detail["WarmResources"] == {each: [resource(each)] for each in warm}
+        (cooling,) = detail["CoolingResources"]
+        assert cooling["Resource"] == resource(b) and cooling["DeletionTimestamp"].endswith("Z")
+        counts = {"UsedResourcesCount": 1, "WarmResourcesCount": 3, "CoolingResourcesCount": 1}
+        assert (await world.introspect(running, "/resources/summary"))[PRIVATE_IP] == {"n": counts}
+
+        for targets, total in (({"minimum_ip_target": 50}, 9), ({"windows_minimum_ip_target": 1}, 3)):
+            await world.configure(enable_windows_ipam="1", **targets)
+            await running.settle()
+            assert {bare(a), bare(b)} < world.secondaries("n") and len(world.secondaries("n")) == total
+        assert running.metrics()["num_assigned_private_ip_address"] == 9
+        assert running.metrics()["num_unassigned_private_ip_address"] == 6
+    assert len(world.interfaces()) == 1
+
+
+async def test_a_full_node_makes_a_pod_wait_for_an_address_to_cool(world):
+    await world.configure(enable_windows_ipam="true")
+    await world.add_node(os="windows", type="t3.micro")
+    await world.add_pod("first", wants=PRIVATE_IP)
+    async with world.run("--min-cooldown-seconds=1"):
+        only = await world.address("first")
+        await world.add_pod("second", wants=PRIVATE_IP)
+        await world.event("second", "ResourceAllocationFailed", "Warning")
+        released = time.monotonic()
+        await world.remove_pod("first")
+        assert await world.address("second") == only and time.monotonic() >= released + 1
+
+
+async def test_an_address_is_handed_out_only_once_ec2_shows_it_and_lost_answers_are_made_good(world):
+    await world.configure(enable_windows_ipam="true", warm_ip_target=1)
+    await world.add_node(os="windows")
+    world.front.hidden.add("new addresses")
+    await world.add_pod("p", wants=PRIVATE_IP)
+    async with world.run() as running:
+        await until(lambda: len(world.front.made("DescribeNetworkInterfaces")) >= 6)
+        assert await world.annotation("p", PRIVATE_IP) is None and len(world.secondaries("n")) == 1
+        faults = [world.front.fail(f"{each}PrivateIpAddresses", lose=True, times=3) for each in ("Assign", "Unassign")]
+        world.front.hidden.clear()
+        address = bare(await world.address("p"))
+        await until(lambda: faults[1].hits and len(world.secondaries("n")) == 2)
+        await running.settle(advance=5)
+        warm = (await world.introspect(running, "/node/n"))[PRIVATE_IP]["WarmResources"]
+        assert world.secondaries("n") == {address, *map(bare, warm)}
+
+
+async def test_a_restart_keeps_annotated_addresses_and_asks_ec2_about_a_type_missing_from_the_table(
+    world, monkeypatch, caplog
+):
+    await world.configure(enable_windows_ipam="true", warm_ip_target=1)
+    await world.add_node(os="windows")
+    await world.add_pod("old", wants=PRIVATE_IP)
+    async with world.run() as running:
+        old = await world.address("old")
+        await running.settle()
+    (spare,) = world.secondaries("n") - {bare(old)}
+    await world.add_pod("new", wants=PRIVATE_IP)
+    await world.add_pod("damaged", wants=PRIVATE_IP, annotations={PRIVATE_IP: "nonsense"})
+    await world.add_node("odd", os="windows", type="zz9.large")
+    monkeypatch.setattr(limits, "load", lambda _: {})
+    async with world.run() as running:
+        assert bare(await world.address("new")) == spare
+        assert "zz9.large" in await world.event("odd", "Unsupported", "Warning")
+        await running.settle()
+        assert await world.capacity(resource=PRIVATE_IP) == "9" and "damaged has an unreadable" in caplog.text
+        assert await world.annotation("damaged", PRIVATE_IP) == "nonsense"
+
+
+async def test_ipam_is_off_while_the_old_controller_is_there_or_may_be_and_then_leaves_everything_alone(world):
+    await world.configure(enable_windows_ipam="true")
+    await world.add_node(os="windows")
+    await world.add_pod("first", wants=PRIVATE_IP)
+    async with world.plane.relay() as relay:
+        unknown = relay.refuse(403, path="deployments")
+        async with world.run(via=relay, timeouts=Timeouts(retry_cap=0.2)) as running:
+            await until(lambda: unknown.hits > 2)
+            assert running.metrics()["windows_ipam_enabled"] == 0 and not world.front.made("DescribeInstances")
+            unknown.clear()
+            first = await world.address("first")
+            await running.settle()
+            assert running.metrics()["windows_ipam_enabled"] == 1
+
+            template = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
+            spec = {"selector": {"matchLabels": {"a": "b"}}, "template": template}
+            path, _, name = OLD_DEPLOYMENT.rpartition("/")
+            await world.request("POST", path, {"metadata": {"name": name}, "spec": spec})
+            await running.settle()
+            world.front.calls.clear()
+            await world.add_pod("second", wants=PRIVATE_IP)
+            await running.settle(advance=1800)
+            assert world.front.calls == [] and running.metrics()["windows_ipam_enabled"] == 0
+            assert await world.annotation("second", PRIVATE_IP) is None
+            assert await world.capacity(resource=PRIVATE_IP) == "9"
+            assert (await world.introspect(running, "/resources"))[PRIVATE_IP] == {}
+
+            await world.request("DELETE", OLD_DEPLOYMENT)
+            assert await world.address("second") != first
