@@ -1,0 +1,135 @@
+"""One soak: rounds of churn and faults, each followed by a calm in which the state must become exact.
+
+A pair of replicas shares a lease and suffers everything. A kill wipes out a leak and makes up for a missed wake-up,
+so a lone process does the same work in another namespace, under every fault but death. Memory is judged on it.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from typing import NoReturn
+
+import windvane as wv
+from soak import checks
+from soak.churn import Churn
+from soak.faults import Faults
+from soak.replicas import Replica
+from windvane import testing
+
+_ROUND = 60
+_CONVERGES_WITHIN = 60
+_WARM_AFTER = 300  # reconciles, which fills the controller's history
+
+
+class Soak:
+    def __init__(self, seed: int, sabotage: str | None) -> None:
+        self._seed, self._sabotage = seed, sabotage
+        self.logs: dict[str, str] = {}
+        self._weights: list[checks.Weight] = []
+        self._hiccups: list[checks.Span] = []
+        self._calms: list[float] = []
+        self._inexact: list[str] = []
+
+    async def run(self, seconds: float) -> list[checks.Verdict]:
+        async with AsyncExitStack() as stack:
+            plane = await stack.enter_async_context(testing.Plane())
+            a, b = [await self._spawn(stack, plane, name, "pair") for name in "ab"]
+            lone = await self._spawn(stack, plane, "lone", "lone", "--leader-elect=false")
+            churns = [Churn(plane, namespace, self._seed) for namespace in ("pair", "lone")]
+            faults = Faults(plane, (a, b), lone, churns[0], self._seed)
+            async with asyncio.TaskGroup() as group:
+                helpers = [group.create_task(each) for each in (a.supervise(), b.supervise(), self._notice_hiccups())]
+                await self._warm_up(lone, churns)
+                helpers.append(group.create_task(self._weigh(lone)))
+                began = time.monotonic()
+                while not self._inexact and (not self._calms or time.monotonic() < began + seconds):
+                    await self._storm(faults, churns, min(time.monotonic() + _ROUND, began + seconds))
+                    await self._calm(churns)
+                    progress = f"{sum(each.changes for each in churns)} changes, {faults.dealt.total()} faults"
+                    print(f"{time.monotonic() - began:4.0f} s: {progress}", flush=True)
+                for helper in helpers:
+                    helper.cancel()
+            print("faults:", ", ".join(f"{count} {name}" for name, count in sorted(faults.dealt.items())))
+            remaining = [each["metadata"]["name"] for churn in churns for each in (await churn.state())[1]]
+            return self._judge((a, b), lone, remaining)
+
+    async def _spawn(
+        self, stack: AsyncExitStack, plane: testing.Plane, name: str, namespace: str, *flags: str
+    ) -> Replica:
+        relay = await stack.enter_async_context(plane.relay())
+        operator = "soak.jobs:operator"
+        if self._sabotage:
+            operator, flags = "soak.sabotage:operator", (*flags, f"--sabotage={self._sabotage}")
+        spawned = plane.spawn(operator, *flags, namespace=namespace, via=relay, check_models=False)
+        process = await stack.enter_async_context(spawned)
+        stack.callback(lambda: self.logs.update({name: process.output}))
+        return Replica(name, process, relay)
+
+    async def _warm_up(self, lone: Replica, churns: Sequence[Churn]) -> None:
+        await asyncio.gather(lone.process.ready(), *(churn.populate() for churn in churns))
+        while (await lone.process.metrics())["controller_runtime_reconcile_total"] < _WARM_AFTER:
+            for _ in range(10):
+                await churns[1].change()
+            await asyncio.sleep(0.3)
+
+    async def _storm(self, faults: Faults, churns: Sequence[Churn], until: float) -> None:
+        stop = asyncio.Event()
+        async with asyncio.TaskGroup() as group:
+            for churn in churns:
+                group.create_task(churn.run(stop))
+                group.create_task(faults.break_network(churn.namespace, stop))
+            await faults.break_processes(until)
+            stop.set()
+
+    async def _calm(self, churns: Sequence[Churn]) -> None:
+        began = time.monotonic()
+        while True:
+            found = [f"{each.namespace}: {line}" for each in churns for line in checks.differences(*await each.state())]
+            if not found or time.monotonic() - began > _CONVERGES_WITHIN:
+                self._calms.append(time.monotonic() - began)
+                self._inexact = found
+                return
+            await asyncio.sleep(0.5)
+
+    async def _weigh(self, lone: Replica) -> NoReturn:
+        names = ("soak_heap_blocks", "process_resident_memory_bytes", "process_open_fds")
+        while True:
+            try:
+                metrics = await lone.process.metrics()
+                self._weights.append(
+                    checks.Weight(*(metrics[n] for n in (*names, "controller_runtime_reconcile_total")))
+                )
+            except wv.Error:
+                pass  # if it has died, `_judge` says so
+            await asyncio.sleep(2)
+
+    async def _notice_hiccups(self) -> NoReturn:
+        """When this process is starved of CPU, its relays see requests late."""
+        while True:
+            before = time.monotonic()
+            await asyncio.sleep(0.1)
+            if time.monotonic() - before > 0.6:
+                self._hiccups.append((before, time.monotonic()))
+
+    def _judge(self, pair: Sequence[Replica], lone: Replica, remaining: Sequence[str]) -> list[checks.Verdict]:
+        fencings = [checks.fencing(list(each.relay.requests), each.freezes + self._hiccups) for each in pair]
+        late = [request for each in fencings for request in each.late]
+        fenced = (
+            f"{sum(each.writes for each in fencings)} writes in {sum(each.terms for each in fencings)} terms of "
+            f"the lease; {len(late)} were on their way when one ended"
+        )
+        everyone = [*pair, lone]
+        conduct = [line for each in everyone for line in checks.conduct(each.name, each.process.output, each.exits)]
+        if lone.process.returncode is not None:
+            conduct.append(f"the lone process exited with status {lone.process.returncode}")
+        exits = [status for each in pair for status in each.exits]
+        return [
+            checks.Verdict(
+                "exact state", f"{len(self._calms)} calms; the longest took {max(self._calms):.1f} s", self._inexact
+            ),
+            checks.created_once([request for each in everyone for request in each.relay.requests], remaining, late),
+            checks.Verdict("fence", fenced, [line for each in fencings for line in each.breaches]),
+            checks.flat_memory(self._weights),
+            checks.Verdict("conduct", f"{len(exits)} exits, {exits.count(1)} of them for a lost lease", conduct),
+        ]
