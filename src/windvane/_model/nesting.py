@@ -10,7 +10,7 @@ from collections.abc import Callable
 from datetime import date
 from functools import cache
 from itertools import accumulate
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -59,19 +59,24 @@ def _cut(data: bytes) -> bytes:
 @cache
 def unbounded(model: Any) -> bool:
     """Whether a model may hold any depth. Most cannot, and their objects need no measuring."""
-    return _unbounded(model, {})
+    try:
+        return _unbounded(model, {})
+    except NameError:
+        return True
 
 
 def _unbounded(hint: Any, structs: dict[type, bool]) -> bool:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if hint is ... or origin in (ClassVar, Literal):
+    if hint is ... or origin is Literal:
         return False
     if arguments:
         return any(_unbounded(each, structs) for each in (arguments[:1] if origin is typing.Annotated else arguments))
     if isinstance(hint, type) and issubclass(hint, msgspec.Struct):
         if hint not in structs:
             structs[hint] = True  # what it comes to, if it is met again inside itself
-            fields = {name: each for base in hint.__mro__[::-1] for name, each in inspect.get_annotations(base).items()}
+            fields: dict[str, Any] = {}
+            for base in reversed(hint.__mro__[: hint.__mro__.index(msgspec.Struct)]):
+                fields |= inspect.get_annotations(base, eval_str=True)
             structs[hint] = any(_unbounded(fields[name], structs) for name in hint.__struct_fields__)
         return structs[hint]
     return not (isinstance(hint, type) and issubclass(hint, str | bytes | int | float | date | None))
