@@ -26,19 +26,25 @@ def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
         return
     prober = _Prober(site, platform)
 
+    async def annotate(root: Secret, mode: modes.Mode) -> None:
+        if mode.name == modes.MINT and not platform.accepts_mint:
+            raise wv.Terminal(f"{platform.name} cannot mint credentials: use the mode Passthrough or Manual")
+        grade = mode.name.lower() or await prober.grade(root)
+        meta = wv.replace(root.metadata, annotations={**root.metadata.annotations, MODE: grade})
+        await roots.patch(root, wv.replace(root, metadata=meta, data=await platform.tend(root.data)))
+        if root.metadata.annotations.get(MODE) != grade:
+            log.info("annotated the root credential: %s", grade)
+
     @mgr.reconciler(roots, backoff=(1, 300))
     async def secretannotator(root: Secret) -> wv.Requeue | None:
         with metrics.timed("secretannotator"):
             mode = await site.mode()
             if mode.obstacle or mode.manual:
                 return None
-            if mode.name == modes.MINT and not platform.accepts_mint:
-                raise wv.Terminal(f"{platform.name} cannot mint credentials: use the mode Passthrough or Manual")
-            grade = mode.name.lower() or await prober.grade(root)
-            meta = wv.replace(root.metadata, annotations={**root.metadata.annotations, MODE: grade})
-            await roots.patch(root, wv.replace(root, metadata=meta, data=await platform.tend(root.data)))
-            if root.metadata.annotations.get(MODE) != grade:
-                log.info("annotated the root credential: %s", grade)
+            try:
+                await annotate(root, mode)
+            finally:
+                site.examined.reset({root.metadata.uid: mode.name})
             return wv.Requeue(after=_AGAIN)
 
 

@@ -100,6 +100,8 @@ class _Sync:
             return None
         self._status = conditions.cleared(self._status, conditions.MISSING_NAMESPACE)
 
+        if not mode.tokens and await site.awaits_annotation(mode):
+            return None
         facts, root = await site.facts(), Root(name=platform.root) if mode.tokens else await site.root()
         content = None
         if mode.tokens:

@@ -107,6 +107,8 @@ class Site:
         self.roots = (
             mgr.cache(Secret, "patch", namespace=names.ROOT_NAMESPACE, name=platform.root) if platform else None
         )
+        self.examined: wv.Table[str, str] = mgr.table("examined root", initial={})
+        """By the root's uid, the mode in which the annotator last tried to annotate it."""
         self._namespaces = mgr.cache(Namespace, metadata_only=True, trim=_bare)
         self._old_config = mgr.cache(ConfigMap, namespace=self.namespace, name=names.OLD_CONFIG)
         # Not `optional`: a CloudCredential that we may not read must not pass for the mode auto.
@@ -153,6 +155,15 @@ class Site:
             return Root(name=self.platform.root)
         grade = secret.metadata.annotations.get(names.MODE, "") if self.platform.annotated else PASSTHROUGH
         return Root(name=self.platform.root, data=secret.data, grade=grade, version=secret.metadata.resource_version)
+
+    async def awaits_annotation(self, mode: modes.Mode) -> bool:
+        """Whether the annotator has yet to look at a root that it should annotate. That is no request's failure."""
+        if self.platform is None or self.roots is None or not self.platform.annotated:
+            return False
+        root = await self.roots.get(self.platform.root)
+        if root is None or names.MODE in root.metadata.annotations:
+            return False
+        return await self.examined.get(root.metadata.uid) != mode.name
 
     async def facts(self) -> Facts:
         options, infrastructure = self.options, await self.singleton(Infrastructure)

@@ -1,0 +1,1 @@
+"""Tests of the cloud-credentials operator."""

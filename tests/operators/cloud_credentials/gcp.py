@@ -1,0 +1,279 @@
+"""A stateful stand-in for Google's APIs. Every path, query, body and answer must fit Google's discovery documents."""
+
+import base64
+import copy
+import functools
+import json
+import re
+import secrets
+import time
+from importlib import metadata
+
+from aiohttp import web
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+
+from tests.operators.cloud_credentials.clouds import Cloud
+from windvane.operators.cloud_credentials.platforms.gcp_formats import TO_MINT
+
+PROJECT, NUMBER = "my-project", "4711"
+FILE = "service_account.json"
+MANY = [f"compute.things{number}.get" for number in range(230)]
+_TYPES = {"string": str, "integer": int, "boolean": bool, "number": (int, float), "any": object}
+
+
+@functools.cache
+def methods():
+    """Each method of the three APIs, with the pattern of its path and its API's schemas."""
+
+    def walk(resource):
+        yield from resource.get("methods", {}).values()
+        for each in resource.get("resources", {}).values():
+            yield from walk(each)
+
+    found, package = [], metadata.distribution("google-api-python-client")
+    for api in ("iam", "cloudresourcemanager", "serviceusage"):
+        path = package.locate_file(f"googleapiclient/discovery_cache/documents/{api}.v1.json")
+        document = json.loads(path.read_text())
+        for method in walk(document):
+            pattern = re.compile("/" + re.sub(r"\{\w+\}", "([^/]+)", method["flatPath"]))
+            found.append((method, pattern, document["schemas"]))
+    return found
+
+
+def check(value, schema, schemas):
+    schema = schemas[schema["$ref"]] if "$ref" in schema else schema
+    if schema["type"] == "object":
+        for name, item in value.items():
+            check(item, schema.get("additionalProperties") or schema["properties"][name], schemas)
+    elif schema["type"] == "array":
+        assert isinstance(value, list)
+        for item in value:
+            check(item, schema["items"], schemas)
+    else:
+        assert isinstance(value, _TYPES[schema["type"]])
+        assert value in schema.get("enum", [value])
+
+
+@functools.cache
+def signing_key():
+    return rsa.generate_private_key(65537, 2048)
+
+
+class Refusal(Exception):
+    pass
+
+
+def _etag():
+    return base64.b64encode(secrets.token_bytes(6)).decode()
+
+
+class Google(Cloud):
+    def __init__(self):
+        super().__init__()
+        self.accounts, self.keys, self.tokens, self.allowed = {}, {}, {}, {}
+        self.roles = {
+            "roles/storage.admin": {"includedPermissions": ["storage.buckets.create", "storage.untestable.get"]},
+            "roles/dns.admin": {"includedPermissions": ["dns.changes.create"]},
+            "roles/compute.viewer": {"includedPermissions": MANY},
+        }
+        self.testable = [*sorted(TO_MINT), "storage.buckets.create", "dns.changes.create", *MANY]
+        self.enabled = ["iam", "cloudresourcemanager", "serviceusage", "storage", "compute"]
+        self.policy = {"etag": _etag(), "bindings": [{"role": "roles/owner", "members": ["user:a@example.com"]}]}
+        self.issued, self.seen, self.own = [], [], set()
+
+    def user(self, allowed=None):
+        """An account of the test's own, as a Secret's data. By default it may do anything."""
+        email = f"admin-{secrets.token_hex(3)}@{PROJECT}.iam.gserviceaccount.com"
+        self.accounts[email], self.allowed[email] = {"email": email}, allowed
+        self.own.add(email)
+        return {FILE: self.new_key(email)}
+
+    def new_key(self, email):
+        encoding = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        key_id, pem = secrets.token_hex(20), signing_key().private_bytes(*encoding).decode()
+        self.keys[key_id] = email
+        self.issued += [key_id, pem.splitlines()[3]]
+        fields = {"private_key_id": key_id, "private_key": pem, "client_email": email, "project_id": PROJECT}
+        return json.dumps({"type": "service_account", "token_uri": f"{self.url}/token", **fields})
+
+    def owner(self, data):
+        return self.keys.get(json.loads(data[FILE])["private_key_id"], "").partition("@")[0] or None
+
+    def identities(self):
+        return {
+            email.partition("@")[0]: [key for key, owner in self.keys.items() if owner == email]
+            for email in self.accounts.keys() - self.own
+        }
+
+    def bound(self, account):
+        members = ((each["role"], member) for each in self.policy["bindings"] for member in each["members"])
+        return sorted(role for role, member in members if f"serviceAccount:{account}@" in member)
+
+    def writes(self):
+        return [each for each in self.calls if re.search(r"\.(create|delete|undelete|patch|setIamPolicy)$", each)]
+
+    def _match(self, request):
+        matching = [
+            (method, found.groups(), schemas)
+            for method, pattern, schemas in methods()
+            if method["httpMethod"] == request.method and (found := pattern.fullmatch(request.path))
+        ]
+        return max(matching, key=lambda each: len(re.sub(r"\{\w+\}", "", each[0]["flatPath"])))
+
+    async def name(self, request):
+        return "token" if request.path == "/token" else self._match(request)[0]["id"].partition(".")[2]
+
+    def refusal(self, status, code, message):
+        return web.json_response({"error": {"code": status, "status": code, "message": message}}, status=status)
+
+    async def answer(self, name, request):
+        if name == "token":
+            return self._sign_in(await request.post())
+        method, parts, schemas = self._match(request)
+        for parameter, value in request.query.items():
+            assert method["parameters"][parameter]["location"] == "query"
+            assert value in method["parameters"][parameter].get("enum", [value])
+        body = await request.json() if request.can_read_body else None
+        assert (body is not None) == ("request" in method)
+        if body is not None:
+            check(body, method["request"], schemas)
+        caller = self.keys.get(self.tokens.get(request.headers["Authorization"].removeprefix("Bearer ")))
+        if caller is None:
+            return self.refusal(401, "UNAUTHENTICATED", "Request had invalid authentication credentials.")
+        self.seen.append((caller, name))
+        may_write = self.allowed.get(caller, ()) is None or set(self.allowed.get(caller, ())) >= TO_MINT
+        if name in self.writes() and not may_write:
+            return self.refusal(403, "PERMISSION_DENIED", "The caller does not have permission")
+        try:
+            handler = getattr(self, "_" + "_".join(name.split(".")[-2:]))
+            answer = handler(parts=parts, body=body, query=request.query, caller=caller, path=request.path[4:])
+        except Refusal as refusal:
+            return self.refusal(*refusal.args, "refused")
+        check(answer, method["response"], schemas)
+        return web.json_response(answer)
+
+    def _sign_in(self, form):
+        assert form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
+        header, claims, signature = (base64.urlsafe_b64decode(each + "==") for each in form["assertion"].split("."))
+        signed = form["assertion"].rpartition(".")[0].encode()
+        signing_key().public_key().verify(signature, signed, padding.PKCS1v15(), hashes.SHA256())
+        header, claims = json.loads(header), json.loads(claims)
+        assert (header["alg"], claims["aud"]) == ("RS256", f"{self.url}/token")
+        assert claims["iat"] <= time.time() < claims["exp"] <= claims["iat"] + 3600
+        if self.keys.get(header["kid"]) != claims["iss"]:
+            return web.json_response({"error": "invalid_grant", "error_description": "Invalid JWT"}, status=400)
+        self.tokens[token := f"ya29.{secrets.token_urlsafe()}"] = header["kid"]
+        self.issued += [token, form["assertion"][-40:]]
+        return web.json_response({"access_token": token, "expires_in": 3599})
+
+    def _page(self, name, items, token, size):
+        start = int(token or 0)
+        more = {"nextPageToken": str(start + size)} if start + size < len(items) else {}
+        return {name: items[start : start + size], **more}
+
+    def _found(self, things, name):
+        if name not in things:
+            raise Refusal(404, "NOT_FOUND")
+        return things[name]
+
+    def _guard(self, stored, sent):
+        if sent["etag"] != stored["etag"]:
+            raise Refusal(409, "ABORTED")
+
+    def _permissions_queryTestablePermissions(self, body, **_):
+        assert body["fullResourceName"] == f"//cloudresourcemanager.googleapis.com/projects/{PROJECT}"
+        return self._page("permissions", [{"name": each} for each in self.testable], body.get("pageToken"), 200)
+
+    def _projects_testIamPermissions(self, body, caller, **_):
+        assert 0 < len(body["permissions"]) <= 100
+        assert set(body["permissions"]) <= set(self.testable)
+        allowed = self.allowed.get(caller, ())
+        return {"permissions": [each for each in body["permissions"] if allowed is None or each in allowed]}
+
+    def _projects_get(self, parts, **_):
+        return self._found({PROJECT: {"projectId": PROJECT, "projectNumber": NUMBER}}, parts[0])
+
+    def _services_list(self, parts, query, **_):
+        assert (parts, query["filter"]) == (("projects", NUMBER), "state:ENABLED")
+        services = [{"name": f"projects/{NUMBER}/services/{each}.googleapis.com"} for each in self.enabled]
+        return self._page("services", services, query.get("pageToken"), 3)
+
+    def _projects_getIamPolicy(self, body, **_):
+        assert body["options"]["requestedPolicyVersion"] == 3
+        return copy.deepcopy(self.policy)
+
+    def _projects_setIamPolicy(self, body, **_):
+        policy = body["policy"]
+        self._guard(self.policy, policy)
+        assert policy["version"] == 3
+        for binding in policy["bindings"]:
+            assert binding["members"]
+            assert binding["role"] == "roles/owner" or not self.roles[binding["role"]].get("deleted")
+            for kind, _colon, email in (each.partition(":") for each in binding["members"]):
+                if kind == "serviceAccount" and email not in self.accounts:
+                    raise Refusal(400, "INVALID_ARGUMENT")
+        self.policy = {**policy, "etag": _etag()}
+        return self.policy
+
+    def _roles_get(self, path, **_):
+        return self._found(self.roles, path)
+
+    def _roles_create(self, path, body, **_):
+        assert re.fullmatch(r"[a-zA-Z0-9_.]{3,64}", body["roleId"])
+        assert len(body["role"]["title"]) <= 100
+        if (name := f"{path}/{body['roleId']}") in self.roles:
+            raise Refusal(409, "ALREADY_EXISTS")
+        self.roles[name] = {**body["role"], "etag": _etag()}
+        return self.roles[name]
+
+    def _roles_undelete(self, path, body, **_):
+        role = self._found(self.roles, path.removesuffix(":undelete"))
+        self._guard(role, body)
+        role.update(deleted=False, etag=_etag())
+        return role
+
+    def _roles_patch(self, path, body, query, **_):
+        role = self._found(self.roles, path)
+        self._guard(role, body)
+        assert not role.get("deleted")
+        role.update({name: body[name] for name in query["updateMask"].split(",")}, etag=_etag())
+        return role
+
+    def _serviceAccounts_create(self, body, **_):
+        assert re.fullmatch(r"[a-z][-a-z0-9]{4,28}[a-z0-9]", body["accountId"])
+        assert len(body["serviceAccount"]["displayName"]) <= 100
+        if (email := f"{body['accountId']}@{PROJECT}.iam.gserviceaccount.com") in self.accounts:
+            raise Refusal(409, "ALREADY_EXISTS")
+        self.accounts[email] = {"email": email, **body["serviceAccount"]}
+        return self.accounts[email]
+
+    def _serviceAccounts_get(self, parts, **_):
+        return self._found(self.accounts, parts[1])
+
+    def _serviceAccounts_delete(self, parts, **_):
+        self._found(self.accounts, parts[1])
+        self.remove(parts[1])
+        return {}
+
+    def remove(self, email):
+        del self.accounts[email]
+        self.keys = {key: owner for key, owner in self.keys.items() if owner != email}
+        member = f"serviceAccount:{email}"
+        for binding in self.policy["bindings"]:
+            binding["members"] = [f"deleted:{each}?uid=1" if each == member else each for each in binding["members"]]
+
+    def _keys_list(self, parts, query, path, **_):
+        self._found(self.accounts, parts[1])
+        ids = [key for key, owner in self.keys.items() if owner == parts[1]]
+        ids += [] if query.get("keyTypes") == "USER_MANAGED" else ["googles-own"]
+        return {"keys": [{"name": f"{path}/{each}"} for each in ids]} if ids else {}
+
+    def _keys_create(self, parts, **_):
+        self._found(self.accounts, parts[1])
+        return {"privateKeyData": base64.b64encode(self.new_key(parts[1]).encode()).decode()}
+
+    def _keys_delete(self, parts, **_):
+        assert self._found(self.keys, parts[2]) == parts[1]
+        del self.keys[parts[2]]
+        return {}

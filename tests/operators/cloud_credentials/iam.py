@@ -1,0 +1,113 @@
+"""A front for moto's IAM. It adds what moto lacks: policy simulation, boundaries, and AWS's strictness about keys."""
+
+import asyncio
+import fnmatch
+import re
+import secrets
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+
+from tests.operators.cloud_credentials.clouds import Cloud
+
+PAGE = 4
+_XMLNS = 'xmlns="https://iam.amazonaws.com/doc/2010-05-08/"'
+
+
+class Iam(Cloud):
+    def __init__(self, moto):
+        super().__init__()
+        self.moto, self.client = moto, moto.client("iam")
+        self.keys = {}  # every live key: its user and its secret
+        self.issued = []  # both halves of every key there has been
+        self.allowed = {}  # by user, patterns of actions
+        self.boundaries = {}
+        self.account_root = None
+        self.seen = []  # the user and the form of each call
+        self.own = set()
+
+    def user(self, allowed=("*",), name=None):
+        """A user of the test's own, as a Secret's data."""
+        name = name or f"admin-{secrets.token_hex(3)}"
+        self.client.create_user(UserName=name)
+        self.own.add(name)
+        self.allowed[name] = list(allowed)
+        return self.new_key(name)
+
+    def new_key(self, name):
+        key = self.client.create_access_key(UserName=name)["AccessKey"]
+        self._issue(name, key["AccessKeyId"], key["SecretAccessKey"])
+        return {"aws_access_key_id": key["AccessKeyId"], "aws_secret_access_key": key["SecretAccessKey"]}
+
+    def _issue(self, name, key_id, secret):
+        self.keys[key_id] = name, secret
+        self.issued += [key_id, secret]
+
+    def owner(self, data):
+        """The user whose working key a Secret holds."""
+        name, secret = self.keys.get(data["aws_access_key_id"], (None, None))
+        return name if secret == data["aws_secret_access_key"] else None
+
+    def identities(self):
+        """The ids of the keys of each user that the operator made, as moto has them."""
+        names = {each["UserName"] for each in self.client.list_users()["Users"]} - self.own
+        listed = {name: self.client.list_access_keys(UserName=name)["AccessKeyMetadata"] for name in names}
+        return {name: [each["AccessKeyId"] for each in keys] for name, keys in listed.items()}
+
+    def writes(self):
+        return [each for each in self.calls if not each.startswith(("Get", "List", "Simulate"))]
+
+    async def name(self, request):
+        return dict(parse_qsl(await request.text()))["Action"]
+
+    def refusal(self, status, code, message):
+        error = f"<Error><Type>Sender</Type><Code>{code}</Code><Message>{message}</Message></Error>"
+        return web.Response(status=status, text=f"<ErrorResponse {_XMLNS}>{error}</ErrorResponse>")
+
+    async def answer(self, action, request):
+        form = dict(parse_qsl(await request.text()))
+        key_id = re.search(r"Credential=([^/]+)/", request.headers["Authorization"])[1]
+        if key_id not in self.keys:
+            return self.refusal(403, "InvalidClientTokenId", f"The key {key_id} is invalid.")
+        caller, target = self.keys[key_id][0], form.get("UserName")
+        self.seen.append((caller, form))
+        if not (action.startswith(("Get", "List", "Simulate")) or self._allows(caller, f"iam:{action}")):
+            return self.refusal(403, "AccessDenied", f"{caller} is not authorized to perform iam:{action}")
+        if action == "SimulatePrincipalPolicy":
+            return self._simulate(form)
+        if action == "CreateUser":
+            assert re.fullmatch(r"[\w+=,.@-]{1,64}", target)
+            self.boundaries[target] = form.get("PermissionsBoundary")
+        if action == "DeleteUser" and any(name == target for name, _ in self.keys.values()):
+            return self.refusal(409, "DeleteConflict", "Cannot delete entity, must delete access keys first.")
+        headers = {name: request.headers[name] for name in ("Authorization", "Content-Type")}
+        status, body = await asyncio.to_thread(self.moto.send, "POST", "/", await request.read(), headers)
+        text = body.decode()
+        if status == 200 and action == "CreateAccessKey":
+            self._issue(target, *(re.search(f"<{tag}>(.*?)<", text)[1] for tag in ("AccessKeyId", "SecretAccessKey")))
+        if status == 200 and action == "DeleteAccessKey":
+            del self.keys[form["AccessKeyId"]]
+        if action == "GetUser" and target is None:
+            if boundary := self.boundaries.get(caller):
+                arn = f"<PermissionsBoundaryArn>{boundary}</PermissionsBoundaryArn>"
+                text = text.replace("</User>", f"<PermissionsBoundary>{arn}</PermissionsBoundary></User>")
+            if caller == self.account_root:
+                text = re.sub("<UserId>.*?<", "<UserId>123456789012<", text)
+        return web.Response(status=status, text=text)
+
+    def _allows(self, user, action):
+        return any(fnmatch.fnmatchcase(action, each) for each in self.allowed.get(user, ()))
+
+    def _simulate(self, form):
+        user, start = form["PolicySourceArn"].rpartition("/")[2], int(form.get("Marker", 0))
+        actions = [value for name, value in form.items() if name.startswith("ActionNames.")]
+        members = "".join(
+            f"<member><EvalActionName>{action}</EvalActionName>"
+            f"<EvalDecision>{'allowed' if self._allows(user, action) else 'implicitDeny'}</EvalDecision></member>"
+            for action in actions[start : start + PAGE]
+        )
+        more = start + PAGE < len(actions)
+        paging = f"<IsTruncated>{str(more).lower()}</IsTruncated>" + (f"<Marker>{start + PAGE}</Marker>" * more)
+        result = f"<EvaluationResults>{members}</EvaluationResults>{paging}"
+        name = "SimulatePrincipalPolicy"
+        return web.Response(text=f"<{name}Response {_XMLNS}><{name}Result>{result}</{name}Result></{name}Response>")
