@@ -138,10 +138,12 @@ async def test_a_throttled_or_timed_out_call_is_tried_again_within_the_same_atte
     await ready_node(world)
     async with world.run() as running:
         await running.settle()
-        monkeypatch.setattr(aws, "TIMEOUT", 1.5)
         world.front.fail("AssociateTrunkInterface", "RequestLimitExceeded", status=503, times=2)
         held = world.front.fail("CreateNetworkInterface", times=1)
-        await world.add_pod("p")
+        with monkeypatch.context() as briefly:
+            briefly.setattr(aws, "TIMEOUT", 1.5)
+            await world.add_pod("p")
+            await until(lambda: held.hits)
         entry = await world.branch("p")
         held.clear()
         await running.settle()

@@ -105,8 +105,8 @@ async def test_pods_churn_through_ec2_faults_and_kills_and_then_it_comes_to_rest
 
         await until(nothing_leaked, timeout=180)
         await check(world, live)
+        assert "stacktrace" not in process.output
     assert "InvalidVlanId.Duplicate" not in {call.refusal for call in world.front.calls}
-    assert "stacktrace" not in process.output
 
     # A successor finds nothing to change, and then only sweeps and renews its lease.
     election = "--leader-elect", "--leader-lease-retry-period=0.2"
