@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 
@@ -118,3 +119,28 @@ async def test_one_deadline_does_not_interrupt_the_clean_up_of_another_run(plane
     async with run(plane, setup) as running:
         await running.until(lambda: running.metrics()["controller_runtime_reconcile_timeouts_total"] == 2)
     assert sorted(cleaned) == ["first", "second"]
+
+
+async def test_a_lost_lease_stops_every_write_and_no_key_reports_it(plane, relay, ns, configs, caplog):
+    caplog.set_level("INFO", "windvane.controller")
+    waiting, go = [], asyncio.Event()
+
+    def setup(mgr):
+        mgr.elect("lost", namespace=ns, duration=4, renew_deadline=2, retry=0.2)
+        api = mgr.api(ConfigMap, "create", namespace=ns)
+
+        @mgr.controller(wv.Keys.of(*"abc"))
+        async def write(key):
+            waiting.append(key)
+            await go.wait()
+            await api.create(config(ns, key))
+
+    async with run(plane, setup, via=relay) as running:
+        await testing.until(lambda: waiting)
+        relay.refuse(500, path="/leases")
+        time.sleep(2)  # the deadline passes while the loop is held
+        go.set()
+        with pytest.raises(wv.Error, match="lost the lease"):
+            await running.wait()
+    assert await configs.list() == []
+    assert not [each for each in caplog.records if each.name == "windvane.controller"]

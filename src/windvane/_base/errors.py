@@ -65,6 +65,10 @@ class Unwatched(ApiError):
     """A cache cannot be read, because the server refuses its watch. The cache has already logged that."""
 
 
+class Deposed(Error):
+    """A write was stopped because the lease is lost. Whoever held the lease reports that, once."""
+
+
 class Undecodable(Terminal):
     """A stored object does not fit its model. Only a change to the object can cure that."""
 

@@ -4,7 +4,7 @@ import logging
 from typing import NamedTuple
 
 from windvane._base.backoff import backoff
-from windvane._base.errors import ApiError, Conflict, Error, Terminal, Unwatched, describe
+from windvane._base.errors import ApiError, Conflict, Deposed, Error, Terminal, Unwatched, describe
 
 _QUIET_CONFLICTS = 5
 
@@ -36,7 +36,7 @@ def judge(
     delay = backoff(failures, first, min(cap, outage_cap) if is_outage(error) else cap)
     if isinstance(error, ApiError) and error.retry_after:
         delay = max(delay, min(error.retry_after, 300))
-    if isinstance(error, Unwatched):
+    if isinstance(error, Unwatched | Deposed):
         return Verdict(delay, logging.DEBUG)
     if isinstance(error, Error | OSError):
         return Verdict(delay, logging.WARNING if worth_saying else logging.DEBUG)

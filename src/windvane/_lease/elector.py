@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import NoReturn, TypeVar
 
 from windvane._base.backoff import backoff
-from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachable, describe
+from windvane._base.errors import ApiError, Conflict, Deposed, Error, NotFound, Unreachable, describe
 from windvane._client.transport import Transport
 from windvane._lease import clock
 from windvane._lease.election import Election
@@ -135,7 +135,7 @@ class Elector:
                     except Error as error:
                         self._lose(f"it was not renewed within {election.renew_deadline:g}s: {describe(error)}")
         if not self.leader:
-            raise Error(self._loss or f"this replica does not hold the lease {election}")
+            raise Deposed(self._loss) if self._loss else Error(f"this replica does not hold the lease {election}")
 
     async def release(self) -> None:
         """Frees the lock if it is ours. Takes a few seconds at most and never raises: the lease can also expire."""
