@@ -15,7 +15,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="soak", description="Runs an operator under churn and faults, on loopback.")
     parser.add_argument("--seed", type=int, default=1, help="fixes the order of changes and of faults (default: 1)")
     parser.add_argument("--seconds", type=int, default=600, help="how long to deal faults (default: 600)")
-    parser.add_argument("--sabotage", choices=SABOTAGES, help="take a safeguard out, to see its check fail")
+    parser.add_argument(
+        "--sabotage", choices=SABOTAGES, nargs="+", default=(), help="take safeguards out, to see checks fail"
+    )
     options = parser.parse_args()
     print(f"soak: seed {options.seed}, {options.seconds} s", flush=True)
     soak, passed = Soak(options.seed, options.sabotage), False

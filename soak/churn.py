@@ -47,7 +47,7 @@ class Churn:
             case 0 | 1 | 2 | 3:
                 await self._send("PATCH", f"{self._job_path}/{job}", {"spec": self._spec()})
             case 4 | 5 | 6:
-                await self._send("DELETE", f"{self._job_path}/{job}")
+                await self._delete_job(job)
                 self._jobs.remove(job)
                 await self._add_job()
                 self._retired.append(job)
@@ -88,6 +88,20 @@ class Churn:
             name = fresh
             await self._send("POST", self._job_path, job | {"metadata": {"name": name}})
         self._jobs.append(name)
+
+    async def _delete_job(self, name: str) -> None:
+        """With a version, because a plain delete can overtake a finalizer that is added at the same moment."""
+        path = f"{self._job_path}/{name}"
+
+        async def deleted() -> bool:
+            try:
+                version = (await self._plane.request("GET", path))["metadata"]["resourceVersion"]
+                await self._plane.request("DELETE", path, {"preconditions": {"resourceVersion": version}})
+            except wv.ApiError as error:
+                assert error.reason == "NotFound", error
+            return True
+
+        await testing.until(deleted, timeout=300)
 
     async def _send(self, method: str, path: str, body: object = None) -> bool:
         """Keeps trying while the server is away. False if the object is missing, or its name is taken."""

@@ -18,12 +18,13 @@ from soak.replicas import Replica
 from windvane import testing
 
 _ROUND = 60
-_CONVERGES_WITHIN = 60
+# A calm fails once nothing has moved for the first of these. On a starved machine the lease keeps changing hands.
+_STILL_FOR, _LONGEST_CALM = 45, 300
 _WARM_AFTER = 300  # reconciles, which fills the controller's history
 
 
 class Soak:
-    def __init__(self, seed: int, sabotage: str | None) -> None:
+    def __init__(self, seed: int, sabotage: Sequence[str]) -> None:
         self._seed, self._sabotage = seed, sabotage
         self.logs: dict[str, str] = {}
         self._weights: list[checks.Weight] = []
@@ -45,7 +46,7 @@ class Soak:
                 began = time.monotonic()
                 while not self._inexact and (not self._calms or time.monotonic() < began + seconds):
                     await self._storm(faults, churns, min(time.monotonic() + _ROUND, began + seconds))
-                    await self._calm(churns)
+                    await self._calm(churns, (a, b))
                     progress = f"{sum(each.changes for each in churns)} changes, {faults.dealt.total()} faults"
                     print(f"{time.monotonic() - began:4.0f} s: {progress}", flush=True)
                 for helper in helpers:
@@ -60,7 +61,7 @@ class Soak:
         relay = await stack.enter_async_context(plane.relay())
         operator = "soak.jobs:operator"
         if self._sabotage:
-            operator, flags = "soak.sabotage:operator", (*flags, f"--sabotage={self._sabotage}")
+            operator, flags = "soak.sabotage:operator", (*flags, f"--sabotage={','.join(self._sabotage)}")
         spawned = plane.spawn(operator, *flags, namespace=namespace, via=relay, check_models=False)
         process = await stack.enter_async_context(spawned)
         stack.callback(lambda: self.logs.update({name: process.output}))
@@ -82,11 +83,14 @@ class Soak:
             await faults.break_processes(until)
             stop.set()
 
-    async def _calm(self, churns: Sequence[Churn]) -> None:
-        began = time.monotonic()
+    async def _calm(self, churns: Sequence[Churn], pair: Sequence[Replica]) -> None:
+        began = moved = time.monotonic()
+        last: object = None
         while True:
             found = [f"{each.namespace}: {line}" for each in churns for line in checks.differences(*await each.state())]
-            if not found or time.monotonic() - began > _CONVERGES_WITHIN:
+            if last != (last := (found, [len(each.exits) for each in pair])):
+                moved = time.monotonic()
+            if not found or time.monotonic() > min(moved + _STILL_FOR, began + _LONGEST_CALM):
                 self._calms.append(time.monotonic() - began)
                 self._inexact = found
                 return

@@ -63,7 +63,8 @@ def setup(mgr: wv.Manager, options: Options) -> None:
 
     @mgr.startup
     async def damage() -> None:
-        SABOTAGES[options.sabotage]()
+        for name in options.sabotage.split(","):
+            SABOTAGES[name]()
 
 
 operator = wv.Operator("soak", setup, Options)
