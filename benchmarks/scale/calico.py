@@ -8,6 +8,8 @@ and a node with an address block and a BGP peer.
 
 import asyncio
 import ipaddress
+import uuid
+from contextlib import asynccontextmanager
 
 import windvane as wv
 from benchmarks.cluster import POD
@@ -17,7 +19,7 @@ from windvane.operators.calico.access import Access, parse_endpoints
 from windvane.operators.calico.blocks import IPAM
 from windvane.operators.calico.etcd import MAX_OPERATIONS, Etcd, chunks
 from windvane.operators.calico.records import Change
-from windvane.operators.calico.values import RESOURCES, compose, encode
+from windvane.operators.calico.values import RESOURCES, compose, encode, now
 
 PER_NODE, BLOCK_SIZE = 10, 64
 CONTROLLERS = "policy,namespace,serviceaccount,workloadendpoint,node"
@@ -38,18 +40,18 @@ class Cluster:
         inside = f"namespaces/{self.namespace(number)}"
         return f"/api/v1/{inside}/pods", f"/apis/networking.k8s.io/v1/{inside}/networkpolicies"
 
-    async def create_group(self, number):
-        post, name = self.plane.request, self.namespace(number)
-        await post("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
-        await post("POST", f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "web"}})
-        await post("POST", "/api/v1/nodes", {"metadata": {"name": f"node{number}", "labels": {"stage": "first"}}})
-
-    async def create_pod(self, number):
-        pods, policies = self.paths(number)
-        metadata = {"name": f"web{number}", "labels": POD["metadata"]["labels"] | {"stage": "first"}}
-        spec = POD["spec"] | {"nodeName": f"node{number // PER_NODE}"}
-        await self.plane.request("POST", pods, {"metadata": metadata, "spec": spec})
-        await self.plane.request("POST", policies, {"metadata": metadata, "spec": policy("first")})
+    def objects(self):
+        first = {"stage": "first"}
+        for number in range(self.groups):
+            name = self.namespace(number)
+            yield stored("namespaces", "v1", "Namespace", "", name, {})
+            yield stored("serviceaccounts", "v1", "ServiceAccount", name, "web", {})
+            yield stored("minions", "v1", "Node", "", f"node{number}", first)
+        for number in range(self.size):
+            where = self.namespace(number), f"web{number}"
+            spec = POD["spec"] | {"nodeName": f"node{number // PER_NODE}"}
+            yield stored("pods", "v1", "Pod", *where, POD["metadata"]["labels"] | first, spec=spec)
+            yield stored("networkpolicies", "networking.k8s.io/v1", "NetworkPolicy", *where, {}, spec=policy("first"))
 
     async def edit_pod(self, number):
         pods, policies = self.paths(number)
@@ -83,28 +85,32 @@ class Cluster:
             yield f"{IPAM}/handle/web{pod}", encode({"block": {f"{base}/26": 1}})
 
     async def load(self):
-        await harness.for_each(range(self.groups), self.create_group)
-        await harness.for_each(range(self.size), self.create_pod)
-        changes = [Change(key, value, 0) for node in range(self.groups) for key, value in self.values_of(node)]
-        for chunk in chunks(changes, MAX_OPERATIONS):
-            await self.etcd.commit(chunk)
+        # Straight into the API server's store: creating each object through it would take most of the run.
+        async with connect(self.plane.etcd.url) as registry:
+            await create(registry, self.objects())
+        await create(self.etcd, (each for node in range(self.groups) for each in self.values_of(node)))
 
     async def count(self, prefix, text=b""):
         return sum([text in entry.value async for _, page in self.etcd.scan(prefix) for entry in page])
 
-    async def synced(self, stage):
+    async def synced(self, stage, pods):
         wanted = (
-            ("networkpolicies/", stage, self.size),
-            ("workloadendpoints/", stage, self.size),
+            ("networkpolicies/", stage, pods),
+            ("workloadendpoints/", stage, pods),
             ("nodes/", b"first", self.groups),
             ("profiles/kns.team", b"", self.groups),
             ("profiles/ksa.team", b"", self.groups),
         )
-        return all([await self.count(f"{RESOURCES}/{path}", text) == count for path, text, count in wanted])
+        for path, text, count in wanted:
+            if await self.count(f"{RESOURCES}/{path}", text) != count:
+                return False
+        return True
 
     async def emptied(self):
-        prefixes = [IPAM, *(f"{RESOURCES}/{path}/" for path in ("nodes", "workloadendpoints", "bgppeers"))]
-        return not any([await self.count(prefix) for prefix in prefixes])
+        for prefix in (*(f"{RESOURCES}/{path}/" for path in ("nodes", "workloadendpoints", "bgppeers")), IPAM):
+            if await self.count(prefix):
+                return False
+        return True
 
 
 def policy(stage):
@@ -112,14 +118,31 @@ def policy(stage):
     return {"podSelector": {"matchLabels": {"stage": stage}}, "ingress": [{"from": peers, "ports": [{"port": 443}]}]}
 
 
+def stored(folder, version, kind, namespace, name, labels, **rest):
+    """An object's key and value in the API server's etcd."""
+    metadata = {"namespace": namespace, "name": name, "labels": labels, "uid": str(uuid.uuid4())}
+    value = {"apiVersion": version, "kind": kind, "metadata": metadata | {"creationTimestamp": now()}, **rest}
+    return "/".join(filter(None, ("/registry", folder, namespace, name))), encode(value)
+
+
+@asynccontextmanager
+async def connect(url):
+    etcd = Etcd(Access(endpoints=parse_endpoints(url)), fence=lambda: asyncio.sleep(0))
+    await etcd.open()
+    try:
+        yield etcd
+    finally:
+        await etcd.close()
+
+
+async def create(etcd, values):
+    for chunk in chunks([Change(key, value, 0) for key, value in values], MAX_OPERATIONS):
+        await etcd.commit(chunk)
+
+
 async def measure(plane, size, meter):
-    async with testing.Etcd() as datastore:
-        etcd = Etcd(Access(endpoints=parse_endpoints(datastore.url)), fence=lambda: asyncio.sleep(0))
-        await etcd.open()
-        try:
-            await phases(Cluster(plane, etcd, size), datastore.url, meter)
-        finally:
-            await etcd.close()
+    async with testing.Etcd() as datastore, connect(datastore.url) as etcd:
+        await phases(Cluster(plane, etcd, size), datastore.url, meter)
 
 
 async def phases(cluster, url, meter):
@@ -127,7 +150,7 @@ async def phases(cluster, url, meter):
     # No periodic sweep or probe, which would make the figures depend on how long the servers take.
     env = {"ENABLED_CONTROLLERS": CONTROLLERS, "RECONCILER_PERIOD": "0", "HEALTH_ENABLED": "false"}
     async with cluster.plane.spawn("calico", env=env | {"ETCD_ENDPOINTS": url}) as process:
-        await meter.phase("Start, and write everything", process, lambda: cluster.synced(b"first"))
+        await meter.phase("Start, and write everything", process, lambda: cluster.synced(b"first", cluster.size))
 
         async def has_seen_everything():
             runs = (await process.metrics())["controller_runtime_reconcile_total"]
@@ -139,8 +162,9 @@ async def phases(cluster, url, meter):
         if await cluster.etcd.revision(RESOURCES) != revision:
             raise wv.Error("the restart wrote to etcd")
 
-        await harness.for_each(range(cluster.size), cluster.edit_pod)
-        await meter.phase("Edit every pod and policy", process, lambda: cluster.synced(b"second"))
+        edited = range(0, cluster.size, 10)
+        await harness.for_each(edited, cluster.edit_pod)
+        await meter.phase("Edit a tenth of pods and policies", process, lambda: cluster.synced(b"second", len(edited)))
 
         await harness.for_each(range(cluster.groups), cluster.delete_node)
         await meter.phase("Remove every node", process, cluster.emptied)

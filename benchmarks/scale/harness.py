@@ -27,7 +27,7 @@ class Meter:
         async def holds():
             if process.returncode is not None:
                 raise wv.Error(f"{name}: the operator exited with status {process.returncode}")
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(2)  # looking costs the servers more than the work does
             return await done()
 
         async def idle():
