@@ -49,6 +49,15 @@ def setup(mgr):
 
 operator = wv.Operator("things", setup)
 """
+CONVERTING = """
+class Newer(wv.Resource):
+    KIND = wv.Kind("GROUP/v2", "Thing", "things", define=True, storage=True)
+    spec: Spec
+
+def setup(mgr):
+    for pair in ((Thing, Newer), (Newer, Thing)):
+        mgr.convert(*pair)(lambda thing: thing)
+"""
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
@@ -224,6 +233,27 @@ async def test_it_waits_out_a_bad_start_a_deployed_twin_and_a_crash(plane, proje
         assert not [each for each in await lent(plane) if "webhooks" in each]
         dev.terminate()
         assert await dev.status() == 0
+
+
+async def test_a_remote_cluster_is_never_told_to_call_this_machine(plane, project, tmp_path):
+    config = json.loads(plane.kubeconfig.read_text())
+    # Loopback, in a spelling that is not recognised as such.
+    server = plane.admin.server.replace("127.0.0.1", "127.1")
+    config["clusters"][0]["cluster"] |= {"server": server, "tls-server-name": "localhost"}
+    (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(config))
+    project.edit("def setup(mgr):\n", CONVERTING.replace("GROUP", project.group))
+    with on_existing(kubeconfig, project, await plane.namespace()) as dev:
+        await dev.says("would be left calling a conversion webhook on this machine")
+        project.edit("for pair in ((Thing, Newer), (Newer, Thing))", "for pair in ()")
+        await leads(dev, 1)
+        assert "webhooks are NOT registered" in dev.output
+        assert not [each for each in await lent(plane) if "webhooks" in each]
+        assert (await plane.request("GET", f"{CRDS}/things.{project.group}"))["spec"]["conversion"][
+            "strategy"
+        ] == "None"
+        dev.terminate()
+        assert await dev.status() == 0
+    assert await lent(plane) == []
 
 
 @pytest.mark.parametrize(

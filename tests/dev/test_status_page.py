@@ -88,7 +88,12 @@ async def test_the_page_shows_the_state_and_no_values_and_takes_no_name_for_mark
     response, html = await fetch(running, "/debug/")
     assert response.getheader("Content-Security-Policy").startswith("default-src 'none'; style-src 'sha256-")
     overview = Document(html)
-    for shown in ("| leader |", "(role=source) | 2 | synced", f"Error | {namespace}/refused | ", f"cannot do {AWKWARD}"):
+    for shown in (
+        "| leader |",
+        "(role=source) | 2 | synced",
+        f"Error | {namespace}/refused | ",
+        f"cannot do {AWKWARD}",
+    ):
         assert shown in overview.text
 
     keys = {link: Document((await fetch(running, link))[1]) for link in overview.links if "key=" in link}
@@ -108,7 +113,7 @@ async def test_a_browser_draws_it_within_its_policy(running, tmp_path):
     argv = [browser, *flags.split(), "--disable-component-update", f"--user-data-dir={tmp_path / 'profile'}"]
     argv += ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--enable-logging=stderr"]
     argv += ["--no-sandbox"] if os.geteuid() == 0 else []
-    for path, shown in (("/", "Queue depth"), (f"/debug/?{urlencode({'key': AWKWARD})}", "Writes nothing")):
+    for path, shown in (("/", "Queue depth"), (f"/debug/?{urlencode({'key': AWKWARD})}", "No writes on record")):
         (picture := tmp_path / "page.png").unlink(missing_ok=True)
         asked = [*argv, "--dump-dom", f"--screenshot={picture}", f"http://{running.addresses['debug']}{path}"]
         done = await asyncio.to_thread(subprocess.run, asked, capture_output=True, text=True, timeout=120)

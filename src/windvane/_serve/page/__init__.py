@@ -123,7 +123,7 @@ def _controller(controller: Json, trend: Json) -> Markup:
     figures = [f"{controller['queued']:,} queued", f"{controller['running']} running"]
     figures += [f"{count:,} {outcome}" for outcome, count in sorted(controller["outcomes"].items()) if count]
     state = _pill(waiting, "wait") if waiting else _pill("failing") if failing else _pill("working", "good")
-    span = 60.0 if trend["queued"][0][0] <= 60 else 300.0
+    span = 60.0 * min(5, 1 + trend["queued"][0][0] // 60)
     rows = [(_link(each["key"]), each["failures"], tag("span", each["error"], class_="bad")) for each in failing]
     return tag(
         "section",
@@ -158,7 +158,7 @@ def _key(why: Json) -> Iterable[Content]:
         note = tag("span", " · ".join(filter(None, notes)), class_="faint")
         title = tag("div", tag("h3", match["key"]), _pill(match["state"]), note, class_="title")
         rows = [_run(run) for run in match["runs"]]
-        yield tag("h2", f"In {match['controller']}")
+        yield tag("h2", f"Controller {match['controller']}")
         yield tag("section", title, tag("div", _picture(match), class_="scroll"))
         history = _table(("When", "Took", "Outcome", "What happened"), rows, "history")
         yield tag("section", history if rows else "No recent run is on record.")
@@ -181,18 +181,17 @@ def _picture(match: Json) -> Markup:
 
 
 def _run(run: Json) -> Iterable[Content]:
-    facts = {
-        "error": [tag("span", run["error"], class_="bad")] if run["error"] else [],
-        "because": run["causes"],
-        "read": run["reads"],
-        "wrote": run["writes"],
-        "skipped": run["skipped"],
-    }
-    listed = [[tag("dt", name), tag("dd", [tag("div", x) for x in items])] for name, items in facts.items() if items]
-    when, took = f"{duration(run['age'])} ago", duration(run["duration"])
-    return (
-        tag("span", when, class_="brief"),
-        tag("span", took, class_="brief"),
-        _pill(run["outcome"]),
-        tag("dl", listed),
+    yield tag("span", f"{duration(run['age'])} ago", class_="brief")
+    yield tag("span", duration(run["duration"]), class_="brief")
+    yield _pill(run["outcome"])
+    error = [tag("span", run["error"], class_="bad")] if run["error"] else []
+    summary = tag("summary", f"{len(run['reads'])} read, {len(run['skipped'])} skipped as unchanged", class_="faint")
+    rest = tag("details", summary, _facts(read=run["reads"], skipped=run["skipped"]))
+    yield (
+        _facts(error=error, because=run["causes"], wrote=run["writes"]),
+        rest if run["reads"] or run["skipped"] else None,
     )
+
+
+def _facts(**facts: list[str] | list[Markup]) -> Markup:
+    return tag("dl", [(tag("dt", name), tag("dd", [tag("div", x) for x in xs])) for name, xs in facts.items() if xs])

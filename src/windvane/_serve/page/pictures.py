@@ -13,7 +13,7 @@ _BOXES_SHOWN = 8
 def chart(title: str, points: Sequence[tuple[float, float]], span: float, show: Callable[[float], str]) -> Markup:
     """A bar for each `(age, figure)`, over the last `span` seconds."""
     peak = max((figure for _, figure in points), default=0)
-    width = min(8.0, _WIDTH * 1.6 / span)
+    width = _WIDTH * 1.6 / span
     bars = []
     for age, figure in points:
         if figure > 0 and age <= span:
@@ -49,7 +49,7 @@ def flow(reads: Sequence[Box], key: Box, writes: Sequence[Box]) -> Markup:
     middle = 26 + rows * 28
     parts = []
     for heading, boxes, x in (("Reads", reads, 1), ("Writes", writes, 679)):
-        parts.append(tag("text", heading if boxes else f"{heading} nothing", class_="faint", x=x, y=14))
+        parts.append(tag("text", heading if boxes else f"No {heading.lower()} on record", class_="faint", x=x, y=14))
         for index, box in enumerate(boxes):
             y = middle + (index - (len(boxes) - 1) / 2) * 56
             arrow = _arrow(321, y, 385, middle, box.style) if x == 1 else _arrow(615, middle, x, y, box.style)
