@@ -1,4 +1,4 @@
-"""Test operators against a real etcd and kube-apiserver. Needs `pip install 'windvane[testing]'`."""
+"""Test operators against a real etcd and kube-apiserver. Needs the extra `windvane[testing]`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

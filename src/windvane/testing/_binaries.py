@@ -55,7 +55,7 @@ async def _install(package: str, version: str, prefix: Path) -> None:
     try:
         import rattler
     except ImportError as error:
-        raise Error("installing a control plane needs py-rattler: pip install 'windvane[testing]'") from error
+        raise Error("installing a control plane needs the extra windvane[testing]: pip install py-rattler") from error
     downloads = prefix.with_name("downloads")
     try:
         records = await rattler.solve(
