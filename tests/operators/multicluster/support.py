@@ -91,7 +91,7 @@ class Cluster:
 
     def path(self, kind, name=None, ns=None):
         version = VERSIONS[kind]
-        plural = "endpoints" if kind == "Endpoints" else re.sub("y$", "ie", kind.lower()) + "s"
+        plural = "endpoints" if kind == "Endpoints" else re.sub("(?<!a)y$", "ie", kind.lower()) + "s"
         scope = "" if CLUSTER_WIDE.fullmatch(kind) or ns == "*" else f"/namespaces/{ns or self.ns}"
         return f"/{'api' if version == 'v1' else 'apis'}/{version}{scope}/{plural}" + (f"/{name}" if name else "")
 

@@ -129,6 +129,37 @@ async def test_losing_the_leader_shows_in_status_deletes_nothing_and_mends(world
     await east.delete("ServiceExport", "web", ns)
 
 
+async def test_refusals_at_home_hold_back_only_what_they_concern(world):
+    leader, east, ns = world.leader, world.east, await world.namespace()
+    async with east.plane.relay() as relay:
+        relay.refuse(404, path="/servicecidrs")
+        trial = relay.refuse(403, method="POST", path=f"/{east.ns}/services")
+        copying = relay.refuse(422, method="POST", path="/clusternetworkpolicies")
+        await east.stop()
+        await east.start(via=relay)
+        await east.node("n", "10.0.0.1", gateway="true")
+        await east.create("Tier", "t", spec={"priority": 1})
+        policy = {"priority": 1, "tier": "t"}
+        spec = {"kind": "AntreaClusterNetworkPolicy", "name": "q", "clusterNetworkPolicy": policy}
+        await leader.create("ResourceExport", "q", spec=spec)
+        await east.export(ns, "web", "10.1.0.1")
+        await east.reaches(ns, "web", "10.1.0.1")
+        await east.running.until(lambda: trial.hits and copying.hits > 2)
+        [event] = await leader.list("Event")
+        assert event["message"].startswith("ACNP antrea-mc-q was refused in importing cluster east")
+        assert not await east.list("Gateway")
+        trial.clear()
+        copying.clear()
+        await east.running.settle()
+        assert (await east.has("Gateway", "n"))["serviceCIDR"] == "10.96.0.0/16"
+        await east.has("ClusterNetworkPolicy", "antrea-mc-q")
+        await east.stop()
+    await east.delete("Node", "n")
+    await east.delete("ServiceExport", "web", ns)
+    await leader.delete("ResourceExport", "q")
+    await east.start()
+
+
 async def test_leaving_cleans_both_sides_and_rejoining_exports_again(world):
     leader, east, ns = world.leader, world.east, await world.namespace()
     await east.export(ns, "web", "10.1.0.1")

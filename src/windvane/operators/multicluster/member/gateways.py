@@ -46,10 +46,12 @@ async def _discover(home: Home) -> str:
             return cidr
     # Before Kubernetes 1.33 the range shows only in the refusal of an address outside it.
     spec = kinds.ServiceSpec(cluster_ip="0.0.0.0", ports=(ServicePort(port=443),))
+    trial = kinds.Service(metadata=wv.Meta(namespace=home.namespace, name="invalid-svc"), spec=spec)
     answer = "a Service outside the range was accepted"
     try:
-        meta = wv.Meta(namespace=home.namespace, name="invalid-svc")
-        await home.services.create(kinds.Service(metadata=meta, spec=spec), dry_run=True)
+        await home.services.create(trial, dry_run=True)
+        # An old server, such as 1.18, does not look at the address in a dry run.
+        await home.services.delete(await home.services.create(trial))
     except wv.ApiError as error:
         answer = str(error)
     named = re.search(r"valid IPs is ([0-9a-f.:]+/[0-9]+)", answer)
