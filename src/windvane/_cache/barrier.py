@@ -41,7 +41,7 @@ class Barriers:
         self.open: dict[Key, list[Barrier]] = {}
         # A barrier passed by an absence may have been passed early, by a watch that had yet to show the object.
         self._dormant: OrderedDict[Key, Barrier] = OrderedDict()
-        self._waiters: list[asyncio.Future[None]] = []
+        self._waiters: list[tuple[Callable[[], bool], asyncio.Future[None]]] = []
         self._listing_since: float | None = None
 
     def add(self, key: Key, version: float, absent: str | None = None) -> None:
@@ -97,14 +97,15 @@ class Barriers:
     async def until(self, met: Callable[[], bool]) -> None:
         while not met():
             waiter = asyncio.get_running_loop().create_future()
-            self._waiters.append(waiter)
+            self._waiters.append((met, waiter))
             await waiter
 
     def notify(self) -> None:
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            if not waiter.done():
+        """Wakes only those whose wait is over: every worker may be waiting, and most events are for another."""
+        for met, waiter in self._waiters:
+            if not waiter.done() and met():
                 waiter.set_result(None)
+        self._waiters = [each for each in self._waiters if not each[1].done()]
 
     def _check(self, key: Key) -> None:
         barriers = self.open.get(key)

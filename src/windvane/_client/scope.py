@@ -1,5 +1,6 @@
 """The part of a kind that a handle addresses, and its URLs."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote
@@ -9,6 +10,8 @@ from windvane._model import codec, nesting, selectors
 from windvane._model.meta import Key, Kind, Meta
 from windvane._model.selectors import Term, Terms
 
+_PLAIN = re.compile(r"[a-z0-9][a-z0-9.-]*")  # nearly every name, and far quicker to tell than to quote
+
 
 def addressable(segment: str) -> bool:
     """Whether anything can bear this name. The API server refuses the rest, which would change a URL's meaning."""
@@ -16,6 +19,8 @@ def addressable(segment: str) -> bool:
 
 
 def _segment(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return text
     if not addressable(text):
         raise Error(f"{text!r} cannot be the name of an object or a namespace")
     return quote(text, safe="")

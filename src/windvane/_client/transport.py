@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 from windvane._base.backoff import backoff
@@ -156,7 +157,7 @@ class Transport:
         if not _TARGET.fullmatch(path):
             raise Error(f"{path!r} is not a percent-encoded path that starts with a slash")
         target = self._dialer.server.path + path
-        return f"{target}{'&' if '?' in path else '?'}{urlencode(query, quote_via=quote)}" if query else target
+        return f"{target}{'&' if '?' in path else '?'}{_encoded(*query.items())}" if query else target
 
     def _drop_pooled(self) -> None:
         self._pool.drop()
@@ -302,6 +303,12 @@ class _Batches:
         except OSError as fault:
             raise Unreachable(f"{self._what}: the stream broke off: {explain(fault)}", sent=True) from fault
         raise StopAsyncIteration
+
+
+@lru_cache(maxsize=64)
+def _encoded(*pairs: tuple[str, str]) -> str:
+    """Remembered, as all of a controller's writes have the same query."""
+    return urlencode(pairs, quote_via=quote)
 
 
 def _pause(method: str, error: ApiError, attempt: int) -> float | None:

@@ -5,6 +5,7 @@ would not let a write leave in the same step of the event loop in which its fenc
 """
 
 import asyncio
+import contextvars
 import zlib
 from typing import cast
 
@@ -51,7 +52,7 @@ class Wire(asyncio.Protocol):
         self._complete = True
         self._streaming = False
         self._paused = False
-        self._waiting_since = 0.0
+        self._patience = self._due = self._timer_due = 0.0
 
     async def exchange(self, request: bytes, timeout: float, *, stream: bool = False, limit: int = 0) -> bytes:
         """Sends `request` before it first yields, and returns the body of the answer.
@@ -66,7 +67,7 @@ class Wire(asyncio.Protocol):
         self._complete = False
         self._streaming = stream
         self._limit = limit or MAX_BODY
-        timer = self._loop.call_later(timeout, self._expire, timeout)
+        self._allow(timeout)
         try:
             self._transport.write(request)
             while not self._complete and not (self._streaming and self.status):
@@ -74,16 +75,12 @@ class Wire(asyncio.Protocol):
         except BaseException:
             self.close()
             raise
-        finally:
-            timer.cancel()
         return b"" if self._streaming else self._take()
 
     async def read(self, idle: float) -> bytes:
         """More of a streamed body, or nothing at its end. Raises `TimeoutError` after `idle` seconds of silence."""
         while not self._chunks and not self._complete:
-            self._waiting_since = self._loop.time()
-            if self._timer is None and self.open:
-                self._timer = self._loop.call_later(idle, self._check_silence, idle)
+            self._allow(idle)
             await self._wait()
         data = self._take()
         if self._paused and self.open:
@@ -118,18 +115,27 @@ class Wire(asyncio.Protocol):
             self._waiter.set_result(None)
         self._waiter = None
 
-    def _expire(self, timeout: float) -> None:
-        self.close(TimeoutError(f"no complete answer within {timeout:.3g} s"))
+    def _allow(self, seconds: float) -> None:
+        """Sets the deadline of the next wait. One timer serves many waits, since nearly all end long before it."""
+        self._patience, self._due = seconds, self._loop.time() + seconds
+        if self.open and (self._timer is None or self._due < self._timer_due):
+            self._set_timer()
 
-    def _check_silence(self, idle: float) -> None:
-        # One timer for many reads. Time that the reader spends elsewhere is not the server's silence.
+    def _set_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        # It outlives the caller, whose context it must not keep alive.
+        self._timer = self._loop.call_at(self._due, self._check_deadline, context=contextvars.Context())
+        self._timer_due = self._due
+
+    def _check_deadline(self) -> None:
         self._timer = None
-        if self._waiter is not None:
-            left = self._waiting_since + idle - self._loop.time()
-            if left > 0:
-                self._timer = self._loop.call_later(left, self._check_silence, idle)
-            else:
-                self._expire(idle)
+        if self._waiter is None:  # time that the reader spends elsewhere is not the server's silence
+            return
+        if self._due > self._timer_due:
+            self._set_timer()
+        else:
+            self.close(TimeoutError(f"no complete answer within {self._patience:.3g} s"))
 
     # Called by the event loop.
 

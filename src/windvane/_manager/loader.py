@@ -4,17 +4,20 @@ import sys
 import sysconfig
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from importlib import import_module, metadata
+from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from windvane._base.errors import Error
 from windvane._base.logs import follow_level
 from windvane._flags.parse import Help
 from windvane._flags.values import quote
 from windvane._manager.operator import Operator
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 _GROUP = "windvane.operators"
 _HELP = ("-h", "-help", "--help")
@@ -55,7 +58,9 @@ def explain_operators() -> str:
     )
 
 
-def _registered() -> dict[str, metadata.EntryPoint]:
+def _registered() -> dict[str, "EntryPoint"]:
+    from importlib import metadata  # slow to import, and a file or a module needs none of it
+
     return {entry.name: entry for entry in sorted(metadata.entry_points(group=_GROUP), key=lambda entry: entry.name)}
 
 

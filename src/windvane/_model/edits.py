@@ -59,8 +59,14 @@ def desired(obj: R, namespace: str, owner: Resource | None) -> R:
 
 
 def views(old: Resource, new: Resource) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Both objects as JSON that is fit to be compared."""
+    """Both objects as JSON that is fit to be compared, less the top-level fields that `replace` left alone."""
     before, after = codec.loads(codec.encode(old)), codec.loads(codec.encode(new))
+    for field, name in zip(old.__struct_fields__, old.__struct_encode_fields__, strict=True):
+        if getattr(old, field) is getattr(new, field):
+            before.pop(name, None)
+            after.pop(name, None)
+    if "metadata" not in before:
+        return before, after
     for name in _SERVER_OWNED:
         before["metadata"].pop(name, None)
         after["metadata"].pop(name, None)
