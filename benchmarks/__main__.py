@@ -66,42 +66,51 @@ def _machine():
     return f"{cores} cores of {model[1] if model else 'a CPU'}, {memory:.0f} GiB, Linux on {platform.machine()}"
 
 
+async def _round(cluster, start, runners, number, measured):
+    """Adds a run of each workload. Each implementation goes first in its turn, so that drift reaches all alike."""
+    for name, each in measured.items():
+        workload = workloads.WORKLOADS[name]
+        entrants = runners[:1] if workload.variant else runners
+        for turn in range(number, number + (3 if workload.brief else 1)):
+            first = turn % len(entrants)
+            for runner in entrants[first:] + entrants[:first]:
+                figures = await workload.run(cluster, partial(start, runner, variant=workload.variant), each["size"])
+                each["runs"].setdefault(runner.name, []).append(figures)
+                _say(f"  {name}, {runner.name}: {', '.join(f'{what} {n:.3f}' for what, n in figures.items())}")
+
+
 async def _measure(plane, runners, options):
-    cluster, results = Cluster(plane), {}
-    start = partial(process.start, kubeconfig=plane.kubeconfig, folder=options.folder)
+    cluster, start = Cluster(plane), partial(process.start, kubeconfig=plane.kubeconfig, folder=options.folder)
     for runner in runners:
         # Uncounted: they compile the bytecode that an installed package has, and fill the page cache.
         await workloads.idle(cluster, partial(start, runner), 0)
         await workloads.reconcile(cluster, partial(start, runner), 1)
-    for name in options.workloads:
-        workload = workloads.WORKLOADS[name]
-        size, entrants = workload.scaled(options.scale), runners[:1] if workload.variant else runners
-        runs = {runner.name: [] for runner in entrants}
-        results[name] = {"size": size, "unit": workload.unit, "runs": runs}
-        _say(f"{name}: {size:,} {workload.unit}")
-        for turn in range(options.runs * (3 if workload.brief else 1)):
-            # Each goes first in its turn, so that the machine's drift and the server's growth reach all alike.
-            first = turn % len(entrants)
-            for runner in entrants[first:] + entrants[:first]:
-                figures = await workload.run(cluster, partial(start, runner, variant=workload.variant), size)
-                runs[runner.name].append(figures)
-                _say(f"  {runner.name}: {', '.join(f'{what} {figure:.3f}' for what, figure in figures.items())}")
-    return {
+    chosen = {name: workloads.WORKLOADS[name] for name in options.workloads}
+    results = {
         "machine": _machine(),
         "server": (await plane.request("GET", "/version"))["gitVersion"].lstrip("v"),
         "versions": {runner.name: runner.version for runner in runners},
-        "workloads": results,
+        "workloads": {
+            name: {"size": each.scaled(options.scale), "unit": each.unit, "runs": {}} for name, each in chosen.items()
+        },
     }
+    for number in range(options.runs):
+        _say(f"round {number + 1} of {options.runs}{'' if number else ', which also loads the pods'}")
+        await _round(cluster, start, runners, number, results["workloads"])
+        # After each round, so that an interrupted run leaves what it has.
+        results["command"] = _command(options, number + 1)
+        (options.folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    return results
 
 
-def _command(options):
+def _command(options, runs):
     """What repeats this run, less the paths."""
     words = []
     if options.peers != list(implementations.PEERS):
         words += ["--peers", ",".join(options.peers) or "none"]
     if options.workloads != list(workloads.WORKLOADS):
         words += ["--workloads", ",".join(options.workloads)]
-    words += ["--runs", str(options.runs)] if options.runs != 3 else []
+    words += ["--runs", str(runs)] if runs != 3 else []
     words += ["--scale", f"{options.scale:g}"] if options.scale != 1 else []
     return f'make bench ARGS="{shlex.join(words)}"' if words else "make bench"
 
@@ -114,8 +123,7 @@ def main(argv):
         _say(f"building {name}")
         runners.append(implementations.PEERS[name](options.folder))
     with testing.Plane() as plane:
-        results = asyncio.run(_measure(plane, runners, options)) | {"command": _command(options)}
-    (options.folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+        results = asyncio.run(_measure(plane, runners, options))
     print(report.markdown(results))
     if options.json:
         options.json.write_text(json.dumps(report.medians(results), indent=2) + "\n")
