@@ -22,7 +22,12 @@ def _condition(reason: str, message: str) -> wv.Condition:
 
 
 def _identity_only(addon: AddOn) -> AddOn:
-    return wv.replace(addon, status=wv.replace(addon.status, conditions=(), config_references=()).registered(None))
+    status = wv.replace(addon.status, conditions=(), config_references=(), supported_configs=(), namespace="")
+    return wv.replace(addon, status=status.registered(None))
+
+
+def _driver(addon: AddOn) -> list[str]:
+    return ["token" if addon.status.token_subject else "csr"] if addon.adopted else []
 
 
 def _refused(error: wv.ApiError) -> bool:
@@ -38,7 +43,8 @@ class Registration:
         mgr.reconciler(hub.addons, name="registration")(self._register)
 
         # The shared bindings depend on every add-on. This view of them changes only when an identity does.
-        self._identities = mgr.cache(hub.version.addon, name=names.ADDON, trim=_identity_only)
+        identities = mgr.cache(hub.version.addon, name=names.ADDON, trim=_identity_only)
+        self._by_driver = identities.index(_driver, skip_invalid=True)
         # One chart's role lets these be updated but not patched, and the other's does not let them be read.
         verbs = ("get", "create", "update")
         self._cluster_roles = mgr.cache(ClusterRole, *verbs, name=TOKEN_REVIEW, optional=True)
@@ -92,9 +98,10 @@ class Registration:
         return bool(subjects)
 
     async def _share(self, name: str) -> None:
-        tokens = [each.status.token_subject for each in await self._identities.list(skip_invalid=True) if each.adopted]
-        self._servers.token_users.put(names.ADDON, frozenset(each.user for each in tokens if each))
-        clients = [each or HUB_CLIENT for each in tokens]
+        clients = [subject for each in await self._by_driver.get("token") if (subject := each.status.token_subject)]
+        self._servers.token_users.put(names.ADDON, frozenset(each.user for each in clients if each.user))
+        if await self._by_driver.count("csr"):
+            clients.append(HUB_CLIENT)
         subjects = parts.subjects(
             users=(each.user for each in clients), groups=(group for each in clients for group in each.groups)
         )

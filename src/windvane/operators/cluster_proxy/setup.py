@@ -58,10 +58,12 @@ def setup(mgr: wv.Manager, options: Options) -> None:
         await mgr.mount("addons", addons, version)
 
     # A hub may be upgraded, or installed, while we run. It never goes back.
-    @mgr.task(every=60, on="all")
-    async def follow_upgrade() -> None:
-        if await beta_addons.served():
-            await mgr.mount("addons", addons, V1BETA1)
+    @mgr.controller(wv.Keys.of(names.ADDON_GROUP), on="all")
+    async def api_version(_: str) -> wv.Requeue | None:
+        if not await beta_addons.served():
+            return wv.Requeue(after=60)
+        await mgr.mount("addons", addons, V1BETA1)
+        return None
 
 
 def _addon_api(mgr: wv.Manager, options: Options, version: Version, *, optional: bool) -> wv.Api[AddOn]:
