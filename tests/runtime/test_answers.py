@@ -212,3 +212,29 @@ async def test_a_refused_cache_is_one_line_however_many_keys_read_it(plane, rela
     async with run(plane, setup, via=relay) as running:
         await running.until(lambda: running.metrics()["controller_runtime_reconcile_errors_total"] >= 3)
     assert [f"cannot list secrets in {ns}" in each.getMessage() for each in warnings(caplog)] == [True]
+
+
+@pytest.mark.parametrize("place", ["task", "mount"])
+async def test_an_invalid_object_met_outside_a_reconciler_does_not_end_the_process(plane, ns, configs, caplog, place):
+    class Needy(wv.Resource):
+        KIND = ConfigMap.KIND
+        data: dict[str, str]
+
+    found = []
+
+    def setup(mgr):
+        api = mgr.api(Needy, "list", namespace=ns)
+
+        async def read():
+            found.extend(await api.list())
+
+        async def mount():
+            await mgr.mount("child", lambda child: child.startup(read))
+
+        mgr.task()(read if place == "task" else mount)
+
+    bad = await configs.create(config(ns, "a"))
+    async with run(plane, setup) as running:
+        await running.until(lambda: f"{ns}/a does not fit Needy" in caplog.text)
+        await configs.patch(bad, {"data": {"k": "v"}})
+        await running.until(lambda: found)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 
 from windvane._base.backoff import backoff
-from windvane._base.errors import Error, Terminal, describe
+from windvane._base.errors import Error, Terminal, Undecodable, describe
 from windvane._base.run import current_fence
 from windvane._client import access
 from windvane._client.cluster import Cluster
@@ -69,10 +69,10 @@ class Mount:
                 self.problem = None
                 work.start()
                 await asyncio.Event().wait()
-            except Terminal as error:
-                root.fail(error)
-                return
             except Exception as error:
+                if isinstance(error, Terminal) and not isinstance(error, Undecodable):
+                    root.fail(error)
+                    return
                 failures += 1
                 said, self.problem = self.problem, describe(error)
                 if said != self.problem:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from windvane._base.backoff import backoff
-from windvane._base.errors import Error, Terminal, describe
+from windvane._base.errors import Error, Terminal, Undecodable, describe
 
 log = logging.getLogger("windvane.task")
 
@@ -40,7 +40,8 @@ class Task:
                 streak, said = 0, ""
                 await asyncio.sleep(self._every or 0)
                 continue
-            if isinstance(error, Terminal):
+            # Whoever can store one odd object must not be able to end the process.
+            if isinstance(error, Terminal) and not isinstance(error, Undecodable):
                 fail(error)
                 return
             streak = 1 if time.monotonic() - began > 2 * _LONGEST_RETRY else streak + 1
