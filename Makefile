@@ -7,11 +7,22 @@ JOBS ?= $(shell $(PYTHON) -c "import os; print(min(8, len(os.sched_getaffinity(0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test lint bench demo venv
+.PHONY: test test-newest lint soak bench demo venv
 .DELETE_ON_ERROR:
 
 test: lint
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS)
+
+# The runtime's tests, without the operators', on the newest stable Python. Its TLS rules and its stack differ.
+NEWEST ?= $$($(BIN)/python scripts/newest_python.py)
+RUNTIME := cli client flags lease model pki properties runtime serve shards testing
+test-newest: $(INSTALLED)
+	newest=$(NEWEST) && $(MAKE) venv PYTHON="$$newest" VENV=.venv-newest
+	.venv-newest/bin/pytest --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS) $(RUNTIME:%=tests/%)
+
+# Ten minutes, unless `ARGS="--seed 2 --seconds 40"` says otherwise.
+soak: $(INSTALLED)
+	$(BIN)/python -m soak $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
