@@ -80,6 +80,7 @@ def _header(status: Json, key: str | None) -> Markup:
 
 
 def _overview(status: Json, trends: Json) -> Iterable[Content]:
+    rows: list[Iterable[Content]]
     if status["not_ready"]:
         yield tag("h2", "Not ready")
         rows = [(tag("code", name), tag("span", reason, class_="bad")) for name, reason in status["not_ready"].items()]
