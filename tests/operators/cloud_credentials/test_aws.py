@@ -10,7 +10,8 @@ from tests.operators.cloud_credentials.support import FAILURE, NOWHERE, G, on_op
 from windvane import pki
 from windvane.operators.cloud_credentials.platforms.aws_formats import POLICY_ANNOTATION, TO_PASS_THROUGH
 
-CONDITION = {"Bool": {"kms:GrantIsForAWSResource": True}, "NumericLessThan": {"s3:max-keys": 10}}
+# moto refuses a bare number here, which AWS takes.
+CONDITION = {"Bool": {"kms:GrantIsForAWSResource": True}, "NumericLessThan": {"s3:max-keys": ["10"]}}
 
 
 def file_of(data):
@@ -94,13 +95,14 @@ async def test_a_user_that_upstream_minted_is_taken_over_as_it_is(cluster, iam):
 
 
 async def test_passthrough_is_simulated_unless_it_was_chosen(cluster, iam, caplog):
+    caplog.set_level("INFO", "windvane")
     await cluster.install("AWS", root=iam.user(TO_PASS_THROUGH))
     actions = [*TO_PASS_THROUGH[:6], "sqs:SendMessage"]  # denied on the second page
     await cluster.ask("a", {"statementEntries": [{"effect": "Allow", "action": actions, "resource": "*"}]})
     async with cluster.run("--region=eu-north-1") as running:
         await running.settle(allow_failing=True)
     assert re.search("is denied sqs:SendMessage; .* explicitly", (await cluster.troubles("a"))[FAILURE])
-    assert "being denied iam:CreateAccessKey" in caplog.text or "denied sqs:SendMessage" in caplog.text
+    assert "being denied iam:CreateAccessKey" in caplog.text
     assert iam.seen[-1][1]["ContextEntries.member.1.ContextKeyName"] == "aws:RequestedRegion"
     assert iam.seen[-1][1]["ContextEntries.member.1.ContextKeyValues.member.1"] == "eu-north-1"
     assert await cluster.data("a") is None

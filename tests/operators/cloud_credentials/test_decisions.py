@@ -104,6 +104,11 @@ def test_another_universe_is_written_into_the_token_file():
     assert file["service_account_impersonation_url"].startswith("https://iamcredentials.example.com/")
 
 
+def test_a_policys_conditions_keep_their_json_types():
+    spec = wv.from_json({"statementEntries": [{"policyCondition": {"A": {"b": True, "c": 10}}}]}, aws_formats.Spec)
+    assert '"Condition":{"A":{"b":true,"c":10}}' in aws_formats.policy(spec, "arn")
+
+
 def test_policies_are_compared_as_json():
     assert aws_formats.same_policy({"b": True, "a": [1]}, '{"a":[1],"b":true}')
     assert not aws_formats.same_policy({"b": 1}, '{"b":true}')
