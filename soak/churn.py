@@ -39,6 +39,11 @@ class Churn:
             await self.change()
             await asyncio.sleep(self._random.uniform(0, 2 * _PAUSE))
 
+    async def edit(self) -> None:
+        """Asks for new parts."""
+        self.changes += 1
+        await self._send("PATCH", f"{self._job_path}/{self._random.choice(self._jobs)}", {"spec": self._spec()})
+
     async def change(self) -> None:
         self.changes += 1
         job, source = self._random.choice(self._jobs), self._source()
@@ -47,8 +52,8 @@ class Churn:
             case 0 | 1 | 2 | 3:
                 await self._send("PATCH", f"{self._job_path}/{job}", {"spec": self._spec()})
             case 4 | 5 | 6:
+                self._jobs.remove(job)  # first, as several callers make changes at once
                 await self._delete_job(job)
-                self._jobs.remove(job)
                 await self._add_job()
                 self._retired.append(job)
             case 7:

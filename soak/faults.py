@@ -19,7 +19,7 @@ _OF_PROCESSES = (
     *("kill -9 of the standby", "freeze of the lone process"),
 )
 _OF_NETWORKS = (
-    *("late events", "lost answers", "late answers", "cut", "expiry", "429", "5xx"),
+    *("late parts", "late parts", "late events", "lost answers", "late answers", "cut", "expiry", "429", "5xx"),
     *("403", "error page", "stall", "disconnect", "partition"),
 )
 
@@ -48,18 +48,22 @@ class Faults:
             await asyncio.sleep(chance.uniform(1, 3))
             with suppress(TimeoutError):  # a fault means most to a leader, but the network may keep both from leading
                 await testing.until(lambda: time.monotonic() - self._by_rank()[0].renewed() < 1, timeout=15)
-            for _ in range(4):  # so that the fault finds work under way
-                await self._churn.change()
+            for _ in range(3):  # so that the fault finds work under way
+                await self._churn.edit()
             await asyncio.sleep(chance.uniform(0, 0.2))
             await self._break_process(name, chance.random())
 
-    async def break_network(self, track: str, stop: asyncio.Event) -> None:
+    async def break_network(self, churn: Churn, stop: asyncio.Event) -> None:
+        track = churn.namespace
         chance = self._chance[track]
         while not stop.is_set():
             name = next(self._decks[track])
             self.dealt[name] += 1
             victim = self._lone if track == "lone" else self._by_rank()[chance.random() < 0.25]
             faults = _inject(victim.relay, name, chance)
+            if name == "late parts":  # the Job runs again, for its own status, before the cache shows its new parts
+                await churn.edit()
+                await asyncio.sleep(1.5)
             await asyncio.sleep(chance.uniform(0.5, 2))
             for fault in faults:
                 fault.clear()
@@ -101,6 +105,8 @@ def _inject(relay: testing.Relay, name: str, chance: random.Random) -> list[test
     """None of these keeps a write back and delivers it later: no client can guard against that."""
     coin = chance.random() < 0.5
     match name:
+        case "late parts":
+            return [relay.hold(watch=True, where=lambda request: request.query.get("labelSelector") == "role=part")]
         case "late events":
             return [relay.delay(chance.uniform(0.3, 2), watch=True, path="/configmaps" if coin else "")]
         case "lost answers":

@@ -49,6 +49,7 @@ class Soak:
                     await self._calm(churns, (a, b))
                     progress = f"{sum(each.changes for each in churns)} changes, {faults.dealt.total()} faults"
                     print(f"{time.monotonic() - began:4.0f} s: {progress}", flush=True)
+                await asyncio.sleep(4)  # for a last reading of memory with no work in hand
                 for helper in helpers:
                     helper.cancel()
             print("faults:", ", ".join(f"{count} {name}" for name, count in sorted(faults.dealt.items())))
@@ -79,7 +80,7 @@ class Soak:
         async with asyncio.TaskGroup() as group:
             for churn in churns:
                 group.create_task(churn.run(stop))
-                group.create_task(faults.break_network(churn.namespace, stop))
+                group.create_task(faults.break_network(churn, stop))
             await faults.break_processes(until)
             stop.set()
 
