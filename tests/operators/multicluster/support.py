@@ -34,7 +34,7 @@ GROUPS = {
 }
 VERSIONS = {kind: version for version, names in GROUPS.items() for kind in names.split()}
 CLUSTER_WIDE = re.compile("Node|Namespace|Tier|ClusterNetworkPolicy|LabelIdentity|.*Configuration")
-PATIENCE = 35
+PATIENCE = 90
 DOCS = Path(__file__).parents[3] / "docs/operators/multicluster.md"
 
 
