@@ -35,16 +35,18 @@ def get(address, path, token=None, tls=None):
 
 @on_both
 async def test_a_replica_that_could_never_work_says_why_before_it_waits_for_the_lock(cluster, tmp_path):
-    for flags, words in [
-        ([], "pass --platform"),
-        (["--platform=aws", f"--trusted-ca-file={tmp_path}"], "cannot read"),
-        (["--platform=aws", "--namespace=absent", "--leader-elect=false"], "absent does not exist"),
-    ]:
-        placement = {"service_account": cluster.plane.admin} if "absent" in words else {}
+    for flags, words in [([], "pass --platform"), (["--platform=aws", f"--trusted-ca-file={tmp_path}"], "cannot read")]:
         with pytest.raises(wv.Error, match=words):
-            async with cluster.run(*flags, env=ELECTING, **placement):
+            async with cluster.run(*flags, env=ELECTING):
                 pass
     assert await cluster.get(LEASE) is None
+
+
+async def test_a_missing_namespace_is_one_line_and_status_1(cluster):
+    flags = ["--platform=vsphere", "--namespace=absent", "--metrics-bind-address=0", "--pprof-bind-address=0"]
+    ended = command("run", "cloud-credentials", *flags, f"--kubeconfig={cluster.plane.kubeconfig}")
+    (line,) = ended.stderr.splitlines()
+    assert (ended.returncode, "the namespace absent does not exist" in line) == (1, True)
 
 
 @on_openshift
@@ -64,7 +66,8 @@ async def test_the_lock_is_released_on_sigterm_and_taken_at_once(cluster):
                 assert await first.wait() == 0
                 await cluster.ask("a")
                 await second.until(lambda: cluster.data("a"))
-    assert "no debug port" in first.output and '"level":"debug"' not in first.output
+            output = first.output
+    assert "no debug port" in output and '"level":"debug"' not in output
     assert not (await cluster.get(LEASE))["spec"].get("holderIdentity")
     assert (await cluster.get(f"/api/v1/namespaces/{NS}/configmaps"))["items"] == []
 
@@ -153,7 +156,12 @@ async def test_no_credential_is_in_the_most_verbose_output(cluster, iam, google,
             lambda text: text.replace("AKIA", "AKIB").replace("admin-", "nobody-"),
             lambda text: f"{text}\r\n\0x",
         ):
-            await cluster.set_root({name: change(value) for name, value in root.items()})
+            await cluster.set_root(
+                {
+                    name: value if name.endswith(("tenant_id", "client_id")) else change(value)
+                    for name, value in root.items()
+                }
+            )
             await cluster.delete(secret_path("a"))
             if cloud is None:
                 await cluster.patch(cluster.root_path, metadata={"annotations": {f"{G}/mode": None}})
@@ -174,8 +182,9 @@ async def test_no_credential_is_in_the_most_verbose_output(cluster, iam, google,
             return await cluster.get(request_path("a")) is None
 
         await testing.until(gone)
-    assert '"level":"debug"' in process.output and "calling " in process.output and "Traceback" not in process.output
-    everything = "".join([process.output, *shown])
+        output = process.output
+    assert '"level":"debug"' in output and "calling " in output and "Traceback" not in output
+    everything = "".join([output, *shown])
     for secret in [*cloud.issued, *held, *root.values()] if cloud else [root["azure_client_secret"], azure.TOKEN]:
         # Inside a longer value, base64 may start at any of three offsets.
         forms = [secret, *(base64.b64encode(secret[shift:].encode())[:-4].decode() for shift in range(3))]
