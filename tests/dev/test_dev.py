@@ -283,3 +283,21 @@ def test_a_save_is_noticed_whatever_the_editor_does_to_the_file(tmp_path):
     os.utime(draft, ns=(0, file.stat().st_mtime_ns))
     draft.replace(file)
     assert sources.differences(before, sources.stamps([file], neighbours=False), since=0) == [os.path.relpath(file)]
+
+
+async def test_a_local_session_takes_only_the_named_variables_from_the_shell(tmp_path, monkeypatch):
+    file = tmp_path / "sweeper.py"
+    file.write_text(
+        "from typing import Annotated\n"
+        "import windvane as wv\n"
+        "class Options(wv.Model):\n"
+        "    store: Annotated[str, wv.Flag(env='STORE')] = 'none'\n"
+        "    color: Annotated[str, wv.Flag(env='COLOR')] = 'none'\n"
+        "operator = wv.Operator('sweeper', lambda _, got: print('got', got.store, got.color, flush=True), Options)\n"
+    )
+    monkeypatch.setenv("STORE", "production")
+    monkeypatch.setenv("COLOR", "red")
+    with started("dev", "--env", "COLOR", file, NO_DEBUG_PORT) as dev:
+        await dev.says("got none red")
+        assert "ignoring STORE from your shell" in dev.output
+        assert "production" not in dev.output

@@ -34,7 +34,7 @@ def operator(namespace):
             meta = wv.Meta(name=f"{source.key.name}-copy", labels=labels)
             await copies.apply(ConfigMap(metadata=meta, data=source.data))
 
-        @mgr.controller(wv.Keys.of(AWKWARD))
+        @mgr.controller(wv.Keys.of(AWKWARD, "not UTF-8: \udcff"))
         async def awkward(key):
             await sources.get(key)
             raise wv.Terminal(f"cannot do {key}")
@@ -101,7 +101,7 @@ async def test_the_page_shows_the_state_and_no_values_and_takes_no_name_for_mark
     assert f"| {namespace}/settings |" in good and f"apply configmaps | {namespace}/good-copy" in good
     assert "metadata.labels: Invalid value: (see the log)" in keys[f"/debug/?key={namespace}%2Frefused"].text
     unknown = Document((await fetch(running, f"/debug/?{urlencode({'key': AWKWARD + '?'})}"))[1])
-    assert len(keys) == 3 and "No controller knows" in unknown.text
+    assert len(keys) == 4 and "No controller knows" in unknown.text
     for document in (overview, unknown, *keys.values()):
         assert VALUE not in document.text and not document.tags & {"script", "img"}
         assert all(link.startswith("/debug/") for link in document.links)

@@ -8,6 +8,7 @@ from typing import Literal, TypeVar, final, overload
 from windvane._base.errors import Error
 from windvane._client.access import Rule
 from windvane._client.connection import Connection
+from windvane._flags.option import options_of
 from windvane._flags.parse import parse
 from windvane._lease.election import Election
 from windvane._manager.manager import NO_SHARDS, Manager
@@ -54,6 +55,12 @@ def _check_arguments(name: str, setup: Callable[..., None], options: type[Model]
     except TypeError:
         cure = "(mgr, options)" if options else "(mgr); for (mgr, options), give Operator the options' model too"
         raise Error(f"{name}: setup must be a function that takes {cure}") from None
+
+
+def variables(operator: Operator) -> set[str]:
+    """The environment variables that its options read."""
+    options = options_of(operator._options) if operator._options else []
+    return {name for option in options for name in option.flag.env}
 
 
 def declare(

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import json
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -36,7 +37,8 @@ def debug_routes(
 
         def gather() -> None:
             try:
-                result.set_result(msgspec.json.encode(facts(), enc_hook=str))
+                # A key from outside Kubernetes need not be valid Unicode, which msgspec refuses.
+                result.set_result(json.dumps(facts(), default=str, ensure_ascii=False).encode(errors="replace"))
             except Exception as error:
                 result.set_exception(error)
 

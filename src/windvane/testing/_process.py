@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING, final
 from prometheus_client.parser import text_string_to_metric_families
 
 from windvane._base.errors import Error
-from windvane._flags.option import options_of
 from windvane._flags.parse import Help
 from windvane._manager.loader import load
-from windvane._manager.operator import declare
+from windvane._manager.operator import declare, variables
 from windvane._manager.plan import Root
 from windvane._manifests.webhooks import serves_webhooks
 from windvane.testing._accounts import Account
@@ -143,7 +142,7 @@ async def spawn(
 ) -> AsyncIterator[Process]:
     operator, words, flags = load(argv)
     # The caller's shell may be set up for production, where an operator that sees an empty cluster would do harm.
-    own = {name for option in options_of(operator._options) for name in option.flag.env} if operator._options else ()
+    own = variables(operator)
     cluster = ("KUBECONFIG", "KUBERNETES_", "POD_NAME")
     inherited = {k: v for k, v in os.environ.items() if k not in own and not k.startswith(cluster)}
     env = {**inherited, "PYTHONUNBUFFERED": "1", **env}

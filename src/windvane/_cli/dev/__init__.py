@@ -19,7 +19,7 @@ from windvane._manager.loader import explain_operators
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="windvane dev",
-        usage="%(prog)s [--existing [--kubeconfig FILE] [--context NAME]] [--namespace NS] OPERATOR [flags]",
+        usage="%(prog)s [--existing [--kubeconfig FILE] [--context NAME]] [-n NS] [--env NAME] OPERATOR [flags]",
         description="Runs an operator on a local control plane, under its own RBAC, and restarts it on each save.",
         epilog=explain_operators(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -29,6 +29,9 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--kubeconfig", metavar="FILE", help="with --existing: where that cluster is described")
     parser.add_argument("--context", metavar="NAME", help="with --existing: the context to use")
     parser.add_argument("-n", "--namespace", metavar="NS", help="the operator's (its own choice, else the context's)")
+    parser.add_argument(
+        "--env", metavar="NAME", action="append", default=[], help="let the operator have this variable of your shell"
+    )
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="flags", help="the operator's")
     given = parser.parse_args(argv)
     if (given.kubeconfig or given.context) and not given.existing:
@@ -57,6 +60,7 @@ def main(argv: list[str]) -> int:
         target=target,
         existing=given.existing,
         namespace=given.namespace,
+        variables=given.env,
         ports={name: free_port() for name in ("metrics", "probes", "debug", "webhooks")},
     )
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

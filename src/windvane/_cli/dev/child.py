@@ -22,7 +22,7 @@ from windvane._cli.run import serve
 from windvane._cli.why import DEFAULT_ADDRESS
 from windvane._flags.parse import Help, parse
 from windvane._manager.loader import load
-from windvane._manager.operator import declare
+from windvane._manager.operator import Operator, declare, variables
 from windvane._manager.plan import Root
 from windvane._serve.address import Address, listen, show
 
@@ -58,6 +58,7 @@ class _Child:
         session = self._session
         with early_records():
             operator, words, flags = load(session.words)
+            self._withhold(operator)
             program = f"windvane dev {' '.join(words)}"
             _, common = parse(operator._options, flags, os.environ, dialect=operator._flags, program=program)
             if common.kubeconfig or common.context:
@@ -77,6 +78,15 @@ class _Child:
         if common.shutdown_grace is None:
             settings.grace = min(settings.grace, 2)  # somebody is waiting for the restart
         return root
+
+    def _withhold(self, operator: Operator) -> None:
+        """A shell may be set up for production, where an operator that sees an empty cluster would do harm."""
+        if not self._session.existing:
+            for name in sorted(variables(operator) & os.environ.keys() - {*self._session.variables}):
+                del os.environ[name]
+                say(
+                    f"ignoring {name} from your shell, as this cluster is not the real one: to use it, add --env {name}"
+                )
 
     def _open_debug_port(self, root: Root) -> None:
         settings = root.settings

@@ -34,6 +34,7 @@ class Session(msgspec.Struct, frozen=True, kw_only=True):
     existing: bool
     namespace: str | None
     ports: dict[str, int]
+    variables: list[str]  # of the operator's own, those that it may take from the shell
 
     @property
     def ledger(self) -> Path:
