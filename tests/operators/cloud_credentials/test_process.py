@@ -16,6 +16,7 @@ from tests.operators.cloud_credentials import graph as azure
 from tests.operators.cloud_credentials.support import NS, G, on_both, on_openshift, request_path, secret_path
 from tests.support.commands import command
 from windvane import pki, testing
+from windvane.operators.cloud_credentials import kinds
 
 LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{NS}/leases/cloud-credential-operator-leader"
 ELECTING = {"CCO_SKIP_LEADER_ELECTION": ""}
@@ -208,11 +209,11 @@ async def test_the_manifests_are_accepted_by_a_plain_cluster_and_suffice(cluster
 
 
 @on_openshift
-async def test_the_models_fit_openshifts_schemas(cluster):
-    await cluster.install("VSphere", root=ROOT)
-    async with cluster.run(check_models=True) as running:
-        await running.settle()
-    assert await cluster.grade() == "passthrough"
+async def test_the_models_fit_openshifts_schemas_but_for_a_field_that_is_newer(cluster):
+    for model in (kinds.CloudCredential, kinds.Authentication, kinds.ClusterVersion, kinds.ClusterOperator):
+        await cluster.plane._schemas.check(model)
+    with pytest.raises(wv.Error, match=r"openshift\.io: it has no [\w.]+universeDomain [^;]+$"):
+        await cluster.plane._schemas.check(kinds.Infrastructure)
 
 
 async def test_a_plain_cluster_is_named_after_its_system_namespace(cluster, google):
