@@ -50,6 +50,7 @@ class Process:
     ) -> None:
         self.account, self.addresses = account, addresses
         self._command, self._env, self._log = [sys.executable, "-m", "windvane", "run", *argv], env, log
+        self._last_output: str | None = None  # kept when the block ends, as the file then goes
         self._child = launch(self._command, log, env)
 
     @property
@@ -64,7 +65,7 @@ class Process:
     @property
     def output(self) -> str:
         """All that it has written to stdout and stderr, over every restart."""
-        return self._log.read_text(errors="replace")
+        return self._log.read_text(errors="replace") if self._last_output is None else self._last_output
 
     def kill(self) -> None:
         """Sends SIGKILL, and returns once it is dead."""
@@ -134,6 +135,7 @@ class Process:
                 await self.wait(timeout=10)
         finally:
             self.kill()
+            self._last_output = self.output
 
 
 @contextlib.asynccontextmanager
