@@ -13,8 +13,8 @@ def setup(mgr: wv.Manager) -> None:
     @mgr.reconciler(configs, on="shards")
     async def stamp(config: ConfigMap) -> None:
         digest = hashlib.sha256(repr(sorted(config.data.items())).encode()).hexdigest()
-        meta = wv.replace(config.metadata, annotations={**config.metadata.annotations, "example.com/digest": digest})
-        await configs.patch(config, wv.replace(config, metadata=meta))
+        annotations = {**config.metadata.annotations, "example.com/digest": digest}
+        await configs.patch(config, config.with_meta(annotations=annotations))
 
 
 operator = wv.Operator("stamper", setup)

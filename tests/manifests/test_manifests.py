@@ -153,7 +153,7 @@ def test_deploy_shapes_the_deployment(render):
     documents = render(
         "--cert-dir=/certs",
         extra='mgr.elect(); mgr.deploy(name="bulbs", namespace="kube-system", service_account="sa", labels={"a": "b"}, '
-        'host_network=True, probe_port=9095, user=None, tolerations=[core.Toleration(operator="Exists")], '
+        'host_network=True, user=None, tolerations=[core.Toleration(operator="Exists")], '
         'env={"T": core.EnvVarSource(secret_key_ref=core.SecretKeySelector(name="s", key="k"))})',
     )
     deployment, spec = only(documents, "Deployment"), pod(documents)
@@ -164,7 +164,7 @@ def test_deploy_shapes_the_deployment(render):
     assert (spec["serviceAccountName"], spec["hostNetwork"]) == ("sa", True)
     assert spec["tolerations"] == [{"operator": "Exists"}]
     assert "runAsUser" not in spec["securityContext"]
-    assert container["livenessProbe"]["httpGet"]["port"] == 9095
+    assert container["livenessProbe"]["httpGet"]["port"] == 29081
     assert container["env"][-1] == {"name": "T", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
     assert [each["mountPath"] for each in container["volumeMounts"]] == ["/tmp", "/certs"]
     assert "Namespace" not in {each["kind"] for each in documents}

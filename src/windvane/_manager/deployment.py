@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 if TYPE_CHECKING:
-    from windvane.kinds.core_v1 import EnvVarSource, Probe, ResourceRequirements, Toleration, Volume, VolumeMount
+    from windvane.kinds.core_v1 import EnvVarSource, ResourceRequirements, Toleration, Volume, VolumeMount
 
 
 class Deployment(TypedDict, total=False):
@@ -28,8 +28,5 @@ class Deployment(TypedDict, total=False):
     files: Mapping[Path, bytes]  # put in a ConfigMap and mounted at these paths, so never secrets
     resources: "ResourceRequirements"
     user: int | None  # None leaves the choice to the image or the platform
-    probe_port: int  # for the probes that manifests add where the operator has configured none
-    liveness: "Probe"
-    readiness: "Probe"
     cert_secret: str  # a TLS Secret to mount as the webhooks' certificate directory
     webhook_annotations: Mapping[str, str]  # for a CA injector such as cert-manager's

@@ -26,11 +26,7 @@ def deployment(root: Root, *, image: str, argv: Sequence[str], env: Mapping[str,
     """`argv` follows `windvane run`. Raises `Error` for a shape that could not work."""
     names, wishes = Names.of(root), root.deployment
     replicas, host_network = wishes.get("replicas", 1), wishes.get("host_network", False)
-    if (
-        replicas > 1
-        and root.election is None
-        and any(on == "leader" for _, on in root.plan.controllers + root.plan.tasks)
-    ):
+    if replicas > 1 and root.election is None and any(on != "all" for _, on in root.plan.controllers + root.plan.tasks):
         raise Error(f"{replicas} replicas would all act at once: call mgr.elect, or pass --leader-elect")
     # A rolling update runs two at once. That takes an election, and on the host's network a second node.
     strategy = wishes.get("strategy", "RollingUpdate" if root.election and not host_network else "Recreate")
@@ -106,14 +102,12 @@ def _literal(text: str) -> str:
 def _container(root: Root, image: str, argv: Sequence[str], env: Mapping[str, str]) -> Json:
     wishes, address = root.deployment, root.settings.probes
     args = [_literal(word) for word in (argv[:-1] if list(argv[-1:]) == ["--"] else argv)]
-    probes: dict[str, object] = {"livenessProbe": wishes.get("liveness"), "readinessProbe": wishes.get("readiness")}
-    if address is None and root.flags.probes is None and not any(probes.values()):
+    if address is None and root.flags.probes is None:
         # On a node, the usual port is likely to be taken.
-        first = wishes.get("probe_port", 29081 if wishes.get("host_network") else 8081)
+        first = 29081 if wishes.get("host_network") else 8081
         address = ("", next(port for port in itertools.count(first) if port not in _ports(root, None).values()))
         args.append(f"--health-probe-bind-address=:{address[1]}")
-    if address is not None:
-        probes = _probes(root, address) | {name: probe for name, probe in probes.items() if probe}
+    probes = {} if address is None else _probes(root, address)
     variables: dict[str, object] = {
         "POD_NAME": {"fieldRef": {"fieldPath": "metadata.name"}},
         "POD_NAMESPACE": {"fieldRef": {"fieldPath": "metadata.namespace"}},

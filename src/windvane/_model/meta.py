@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
-from typing import ClassVar, NamedTuple, TypeVar, final
+from typing import ClassVar, NamedTuple, Self, TypeVar, final
 
 from windvane._model.base import Model, field, replace
 
@@ -106,6 +106,15 @@ class Resource(Model):
     @property
     def key(self) -> Key:
         return Key(self.metadata.namespace, self.metadata.name)
+
+    @property
+    def deleting(self) -> bool:
+        """Whether it has been deleted, and lingers only for its finalizers or its grace period."""
+        return self.metadata.deletion_timestamp is not None
+
+    def with_meta(self, **changes: object) -> Self:
+        """A copy with these fields of its metadata replaced, such as `labels` or `finalizers`."""
+        return replace(self, metadata=replace(self.metadata, **changes))
 
     def as_owner(self, *, controller: bool = True) -> OwnerReference:
         """A reference to this object, for a dependant's `owner_references`."""
