@@ -128,7 +128,7 @@ class Weight(NamedTuple):
     runs: float
 
 
-# What may be gained whatever the length of the run: bounded histories differ in what they happen to hold.
+# What may be gained whatever the length of the run: even the lowest reading has some work in hand.
 _SLACK = Weight(blocks=2500, resident=6 << 20, descriptors=12, runs=math.inf)
 
 

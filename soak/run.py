@@ -20,7 +20,7 @@ from windvane import testing
 _ROUND = 60
 # A calm fails once nothing has moved for the first of these. On a starved machine the lease keeps changing hands.
 _STILL_FOR, _LONGEST_CALM = 45, 300
-_WARM_AFTER = 300  # reconciles, which fills the controller's history
+_WARM_AFTER = 100  # reconciles, by when all that loads on first use has loaded
 
 
 class Soak:
