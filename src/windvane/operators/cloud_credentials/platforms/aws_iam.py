@@ -1,25 +1,22 @@
 """IAM, called with one key from a Secret and never with whatever credentials the SDK could find."""
 
 import asyncio
-import logging
 import os
 import re
-import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import cache, lru_cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import windvane as wv
 from windvane.operators.cloud_credentials.platforms.aws_formats import KEY_ID, SECRET_KEY
 from windvane.operators.cloud_credentials.platforms.base import Data, Facts
-from windvane.operators.cloud_credentials.platforms.cloud import TIMEOUT, CloudError, Reach, patiently, steady
-
-log = logging.getLogger(__name__)
+from windvane.operators.cloud_credentials.platforms.cloud import CloudError, Reach, patiently, steady
 
 CLOUD_CONFIG = wv.Key("openshift-config-managed", "kube-cloud-config")
 
-_READS = ("get_", "list_", "simulate_")
+_READS = ("Get", "List", "Simulate")
 _THROTTLES = ("Throttling", "ThrottlingException", "RequestLimitExceeded")
 
 
@@ -34,12 +31,14 @@ def _session() -> Any:
     return session
 
 
-@lru_cache(maxsize=1)
-def _transport(context: ssl.SSLContext) -> Any:
-    """The SDK takes authorities only as one file's path, which cannot join several bundles or the system's store."""
-    from aiobotocore.httpsession import AIOHTTPSession
+@dataclass(frozen=True, repr=False)
+class _Body:
+    """An answer's body, as the SDK reads one."""
 
-    return type("Transport", (AIOHTTPSession,), {"_build_ssl_contexts": lambda *_: (context, context)})
+    raw: bytes
+
+    async def read(self) -> bytes:
+        return self.raw
 
 
 class Iam:
@@ -57,15 +56,14 @@ class Iam:
         from botocore.exceptions import ClientError, ParamValidationError
 
         async def attempt() -> dict[str, Any]:
-            if not operation.startswith(_READS):
-                await self._reach.fence()
-            log.debug("calling %s", what)
             try:
                 answer: dict[str, Any] = await getattr(self._client, operation)(**arguments)
             except ClientError as error:
                 raise self._failure(what, error.response) from None
             except ParamValidationError as error:
                 raise CloudError(f"{what}: {steady(' '.join(str(error).split()), self._key)}") from None
+            except wv.Error:
+                raise
             except Exception as error:  # its text may quote a header or an answer
                 raise CloudError(f"{what}: no usable answer ({type(error).__name__})") from None
             return answer
@@ -107,17 +105,14 @@ class Iam:
     async def _connect(self) -> Any:
         if not all(re.fullmatch(r"[!-~]+", each) for each in self._key):
             raise CloudError(f"{KEY_ID} or {SECRET_KEY} is missing, or is not one word of text", refused=True)
-        session = await asyncio.to_thread(_session)
+        session, authorities = await asyncio.to_thread(_session), await self._authorities()
         from aiobotocore.config import AioConfig
 
         config = AioConfig(
-            http_session_cls=_transport(await self._reach.tls(await self._authorities())),
-            connect_timeout=TIMEOUT,
-            read_timeout=TIMEOUT,
-            retries={"total_max_attempts": 1},  # a repeated CreateAccessKey would make a second key, unfenced
+            retries={"total_max_attempts": 1},  # a repeated CreateAccessKey would make a second key
             defaults_mode="legacy",  # "auto" asks the instance metadata service
         )
-        client = session.create_client(
+        opening = session.create_client(
             "iam",
             region_name=self._facts.region,
             endpoint_url=self._facts.iam_endpoint,
@@ -126,9 +121,28 @@ class Iam:
             config=config,
         )
         try:
-            return await self._stack.enter_async_context(client)
+            client = await self._stack.enter_async_context(opening)
         except ValueError as error:
             raise CloudError(f"the region or the endpoint of IAM is not valid ({type(error).__name__})") from None
+        client.meta.events.register("before-send", partial(self._send, authorities))
+        return client
+
+    async def _send(self, authorities: bytes, request: Any, event_name: str, **_: object) -> Any:
+        """Sends what the SDK has signed. Its own transport cannot join several CA bundles, or the system's store."""
+        from aiobotocore.awsrequest import AioAWSResponse
+
+        action = event_name.rpartition(".")[2]
+        headers = {name: text.decode() if isinstance(text, bytes) else text for name, text in request.headers.items()}
+        status, raw = await self._reach.send(
+            f"iam:{action}",
+            request.method,
+            request.url,
+            write=not action.startswith(_READS),
+            authorities=authorities,
+            headers=headers,
+            data=request.body,
+        )
+        return AioAWSResponse(request.url, status, {}, _Body(raw))
 
     async def _authorities(self) -> bytes:
         bundle, path = await self._reach.authorities(CLOUD_CONFIG), self._reach.options.aws_ca_bundle

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 C = TypeVar("C")
 
-TIMEOUT = 30
+_TIMEOUT = 30
 _THROTTLE_PAUSES = (0.25, 1)
 _LARGEST_ANSWER = 16 << 20
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
@@ -96,12 +96,6 @@ class Reach:
         self._context: tuple[bytes, ssl.SSLContext] | None = None
         self._session: aiohttp.ClientSession | None = None
 
-    async def tls(self, own: bytes = b"") -> ssl.SSLContext:
-        """Trusts the trusted bundle, and `own` or else the system's store."""
-        if self._context is None or self._context[0] != own:
-            self._context = own, await asyncio.to_thread(_context, own, self._trusted)
-        return self._context[1]
-
     async def request(
         self,
         what: str,
@@ -117,7 +111,11 @@ class Reach:
         """One JSON call, which `what` names in errors. Raises `CloudError`."""
 
         async def attempt() -> dict[str, Any]:
-            status, answer = await self._send(what, method, url, write, token, query, body, form)
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            status, raw = await self.send(
+                what, method, url, write=write, headers=headers, params=query, json=body, data=form
+            )
+            answer = _json_object(raw)
             if 200 <= status < 300:
                 if answer is None:
                     raise CloudError(f"{what}: the answer is not a JSON object", status=status)
@@ -134,37 +132,27 @@ class Reach:
 
         return await patiently(attempt)
 
-    async def _send(
-        self,
-        what: str,
-        method: str,
-        url: str,
-        write: bool,
-        token: str,
-        query: Mapping[str, str] | None,
-        body: object,
-        form: Mapping[str, str] | None,
-    ) -> tuple[int, dict[str, Any] | None]:
+    async def send(
+        self, what: str, method: str, url: str, *, write: bool = False, authorities: bytes = b"", **parts: Any
+    ) -> tuple[int, bytes]:
+        """One exchange, with aiohttp's arguments as `parts`. Raises `CloudError` only if there is no answer.
+
+        It trusts the trusted bundle, and `authorities` or else the system's store.
+        """
         import aiohttp
 
-        context = await self.tls()
+        if self._context is None or self._context[0] != authorities:
+            self._context = authorities, await asyncio.to_thread(_context, authorities, self._trusted)
+        context = self._context[1]
         if self._session is None:
-            timeout = aiohttp.ClientTimeout(total=TIMEOUT)
+            timeout = aiohttp.ClientTimeout(total=_TIMEOUT)
             self._session = aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
         if write:
             await self.fence()
         log.debug("calling %s", what)
         try:
             async with self._session.request(
-                method,
-                url,
-                params=query,
-                json=body,
-                data=form,
-                headers={"Authorization": f"Bearer {token}"} if token else None,
-                ssl=context,
-                proxy=_proxy(url),
-                allow_redirects=False,
+                method, url, ssl=context, proxy=_proxy(url), allow_redirects=False, **parts
             ) as response:
                 raw = bytearray()
                 async for chunk in response.content.iter_any():
@@ -174,15 +162,19 @@ class Reach:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             # Its own text may quote a header.
             raise CloudError(f"{what}: no answer ({type(error).__name__})") from None
-        try:
-            answer = json.loads(raw or b"{}")
-        except (ValueError, RecursionError):
-            answer = None
-        return response.status, answer if isinstance(answer, dict) else None
+        return response.status, bytes(raw)
 
     async def close(self) -> None:
         if self._session is not None:
             await self._session.close()
+
+
+def _json_object(raw: bytes) -> dict[str, Any] | None:
+    try:
+        answer = json.loads(raw or b"{}")
+    except (ValueError, RecursionError):
+        return None
+    return answer if isinstance(answer, dict) else None
 
 
 def _context(own: bytes, trusted: bytes) -> ssl.SSLContext:
