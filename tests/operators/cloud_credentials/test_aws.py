@@ -56,6 +56,11 @@ async def test_a_user_gets_its_name_boundary_tags_policy_and_secret(cluster, iam
         assert tags_of(iam, user) == {**owned, "team": "a", "cost": "b"}
         assert await cluster.data("a") == data
 
+        for harmless in ({"credentials": file_of(data) + "\nregion = eu-west-1\n"}, {"aws_secret_access_key": None}):
+            await cluster.edit("a", **harmless)
+            await running.settle()
+            assert await cluster.data("a") == data
+
         await cluster.edit("a", aws_secret_access_key="wrong")
         await running.settle()
         assert iam.owner(await cluster.data("a")) == user
@@ -172,5 +177,5 @@ async def test_cloud_calls_go_through_the_proxy(cluster, cloud, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     await cluster.set_root(cloud.user([]))
     async with cluster.run() as running:
-        with pytest.raises(Exception, match=r"no (usable )?answer"):
+        with pytest.raises(Exception, match="no answer"):
             await running.settle()

@@ -99,6 +99,42 @@ async def test_the_probe_tells_a_refusal_from_an_outage(cluster, cloud):
         assert await graded({"other": "x"}) == "insufficient"
 
 
+async def test_a_root_that_can_mint_is_not_handed_out_under_the_annotation_of_the_one_before(cluster, cloud):
+    await cluster.install(cloud.platform, root=cloud.user(COPYING[cloud.platform]))
+    await cluster.ask("a")
+    async with cluster.plane.relay() as relay, cluster.run(via=relay) as running:
+        await running.settle()
+        copy = await cluster.data("a")
+        held = relay.hold(method="PATCH", path="/kube-system/secrets/")
+        await cluster.set_root(cloud.user())
+        await running.until(lambda: held.hits and running.metrics()["controller_runtime_active_workers"] == 1)
+        assert (await cluster.grade(), await cluster.data("a")) == ("passthrough", copy)
+        held.clear()
+        await running.settle()
+    await assert_minted(cluster, cloud, "a")
+
+
+@pytest.mark.parametrize(("mode", "stale"), [("Mint", "passthrough"), ("Passthrough", "mint")])
+async def test_the_annotation_of_an_earlier_mode_is_not_followed(cluster, iam, mode, stale):
+    await cluster.install("AWS", mode, root=iam.user())
+    await cluster.patch(cluster.root_path, metadata={"annotations": {f"{G}/mode": stale}})
+    await cluster.ask("a")
+    async with cluster.plane.relay() as relay:
+        held = relay.hold(method="PATCH", path="/kube-system/secrets/")
+        async with cluster.run(via=relay) as running:
+
+            async def has_been_looked_at():
+                finalized = (await cluster.get(request_path("a")))["metadata"].get("finalizers")
+                return held.hits and finalized and running.metrics()["controller_runtime_active_workers"] == 1
+
+            await running.until(has_been_looked_at)
+            assert (await cluster.data("a"), iam.calls) == (None, [])
+            held.clear()
+            await running.settle()
+    assert (await cluster.status("a"))["provisioned"] is True
+    assert len(iam.identities()) == (mode == "Mint")
+
+
 async def test_a_throttled_call_is_repeated(cluster, cloud):
     await cluster.install(cloud.platform, "Mint", root=cloud.user())
     cloud.faults[CREATE_KEY[cloud.platform]] = (

@@ -151,6 +151,9 @@ async def test_an_old_app_registration_is_deleted_once_the_root_has_been_copied(
         running.writes.clear()
         await running.settle(allow_failing=True)
         assert running.writes == []
+        await cluster.patch(request_path("a"), spec={"secretRef": {"name": "moved"}})
+        await running.settle(allow_failing=True)
+        assert (await cluster.data("a"), await cluster.data("moved")) == (None, azure.ROOT)
         del graph.applications["2"]
         await running.settle()
     assert graph.applications == {"3": "another"}

@@ -26,14 +26,15 @@ def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
         return
     prober = _Prober(site, platform)
 
-    async def annotate(root: Secret, mode: modes.Mode) -> None:
+    async def annotate(root: Secret, mode: modes.Mode) -> Secret:
         if mode.name == modes.MINT and not platform.accepts_mint:
             raise wv.Terminal(f"{platform.name} cannot mint credentials: use the mode Passthrough or Manual")
         grade = mode.name.lower() or await prober.grade(root)
-        meta = wv.replace(root.metadata, annotations={**root.metadata.annotations, MODE: grade})
-        await roots.patch(root, wv.replace(root, metadata=meta, data=await platform.tend(root.data)))
+        wanted = root.with_meta(annotations={**root.metadata.annotations, MODE: grade})
+        stored = await roots.patch(root, wv.replace(wanted, data=await platform.tend(root.data)))
         if root.metadata.annotations.get(MODE) != grade:
             log.info("annotated the root credential: %s", grade)
+        return stored
 
     @mgr.reconciler(roots, backoff=(1, 300))
     async def secretannotator(root: Secret) -> wv.Requeue | None:
@@ -42,9 +43,9 @@ def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
             if mode.obstacle or mode.manual:
                 return None
             try:
-                await annotate(root, mode)
+                root = await annotate(root, mode)
             finally:
-                site.examined.reset({root.metadata.uid: mode.name})
+                site.examined.reset({root.metadata.resource_version: mode.name})
             return wv.Requeue(after=_AGAIN)
 
 

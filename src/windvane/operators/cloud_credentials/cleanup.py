@@ -11,7 +11,7 @@ def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
     async def cleanup(key: wv.Key) -> None:
         with metrics.timed("cleanup"):
             request = await site.requests.get(key)
-            if request is None or request.metadata.deletion_timestamp is not None:
+            if request is None or request.deleting:
                 return
             mode = await site.mode()
             if mode.manual:

@@ -63,7 +63,7 @@ class _Sync:
         mode = await site.mode()
         if mode.obstacle:
             raise wv.Terminal(mode.obstacle)
-        if request.metadata.deletion_timestamp is not None:
+        if request.deleting:
             if FINALIZER in request.metadata.finalizers:
                 await self._delete(mode)
             return None
@@ -100,9 +100,9 @@ class _Sync:
             return None
         self._status = conditions.cleared(self._status, conditions.MISSING_NAMESPACE)
 
-        if not mode.tokens and await site.awaits_annotation(mode):
-            return None
         facts, root = await site.facts(), Root(name=platform.root) if mode.tokens else await site.root()
+        if await site.awaits_annotation(root, mode):
+            return None
         content = None
         if mode.tokens:
             content = platform.federated(spec, self._request.spec.cloud_token_path or platform.token_path, facts)
@@ -118,11 +118,9 @@ class _Sync:
         if fills:
             try:
                 await self._fill(platform, spec, mode, root, facts, content, earlier)
-            except base.Orphaned:
-                if (
-                    not self._status.provisioned
-                    or self._status.last_sync_generation != self._request.metadata.generation
-                ):
+            except base.Orphaned:  # the Secret has been filled
+                await self._targets.remove(self._request, [each.key for each in earlier])
+                if _age(self._request, root, facts) is None:
                     self._stamp(root, facts)
                 raise
             await self._targets.remove(self._request, [each.key for each in earlier])
@@ -244,8 +242,8 @@ class _Sync:
             log.info("filled the Secret %s", self._secret.key)
 
     async def _set_finalizers(self, finalizers: Sequence[str]) -> None:
-        meta = wv.replace(self._request.metadata, finalizers=tuple(dict.fromkeys(finalizers)))
-        self._request = await self._site.requests.patch(self._request, wv.replace(self._request, metadata=meta))
+        wanted = self._request.with_meta(finalizers=tuple(dict.fromkeys(finalizers)))
+        self._request = await self._site.requests.patch(self._request, wanted)
 
     async def _fail(self, which: conditions.Type, message: str) -> None:
         self._status = conditions.outcome(self._status, which, message)

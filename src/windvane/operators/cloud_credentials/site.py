@@ -108,7 +108,7 @@ class Site:
             mgr.cache(Secret, "patch", namespace=names.ROOT_NAMESPACE, name=platform.root) if platform else None
         )
         self.examined: wv.Table[str, str] = mgr.table("examined root", initial={})
-        """By the root's uid, the mode in which the annotator last tried to annotate it."""
+        """By the root's version, the mode in which the annotator last tried to annotate it."""
         self._namespaces = mgr.cache(Namespace, metadata_only=True, trim=_bare)
         self._old_config = mgr.cache(ConfigMap, namespace=self.namespace, name=names.OLD_CONFIG)
         # Not `optional`: a CloudCredential that we may not read must not pass for the mode auto.
@@ -127,7 +127,7 @@ class Site:
     async def has_namespace(self, name: str) -> bool:
         """One that is being deleted takes no new Secret, so nothing may be minted for it."""
         found = await self._namespaces.get(name)
-        return found is not None and found.metadata.deletion_timestamp is None
+        return found is not None and not found.deleting
 
     def is_ours(self, request: CredentialsRequest) -> bool:
         return self.platform is not None and request.provider_kind == f"{self.platform.prefix}ProviderSpec"
@@ -156,14 +156,14 @@ class Site:
         grade = secret.metadata.annotations.get(names.MODE, "") if self.platform.annotated else PASSTHROUGH
         return Root(name=self.platform.root, data=secret.data, grade=grade, version=secret.metadata.resource_version)
 
-    async def awaits_annotation(self, mode: modes.Mode) -> bool:
-        """Whether the annotator has yet to look at a root that it should annotate. That is no request's failure."""
-        if self.platform is None or self.roots is None or not self.platform.annotated:
+    async def awaits_annotation(self, root: Root, mode: modes.Mode) -> bool:
+        """Whether the annotator has yet to look at this root in this mode. That is no request's failure.
+
+        Until it has, the annotation may be another key's or another mode's, and would hand out a root that is to mint.
+        """
+        if root.data is None or self.platform is None or not self.platform.annotated:
             return False
-        root = await self.roots.get(self.platform.root)
-        if root is None or names.MODE in root.metadata.annotations:
-            return False
-        return await self.examined.get(root.metadata.uid) != mode.name
+        return await self.examined.get(root.version) != mode.name
 
     async def facts(self) -> Facts:
         options, infrastructure = self.options, await self.singleton(Infrastructure)
@@ -186,4 +186,4 @@ class Site:
 
 
 def _bare(namespace: Namespace) -> Namespace:
-    return wv.replace(namespace, metadata=wv.replace(namespace.metadata, labels={}, annotations={}))
+    return namespace.with_meta(labels={}, annotations={})

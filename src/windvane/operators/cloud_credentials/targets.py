@@ -28,8 +28,8 @@ def owner(secret: Secret) -> str:
 def filled(secret: Secret, request: CredentialsRequest, content: Content) -> Secret:
     meta = secret.metadata
     annotations = {**meta.annotations, **content.annotations, REQUEST: str(request.key)}
-    meta = wv.replace(meta, labels={**meta.labels, REQUEST: "true"}, annotations=annotations)
-    return wv.replace(secret, metadata=meta, data=content.over(secret.data))
+    marked = secret.with_meta(labels={**meta.labels, REQUEST: "true"}, annotations=annotations)
+    return wv.replace(marked, data=content.over(secret.data))
 
 
 class Targets:

@@ -39,7 +39,7 @@ class Aws(base.Minting[Spec]):
 
     def holds_own_key(self, job: Job) -> bool:
         # A copy of an earlier root passes too. Only IAM can tell those apart.
-        roots = (job.root.data or {}).get(KEY_ID)
+        roots = (job.root.data or {}).get(KEY_ID, b"").strip()
         return any(key and key[0] != roots for key in map(formats.key_in, job.held))
 
     async def probe(self, root: Data, facts: Facts) -> str:

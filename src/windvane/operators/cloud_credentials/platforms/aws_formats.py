@@ -82,15 +82,16 @@ def with_key(key_id: bytes, secret: bytes, applied: str) -> Content:
 
 
 def key_in(held: Data) -> tuple[bytes, bytes] | None:
-    """None for a lost key: where the file and the two values disagree, there is no telling which is right."""
-    key = held.get(KEY_ID, b""), held.get(SECRET_KEY, b"")
-    agreed = not held.get(FILE) or _settings(held[FILE]) == _settings(with_key(*key, "").data[FILE])
-    return key if all(key) and agreed else None
+    """None for a lost key: where the file and the two values disagree, there is no telling which is right.
 
-
-def _settings(file: bytes) -> list[bytes]:
-    """A line break more or less is no reason to revoke a key."""
-    return file.replace(b"=", b" = ").split()
+    Whatever else has been added or removed is no reason to revoke a key.
+    """
+    lines = [[part.strip() for part in line.split(b"=", 1)] for line in held.get(FILE, b"").splitlines()]
+    ids, secrets = (
+        {held.get(name, b"").strip(), *(line[-1] for line in lines if line[:-1] == [name.encode()])} - {b""}
+        for name in (KEY_ID, SECRET_KEY)
+    )
+    return (ids.pop(), secrets.pop()) if len(ids) == len(secrets) == 1 else None
 
 
 def with_role(arn: str, path: str) -> Content:
