@@ -15,6 +15,7 @@ from windvane._cache.store import Store, uid_of
 from windvane._model.meta import Key
 
 _DORMANT_FOR = 120.0
+_MOST_DORMANT = 10_000  # every write outside a selector leaves one, so time alone would not bound them
 
 
 def number(version: str) -> float:
@@ -129,7 +130,9 @@ class Barriers:
         self._dormant.pop(key, None)
         self._dormant[key] = barrier
         oldest = time.monotonic() - _DORMANT_FOR
-        while self._dormant and next(iter(self._dormant.values())).born < oldest:
+        while len(self._dormant) > _MOST_DORMANT or (
+            self._dormant and next(iter(self._dormant.values())).born < oldest
+        ):
             self._dormant.popitem(last=False)
 
     def _rearm(self, key: Key) -> None:
