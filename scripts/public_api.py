@@ -1,0 +1,197 @@
+"""Writes docs/api.md from the code, and adds what is new to tests/api/promised.txt. It never removes a promise."""
+
+import ast
+import contextlib
+import importlib
+import inspect
+import io
+import re
+import textwrap
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, NamedTuple, is_typeddict
+
+import windvane as wv
+from windvane._cli.main import _COMMANDS, main
+from windvane._flags.common import Common, Klog
+from windvane._flags.option import options_of
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "docs" / "api.md"
+PROMISED = ROOT / "tests" / "api" / "promised.txt"
+MODULES = ("windvane", "windvane.pki", "windvane.testing")
+ELSEWHERE = {"windvane.kinds.meta_v1": ("LabelSelector",)}
+
+# Only the runtime makes these, so their constructors are no part of the API.
+GIVEN = {"Api", "Cache", "Controller", "Events", "Index", "Keys", "Manager", "Table"}
+GIVEN |= {"Account", "Certificate", "Fault", "Process", "Relay", "Request", "Running"}
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Member(NamedTuple):
+    name: str
+    signatures: list[str]
+    text: str
+    promises: list[str]
+
+
+def _source(thing: Any) -> Any:
+    return ast.parse(textwrap.dedent(inspect.getsource(thing))).body[0]
+
+
+def _parameters(node: Function, scope: dict[str, Any]) -> Iterator[str]:
+    """Each parameter as callers depend on it: its position or its keyword, and its default."""
+    arguments = node.args
+    positional = [each for each in (*arguments.posonlyargs, *arguments.args) if each.arg not in ("self", "cls")]
+    defaults = [None] * (len(positional) - len(arguments.defaults)) + [*arguments.defaults]
+    for index, (each, default) in enumerate(zip(positional, defaults, strict=True)):
+        yield f"{index}:{each.arg}" + (f"={ast.unparse(default)}" if default else "")
+    if arguments.vararg:
+        yield f"*{arguments.vararg.arg}"
+    for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        yield each.arg + (f"={ast.unparse(default)}" if default else "")
+    if arguments.kwarg:
+        yield from (f"{name}=..." for name in _unpacked(arguments.kwarg, scope) or ["**"])
+
+
+def _unpacked(keywords: ast.arg | None, scope: dict[str, Any]) -> list[str]:
+    annotation = keywords.annotation if keywords else None
+    text = ast.unparse(annotation).strip("'") if annotation else ""
+    found = scope.get(text.removeprefix("Unpack[").removesuffix("]"))
+    return [*found.__annotations__] if is_typeddict(found) else []
+
+
+def _function(name: str, nodes: list[Function], scope: dict[str, Any]) -> Member:
+    """`nodes` are its overloads, if any, and then its body."""
+    body = nodes[-1]
+    start = "async " if isinstance(body, ast.AsyncFunctionDef) else ""
+    if any(ast.unparse(each).endswith("property") for each in body.decorator_list):
+        return Member(name, [f"{name}: {ast.unparse(body.returns or body)}"], ast.get_docstring(body) or "", [name])
+    signatures = []
+    for node in nodes[:-1] or nodes:
+        arguments = ast.unparse(node.args).removeprefix("self").removeprefix("cls").removeprefix(", ")
+        returns = "" if body.name == "__init__" or node.returns is None else f" -> {ast.unparse(node.returns)}"
+        signatures.append(f"{start}{name}({arguments}){returns}".replace("builtins.", ""))
+    text = ast.get_docstring(body) or ""
+    if keywords := _unpacked(body.args.kwarg, scope):
+        text += f"\n\nKeywords: {', '.join(f'`{each}`' for each in keywords)}."
+    promises = [f"{start}{name}()", *(f"{name}({each})" for each in _parameters(body, scope))]
+    return Member(name, signatures, text.strip(), promises)
+
+
+def _members(name: str, thing: Any) -> Iterator[Member]:
+    node, scope = _source(thing), vars(inspect.getmodule(thing))
+    if not isinstance(node, ast.ClassDef):
+        found = [each for each in ast.parse(Path(scope["__file__"]).read_text()).body if isinstance(each, Function)]
+        yield _function(name, [each for each in found if each.name == name], scope)
+        return
+    functions: dict[str, list[Function]] = {}
+    fields, notes = [], []
+    for statement, following in zip(node.body, [*node.body[1:], None], strict=True):
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+            functions.setdefault(statement.name, []).append(statement)
+        elif isinstance(statement, ast.AnnAssign) and not (field := ast.unparse(statement.target)).startswith("_"):
+            fields.append((field, ast.unparse(statement).partition(" = field(")[0]))
+            if isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant):
+                notes.append(f"- `{field}`: {' '.join(str(following.value.value).split())}")
+    made = functions.get("__init__") if name not in GIVEN else None
+    constructor = _function(name, made, scope) if made else Member(name, [], "", [name])
+    assigned = [each for each in ast.walk(made[-1]) if isinstance(each, ast.Attribute)] if made else []
+    attributes = [each.attr for each in assigned if isinstance(each.ctx, ast.Store) and not each.attr.startswith("_")]
+    if name not in GIVEN and hasattr(thing, "__match_args__"):
+        attributes += [f"({index}:{each})" for index, each in enumerate(thing.__match_args__) if each[0] != "_"]
+    bases = [each.__name__ for each in thing.__mro__[1:2] if each.__name__ in wv.__all__]
+    yield Member(
+        name,
+        [
+            f"class {name}{f'({bases[0]})' if bases else ''}",
+            *(f"    {line}" for _, line in fields),
+            *constructor.signatures,
+        ],
+        "\n\n".join(filter(None, [ast.get_docstring(node), constructor.text, "\n".join(notes)])),
+        [
+            *constructor.promises,
+            *(f"{name}.{each}" for each in (*dict(fields), *attributes)),
+            *(f"{name} is {each}" for each in bases),
+        ],
+    )
+    for method, nodes in functions.items():
+        if not method.startswith("_"):
+            yield _function(f"{name}.{method}", nodes, scope)
+
+
+def _public() -> Iterator[tuple[str, list[Member]]]:
+    for path, names in (dict.fromkeys(MODULES, ()) | ELSEWHERE).items():
+        module = importlib.import_module(path)
+        members = []
+        for name in names or module.__all__:
+            thing = getattr(module, name)
+            if thing.__module__.startswith("windvane"):
+                members += _members(name, thing)
+            else:
+                members.append(Member(name, [], f"`{thing.__module__}.{thing.__name__}`, unchanged.", [name]))
+        yield path, members
+
+
+def _flags() -> Iterator[str]:
+    models: dict[str, Any] = {"windvane run *": Common, "windvane run * (klog)": Klog}
+    for point in entry_points(group="windvane.operators"):
+        if point.value.startswith("windvane."):
+            found = point.load()
+            for word, operator in (found if isinstance(found, dict) else {"": found}).items():
+                models[f"windvane run {point.name} {word}".strip()] = operator._options
+    for command, model in models.items():
+        yield command
+        for option in options_of(model):
+            yield from (f"{command} --{name}" for name in option.names)
+            yield from (f"{command} ${name}" for name in option.flag.env)
+
+
+def _commands() -> Iterator[str]:
+    """Each sub-command, with the flags in its usage."""
+    for command in _COMMANDS:
+        with contextlib.redirect_stdout(io.StringIO()) as usage, contextlib.suppress(SystemExit):
+            main([command, "--help"])
+        yield f"windvane {command}"
+        for line in usage.getvalue().splitlines():
+            if command != "run" and line.startswith("  -"):
+                flags = re.findall(r"(?<![\w-])--?[a-z][-a-z]*", line.strip().partition("  ")[0])
+                yield from (f"windvane {command} {flag}" for flag in flags)
+
+
+def promises() -> set[str]:
+    return {f"{path}: {each}" for path, members in _public() for member in members for each in member.promises} | {
+        *_flags(),
+        *_commands(),
+    }
+
+
+def reference() -> str:
+    lines = [
+        "# API reference",
+        "",
+        "Every public name, made from the code by `python scripts/public_api.py`. Durations are in seconds.",
+        "The models in `windvane.kinds` are described in [Models](models.md), and the flags in",
+        "[Command line](command-line.md). Names that start with an underscore are private, as is `windvane.operators`.",
+    ]
+    for path, members in _public():
+        lines += ["", f"## {path}"]
+        for member in members:
+            lines += ["", f"{'####' if '.' in member.name else '###'} {member.name}"]
+            if member.signatures:
+                lines += ["", "```text", *(_wrapped(each) for each in member.signatures), "```"]
+            if member.text:
+                lines += ["", member.text]
+    return "\n".join(lines) + "\n"
+
+
+def _wrapped(signature: str) -> str:
+    return textwrap.fill(signature, 116, subsequent_indent="        ", break_long_words=False, break_on_hyphens=False)
+
+
+if __name__ == "__main__":
+    REFERENCE.write_text(reference())
+    made = PROMISED.read_text().splitlines() if PROMISED.exists() else []
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted({*made, *promises()})))
