@@ -85,6 +85,24 @@ async def test_a_silent_member_is_disconnected_and_after_a_day_removed(world, mo
     await leader.has("ClusterSet", "fleet", where=lambda found: condition(found, "Ready")["status"] == "True")
 
 
+async def test_a_leader_that_was_away_for_a_day_gives_its_members_time_to_announce(world, monkeypatch):
+    leader, name = world.leader, "member-announce-from-far"
+    monkeypatch.setattr(members, "CONNECTED_FOR", 3600)
+    then = f"{datetime.now(UTC) - timedelta(hours=25):%Y-%m-%dT%H:%M:%SZ}"
+    await announce(world, "far", annotations={"touch-ts": then})
+    found = await leader.has("ClusterSet", "fleet", where=lambda found: entry(found, "far"))
+    await leader.stop()
+    entry(found, "far")["conditions"][0]["lastTransitionTime"] = then
+    await leader.patch("ClusterSet", "fleet/status", status=found["status"])
+    await leader.start()
+    await leader.running.settle()
+    assert "deletionTimestamp" not in (await leader.get("MemberClusterAnnounce", name))["metadata"]
+
+    monkeypatch.setattr(members, "CONNECTED_FOR", 0.2)
+    await leader.running.settle(advance=3600)
+    await leader.lacks("MemberClusterAnnounce", name)
+
+
 async def test_losing_the_leader_shows_in_status_deletes_nothing_and_mends(world):
     leader, east, ns = world.leader, world.east, await world.namespace()
     await east.export(ns, "web", "10.1.0.1")
@@ -112,6 +130,8 @@ async def test_losing_the_leader_shows_in_status_deletes_nothing_and_mends(world
         await world.connected(east)
         await through("ftp://nowhere")
         await cut_off("ftp")
+        await through(relay.connection.server.replace("https", "http"))
+        await cut_off("must be an https URL")
     await through(leader.plane.admin.server)
     await east.delete("Secret", "leader")
     await cut_off(f"the Secret {east.ns}/leader does not exist")

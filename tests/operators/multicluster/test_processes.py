@@ -29,7 +29,7 @@ async def test_services_come_through_kills_and_an_outage_with_nothing_lost_or_le
 
         web, old = await export(east, "web"), await export(east, "old")
         await everywhere({"web": [web], "old": [old]}, 2)
-        derived = await west.get("Service", "antrea-mc-web", ns)
+        derived = [(await each.get("Service", "antrea-mc-web", ns))["metadata"]["uid"] for each in (east, west)]
 
         west.running.kill()
         await east.patch("Service", "web", ns, spec={"ports": [{**HTTP, "port": 90}]})
@@ -60,11 +60,13 @@ async def test_services_come_through_kills_and_an_outage_with_nothing_lost_or_le
         finally:
             await leader.plane.start()
         await everywhere({"web": [web], "late": [late]}, 2)
-        kept = await west.get("Service", "antrea-mc-web", ns)
-        assert (kept["metadata"]["uid"], kept["spec"]["ports"][0]["port"]) == (derived["metadata"]["uid"], 90)
+        for member, uid in zip((east, west), derived, strict=True):
+            kept = await member.get("Service", "antrea-mc-web", ns)
+            assert (kept["metadata"]["uid"], kept["spec"]["ports"][0]["port"]) == (uid, 90)
 
         for name in ("web", "late"):
             await east.delete("ServiceExport", name, ns)
         await everywhere({}, 0)
         for each in (leader, east, west):
             assert each.running.returncode is None and "Traceback" not in each.running.output
+            assert "eyJhbGci" not in each.running.output  # how every ServiceAccount token begins

@@ -2,7 +2,6 @@
 
 import windvane as wv
 from windvane.operators.multicluster.kinds import ClusterClaim, ClusterSet, OldClusterSet
-from windvane.operators.multicluster.wire import going
 
 _CLAIM = "id.k8s.io"
 
@@ -27,5 +26,5 @@ def declare(mgr: wv.Manager) -> wv.Cache[ClusterSet]:
 
 async def current(sets: wv.Api[ClusterSet]) -> ClusterSet | None:
     """The oldest: two created at the same moment can both get past the webhook."""
-    found = [each for each in await sets.list() if not going(each)]
+    found = [each for each in await sets.list() if not each.deleting]
     return min(found, key=lambda each: str(each.metadata.creation_timestamp), default=None)

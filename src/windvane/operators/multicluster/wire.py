@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable
 
-import windvane as wv
 from windvane.kinds.core_v1 import ServicePort
 from windvane.operators.multicluster.kinds import ExportSpec
 from windvane.operators.multicluster.payloads import Port
@@ -23,10 +22,6 @@ FINALIZERS = frozenset([FINALIZER, "resourceexport.finalizers.antrea.io"])
 TOUCHED = "touch-ts"
 IMPORTED_SERVICE = "multicluster.antrea.io/imported-service"
 IMPORTED_POLICY = "multicluster.antrea.io/imported-acnp"
-
-
-def going(obj: wv.Resource) -> bool:
-    return obj.metadata.deletion_timestamp is not None
 
 
 def announce_name(cluster: str) -> str:

@@ -90,9 +90,8 @@ def declare(mgr: wv.Manager, sets: wv.Api[ClusterSet]) -> None:
         if export.spec.cluster_network_policy is None:
             return None
         source = {"sourceName": export.spec.name, "sourceNamespace": "", "sourceKind": wire.POLICY}
-        added = () if wire.FINALIZER in meta.finalizers or wire.going(export) else (wire.FINALIZER,)
-        meta = wv.replace(meta, labels={**meta.labels, **source}, finalizers=meta.finalizers + added)
-        return wv.replace(export, metadata=meta)
+        added = () if wire.FINALIZER in meta.finalizers or export.deleting else (wire.FINALIZER,)
+        return export.with_meta(labels={**meta.labels, **source}, finalizers=meta.finalizers + added)
 
     @mgr.validate(
         ResourceExport,
@@ -108,7 +107,7 @@ def declare(mgr: wv.Manager, sets: wv.Api[ClusterSet]) -> None:
             return
         account = await accounts.get(caller.name)
         if account is None:
-            if not (deleting and wire.going(review.object)):
+            if not (deleting and review.object.deleting):
                 raise wv.Denied(f"there is no ServiceAccount {caller}", code=412)
         elif (cluster := account.metadata.annotations.get(_BINDING)) is not None:
             fault = _export_fault(cluster, review.old, None if deleting else review.object)

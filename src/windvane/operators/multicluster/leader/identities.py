@@ -91,7 +91,7 @@ def declare(mgr: wv.Manager, exports: wv.Cache[ResourceExport], imports: wv.Cach
 
 def _hashes(export: ResourceExport) -> list[str]:
     exported = export.spec.label_identity
-    if export.spec.kind != wire.LABEL_IDENTITY or exported is None or wire.going(export):
+    if export.spec.kind != wire.LABEL_IDENTITY or exported is None or export.deleting:
         return []
     return [wire.label_hash(exported.normalized_label)]
 

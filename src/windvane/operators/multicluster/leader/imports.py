@@ -66,13 +66,13 @@ def declare(mgr: wv.Manager, exports: wv.Cache[ResourceExport], imports: wv.Cach
                 await exports.set_status(export, Conditions(conditions=(condition.after(export.status.conditions),)))
 
     async def release(export: ResourceExport) -> None:
-        if wire.going(export):
+        if export.deleting:
             others = tuple(each for each in export.metadata.finalizers if each not in wire.FINALIZERS)
             with suppress(wv.NotFound):
-                await exports.patch(export, wv.replace(export, metadata=wv.replace(export.metadata, finalizers=others)))
+                await exports.patch(export, export.with_meta(finalizers=others))
 
     def unmerged(export: ResourceExport) -> list[wv.Key]:
-        return [export.key] if wire.going(export) and not merging.import_names(export) else []
+        return [export.key] if export.deleting and not merging.import_names(export) else []
 
     @mgr.controller(exports.keys(unmerged))
     async def release_unmerged(key: wv.Key) -> None:

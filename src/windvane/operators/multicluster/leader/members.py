@@ -45,7 +45,7 @@ def declare(
         ours, rows = await clusterset.current(sets), {}
         before = {each.cluster_id: each.conditions for each in (ours.status.cluster_statuses if ours else ())}
         for each in await announces.list():
-            if not wire.going(each):
+            if not each.deleting:
                 lost = next((c for c in before.get(each.cluster_id, ()) if c.status == "False"), None)
                 rows[each.key.name] = _Member(each.cluster_id, lost or _CONNECTED)
                 heard[each.key.name] = _Heard(_stamp(each), time.monotonic(), now())
@@ -54,7 +54,7 @@ def declare(
     @mgr.controller(announces.keys(lambda each: [each.key.name]))
     async def member(name: str) -> wv.Requeue | None:
         known, announce = await members.get(name), await announces.get(name)
-        if announce is None or wire.going(announce):
+        if announce is None or announce.deleting:
             members.remove(name)
             heard.pop(name, None)
             if announce is not None:
@@ -78,23 +78,28 @@ def declare(
             return
         # Live, as the member's last export may not have reached the cache yet. An administrator's have no cluster ID.
         for export in await exports.live.list() if announce.cluster_id else ():
-            if export.spec.cluster_id == announce.cluster_id and not wire.going(export):
+            if export.spec.cluster_id == announce.cluster_id and not export.deleting:
                 await exports.delete(export)
         await set_finalizers(announce, others)
         log.info("the member %s has left, and its exports are withdrawn", announce.cluster_id)
 
     async def set_finalizers(announce: Announce, finalizers: tuple[str, ...]) -> None:
         with suppress(wv.NotFound):
-            meta = wv.replace(announce.metadata, finalizers=finalizers)
-            await announces.patch(announce, wv.replace(announce, metadata=meta))
+            await announces.patch(announce, announce.with_meta(finalizers=finalizers))
 
     @mgr.controller(wv.Keys.of("announces"), resync=12 * 3600)
-    async def expire(_: str) -> None:
+    async def expire(_: str) -> wv.Requeue | None:
         # Live, so that it keeps to its period: a member whose clock is wrong must not be thrown out at each announce.
+        excused, again = _connected_for_a_day(await clusterset.current(sets.live)), None
         for announce in await announces.live.list():
-            if not wire.going(announce) and now() - last_touched(announce) > _EXPIRY:
+            if announce.deleting or now() - last_touched(announce) <= _EXPIRY:
+                continue
+            if announce.cluster_id in excused:
+                again = wv.Requeue(after=CONNECTED_FOR)
+            else:
                 log.warning("the member %s has been silent for over 24 h: removing it", announce.cluster_id)
                 await announces.delete(announce)
+        return again
 
     @mgr.reconciler(sets, workers=1)
     async def status(ours: ClusterSet) -> None:
@@ -119,6 +124,15 @@ def last_touched(announce: Announce) -> datetime:
     except (ValueError, OverflowError):
         pass
     return announce.metadata.creation_timestamp or now()
+
+
+def _connected_for_a_day(ours: ClusterSet | None) -> set[str]:
+    """If one of these has a day-old announce, it is we who were away, and without our webhook it could not write."""
+    return {
+        each.cluster_id
+        for each in (ours.status.cluster_statuses if ours else ())
+        if any(c.status == "True" and now() - (c.last_transition_time or now()) > _EXPIRY for c in each.conditions)
+    }
 
 
 def _summary(ours: ClusterSet, members: Iterable[_Member]) -> ClusterSetStatus:

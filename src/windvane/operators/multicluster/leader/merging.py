@@ -37,7 +37,7 @@ def merge(exports: Sequence[ResourceExport], current: ImportSpec | None, serving
     """`serving` holds the names that `backed` gives for the accepted Service exports, and matters for Endpoints."""
     outcome = Outcome()
     usable: list[tuple[ResourceExport, ImportSpec]] = []
-    standing = [each for each in exports if not wire.going(each)]
+    standing = [each for each in exports if not each.deleting]
     for export in sorted(standing, key=lambda each: (str(each.metadata.creation_timestamp), each.key.name)):
         offer = _offer(export)
         if offer == _heading(export):

@@ -41,9 +41,7 @@ def keep_announcing(mgr: wv.Manager, membership: Membership, tell: Callable[[str
     announces = mgr.api(Announce, "create", "patch", namespace=membership.area)
 
     async def attempt() -> str | None:
-        fresh = membership.announce()
-        touched = {wire.TOUCHED: f"{now():%Y-%m-%dT%H:%M:%SZ}"}
-        fresh = wv.replace(fresh, metadata=wv.replace(fresh.metadata, annotations=touched))
+        fresh = membership.announce().with_meta(annotations={wire.TOUCHED: f"{now():%Y-%m-%dT%H:%M:%SZ}"})
         try:
             async with asyncio.timeout(_PATIENCE):
                 try:
@@ -54,7 +52,7 @@ def keep_announcing(mgr: wv.Manager, membership: Membership, tell: Callable[[str
             return f"the leader did not answer within {_PATIENCE:g} s"
         except wv.Error as error:
             return str(error)
-        return "the leader is still removing this cluster's earlier announce" if wire.going(stored) else None
+        return "the leader is still removing this cluster's earlier announce" if stored.deleting else None
 
     @mgr.task()
     async def announce() -> None:

@@ -35,7 +35,7 @@ class Area:
         if current is None:
             meta = wv.Meta(name=name, labels=labels, finalizers=finalizers)
             return await self.exports.create(ResourceExport(metadata=meta, spec=spec))
-        if wire.going(current):
+        if current.deleting:
             return None  # an update would be lost with it
         if not _same_subject(current.spec, spec):
             held = current.spec
@@ -50,7 +50,7 @@ class Area:
 
     async def withdraw(self, spec: ExportSpec) -> None:
         current = await self.exports.get(wire.export_name(spec))
-        if current is not None and not wire.going(current) and _same_subject(current.spec, spec):
+        if current is not None and not current.deleting and _same_subject(current.spec, spec):
             await self.exports.delete(current)
 
 

@@ -23,7 +23,7 @@ def elect(mgr: wv.Manager, home: Home) -> None:
         offers = (addresses.candidate(node, home.config.gateway_address) for node in await annotated.get(term))
         candidates = {each.key.name: each for each in offers if each is not None}
         existing = await home.gateways.list()
-        current = next((each for each in existing if each.key.name in candidates and not wire.going(each)), None)
+        current = next((each for each in existing if each.key.name in candidates and not each.deleting), None)
         for each in existing:
             if each is not current:
                 await converge(home.gateways, each, None)
@@ -67,7 +67,7 @@ def exchange(mgr: wv.Manager, home: Home, area: Area) -> None:
 
     @mgr.controller(wv.Keys.of("clusterinfo"))
     async def export_cluster_info(_: str) -> None:
-        gateway = next((each for each in await home.gateways.list() if not wire.going(each)), None)
+        gateway = next((each for each in await home.gateways.list() if not each.deleting), None)
         if gateway is None:
             await area.withdraw(heading)
             return

@@ -58,7 +58,7 @@ class Home:
         for cache, ours in chosen:
             try:
                 for obj in await cache.list():
-                    if not wire.going(obj) and (ours is None or await ours(obj)):
+                    if not obj.deleting and (ours is None or await ours(obj)):
                         log.info("there is no ClusterSet: deleting %s %s", obj.KIND.name, obj.key)
                         await cache.delete(obj)
             except wv.ApiError as error:
@@ -83,7 +83,7 @@ async def converge(cache: wv.Cache[R], current: R | None, wanted: R | None, *fie
     if current is None:
         if wanted is not None:
             await cache.create(wanted)
-    elif wire.going(current):
+    elif current.deleting:
         return  # we run again when it has gone
     elif wanted is None:
         await cache.delete(current)
@@ -93,7 +93,7 @@ async def converge(cache: wv.Cache[R], current: R | None, wanted: R | None, *fie
 
 def _keeping(obj: R, *annotations: str) -> R:
     kept = {name: value for name, value in obj.metadata.annotations.items() if name in annotations}
-    return wv.replace(obj, metadata=wv.replace(obj.metadata, annotations=kept, labels={}, owner_references=()))
+    return obj.with_meta(annotations=kept, labels={}, owner_references=())
 
 
 def _labels_only(obj: R) -> R:

@@ -102,6 +102,8 @@ class _Member:
         leader = found.leader
         if not (leader.server and leader.secret and found.spec.namespace):
             raise wv.Error("the ClusterSet needs spec.namespace, and a server and a secret for its leader")
+        if leader.server.strip().lower().startswith("http://"):
+            raise wv.Error("the leader's server must be an https URL: the token is not sent in the clear")
         secret = await self._secrets.get(leader.secret)
         where = f"the Secret {self._home.namespace}/{leader.secret}"
         if secret is None:

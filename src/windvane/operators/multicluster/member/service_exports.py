@@ -35,7 +35,7 @@ def backends(mgr: wv.Manager, *, sliced: bool) -> Backends:
 
 
 def _without_annotations(found: kinds.EndpointSlice) -> kinds.EndpointSlice:
-    return wv.replace(found, metadata=wv.replace(found.metadata, annotations={}, owner_references=()))
+    return found.with_meta(annotations={}, owner_references=())
 
 
 def declare(mgr: wv.Manager, home: Home, area: Area, backends_of: Backends) -> None:
@@ -49,7 +49,7 @@ def declare(mgr: wv.Manager, home: Home, area: Area, backends_of: Backends) -> N
         first = kinds.ExportSpec(cluster_id=area.cluster, namespace=key.namespace, name=key.name, kind=wire.SERVICE)
         second = wv.replace(first, kind=wire.ENDPOINTS)
         request = await home.service_exports.get(key)
-        if request is not None and not wire.going(request):
+        if request is not None and not request.deleting:
             service = await home.services.get(key)
             offer = addresses.offer(service, await backends_of(key), pod_ips=home.config.pod_ips)
             if service is not None and offer.subsets:

@@ -52,7 +52,7 @@ def declare(mgr: wv.Manager, home: Home, area: Area) -> None:
         if len(derived.name) > _LONGEST_NAME:
             raise wv.Terminal(f"{key} is not imported: {derived.name} is over {_LONGEST_NAME} characters")
         namespace = await home.namespaces.get(key.namespace)
-        if namespace is None or wire.going(namespace):
+        if namespace is None or namespace.deleting:
             log.info("the import of %s waits for its namespace", key)
             return
         meta = wv.Meta(namespace=key.namespace, name=derived.name, annotations={wire.IMPORTED_SERVICE: "true"})
