@@ -93,6 +93,7 @@ class Front:
         self.associations = {}  # by id
         self.hidden = set()  # interfaces and addresses that listings do not show yet
         self.attaching = 0  # for how many more reads a trunk is still attaching
+        self.sts = lambda status, body: (status, body)  # may change AssumeRole's answers
         self.lock = threading.RLock()
         self._own = {}  # by interface, what moto forgets or gets wrong
         self._permitted, self._terminating, self._tokens = set(), set(), {}
@@ -157,7 +158,8 @@ class Front:
         key, service = re.search(r"Credential=([^/]+)/[^/]+/[^/]+/([^/]+)", headers["Authorization"]).groups()
         if service != "ec2":
             self.calls.append(Call(operation, query, key, headers))
-            return self.moto.send("POST", "/", body, {**headers, "Host": f"127.0.0.1:{self.moto.port}"})
+            answer = self.moto.send("POST", "/", body, {**headers, "Host": f"127.0.0.1:{self.moto.port}"})
+            return self.sts(*answer) if operation == "AssumeRole" else answer
         model = self.ec2.meta.service_model.operation_model(operation)
         call = Call(operation, self._checked(model.input_shape, read_query(model.input_shape, query)), key, headers)
         self.mistakes += [f"{operation} has no parameter {name}" for name in query]

@@ -176,8 +176,12 @@ async def test_a_refused_annotation_undoes_the_branch_and_an_unanswered_one_keep
             await world.add_pod("unanswered")
             kept.append((await world.branch("unanswered"))["eniId"])
             await world.event("unanswered", "BranchENIAnnotationFailed", "Warning")
+        with relay.refuse(500, method="PATCH", path="/pods/undecided"):
+            await world.add_pod("undecided")
+            await world.event("undecided", "BranchENIAnnotationFailed", "Warning")
+        kept.append((await world.branch("undecided"))["eniId"])
         await running.settle(advance=60)
-        assert set(world.branches()) == set(kept) and len(world.front.made("CreateNetworkInterface")) == 3
+        assert set(world.branches()) == set(kept) and len(world.front.made("CreateNetworkInterface")) == 4
 
 
 async def test_a_namesake_never_receives_its_predecessors_branch(world):

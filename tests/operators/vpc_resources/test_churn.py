@@ -78,6 +78,7 @@ async def test_pods_churn_through_ec2_faults_and_kills_and_then_it_comes_to_rest
                     live[name := next(names)] = node, None
                     await world.add_pod(name, node, wants=NODES[node])
                 else:
+                    await check(world, live)  # two that share something are both live until the first is released
                     del live[name := dice.choice(here)]
                     await dice.choice([world.remove_pod, world.finish_pod])(name)
                 if step % 6 == 5:

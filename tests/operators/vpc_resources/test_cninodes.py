@@ -12,7 +12,7 @@ async def replaced(world, old):
     return current if current and current["metadata"]["uid"] != old["metadata"]["uid"] else None
 
 
-async def test_each_node_has_a_cninode_that_is_repaired_and_made_again_with_the_same_spec(world):
+async def test_each_node_has_a_cninode_that_is_repaired_and_made_again_with_the_same_spec_even_across_a_restart(world):
     node = await world.add_node(labels={})
     tags = {"cluster.k8s.amazonaws.com/name": world.cluster, INSTANCE_TAG: world.instances["n"]}
     async with world.plane.relay() as relay, world.run(via=relay) as running:
@@ -29,12 +29,16 @@ async def test_each_node_has_a_cninode_that_is_repaired_and_made_again_with_the_
         assert repaired["metadata"]["labels"] == {"kubernetes.io/os": "linux"}
         assert repaired["metadata"]["finalizers"] == [FINALIZER] and await world.capacity() == "9"
 
-        with relay.refuse(403, method="POST", path="cninodes"):
-            await world.request("DELETE", PATH)
-            await world.event("n", "CNINodeCreationFailed", "Warning")
-            await world.add_pod("meanwhile")
-            await world.branch("meanwhile")
+        relay.refuse(403, method="POST", path="cninodes")
+        await world.request("DELETE", PATH)
+        await world.event("n", "CNINodeCreationFailed", "Warning")
+        await world.add_pod("meanwhile")
+        await world.branch("meanwhile")
+    assert await world.find(PATH) is None
+    async with world.run() as running:
         assert (await until(lambda: replaced(world, made)))["spec"] == repaired["spec"]
+        await running.settle()
+        assert "annotations" not in (await world.find(f"{NODES}/n"))["metadata"]
 
 
 async def test_a_dead_nodes_available_interfaces_are_deleted_and_its_successor_gets_a_fresh_cninode(world):

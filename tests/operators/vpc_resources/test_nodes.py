@@ -189,3 +189,6 @@ async def test_pods_of_a_node_no_longer_managed_keep_their_branches_and_release_
         await world.remove_pod("goes")
         await until(lambda: list(world.branches()) == [stays["eniId"]])
         assert await world.annotation("late") is None
+    await world.remove_pod("stays")
+    async with world.run():
+        await until(lambda: not world.branches())

@@ -1,6 +1,7 @@
 import json
 import re
 import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
@@ -69,6 +70,53 @@ async def test_the_role_makes_every_call_but_those_on_associations_and_calls_kee
     by_role = [call for call in world.front.calls if call.key != "testing"]
     assert own.isdisjoint(call.operation for call in by_role)
     assert by_role[-1].time - world.began >= (len(by_role) - 1) / 10
+
+
+async def test_the_role_is_assumed_again_before_it_expires_and_a_failure_is_one_line_without_keys(world, caplog):
+    secrets = []
+
+    def cut_short(status, body):
+        secrets.append(secret := re.search(b"<SecretAccessKey>(.*?)<", body)[1].decode())
+        return status, f"<AssumeRoleResponse><SecretAccessKey>{secret}".encode()
+
+    def refused(*_):
+        return 403, b"<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>"
+
+    def short_lived(status, body):  # the SDK renews with 15 minutes left, and insists with 10
+        expiry = datetime.now(UTC) + timedelta(minutes=14.9)
+        return status, re.sub(b"(?<=<Expiration>)[^<]*", expiry.isoformat().encode(), body)
+
+    async def serve(pod):
+        world.front.calls.clear()
+        await world.add_pod(pod)
+        await world.branch(pod)
+        return world.front.made("CreateNetworkInterface")[-1].key
+
+    await world.add_node()
+    world.front.sts = cut_short
+    async with world.run(f"--role-arn={ROLE}"):
+        assert "UnreadableAnswer" in await world.event("n", "TrunkENICreationFailed", "Warning")
+        world.front.sts = refused
+        await until(lambda: "AssumeRole failed: AccessDenied" in caplog.text)
+        world.front.sts = short_lived
+        first = await serve("a")
+        world.front.sts = refused
+        await serve("b")  # with the keys that it still has
+        world.front.sts = lambda *answer: answer
+        renewed = await serve("c")
+        assert renewed not in (first, "testing")
+        assert await serve("d") == renewed and world.front.made("AssumeRole") == []
+    said = "\n".join(caplog.handler.format(each) for each in caplog.records if each.levelname != "DEBUG")
+    assert "Traceback" not in said and not any(secret in said for secret in secrets)
+
+
+async def test_a_missing_token_file_is_reported_on_the_node(world, monkeypatch, tmp_path):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.setenv("AWS_ROLE_ARN", ROLE)
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "absent"))
+    await world.add_node()
+    async with world.run():
+        assert "FileNotFoundError" in await world.event("n", "TrunkENICreationFailed", "Warning")
 
 
 async def test_only_the_leader_writes_and_it_stops_calling_ec2_when_it_loses_the_lease(world):

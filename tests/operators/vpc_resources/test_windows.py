@@ -1,8 +1,11 @@
 import time
+from types import SimpleNamespace
 
 from tests.operators.vpc_resources.world import OLD_DEPLOYMENT, PRIVATE_IP
-from windvane import Timeouts
+from windvane import Meta, Timeouts
 from windvane.operators.vpc_resources import limits
+from windvane.operators.vpc_resources.kinds import Pod
+from windvane.operators.vpc_resources.pool import Pool
 from windvane.testing import until
 
 
@@ -127,3 +130,53 @@ async def test_ipam_is_off_while_the_old_controller_is_there_or_may_be_and_then_
 
             await world.request("DELETE", OLD_DEPLOYMENT)
             assert await world.address("second") != first
+
+
+async def test_an_address_that_is_being_unassigned_is_not_handed_out_when_the_pool_is_read_again(world):
+    await world.configure(enable_windows_ipam="true", warm_ip_target=3)
+    await world.add_node(os="windows")
+    async with world.run() as running:
+        await running.settle()
+        held = world.front.fail("UnassignPrivateIpAddresses")
+        await world.configure(enable_windows_ipam="true", warm_ip_target=1)
+        await until(lambda: held.hits)
+
+        async def listed(expected):
+            return bool((await world.introspect(running, "/resources"))[PRIVATE_IP]) == expected
+
+        for on in (False, True):
+            await world.configure(enable_windows_ipam=on, warm_ip_target=1)
+            await until(lambda on=on: listed(on))
+        await world.add_pod("a", wants=PRIVATE_IP)
+        a = await world.address("a")
+        await world.add_pod("b", wants=PRIVATE_IP)
+        await world.event("b", "ResourceAllocationFailed", "Warning")
+        held.clear()
+        b = await world.address("b")
+        await running.settle()
+        assert {bare(a), bare(b)} < world.secondaries("n")
+
+
+async def test_no_address_is_handed_out_once_ipam_is_off_although_the_nodes_are_held_up(world):
+    await world.configure(enable_windows_ipam="true")
+    await world.add_node(os="windows")
+    async with world.run("--node-mgr-workers=1") as running:
+        await running.settle()
+        held = world.front.fail("DescribeInstances")
+        await world.add_node("hanging")
+        await until(lambda: held.hits)
+        await world.configure(enable_windows_ipam="false")
+        await until(lambda: running.metrics()["windows_ipam_enabled"] == 0)
+        await world.add_pod("p", wants=PRIVATE_IP)
+        await until(lambda: running.metrics()['controller_runtime_reconcile_total{controller="addresses"}'])
+        assert await world.annotation("p", PRIVATE_IP) is None
+        held.clear()
+
+
+def test_an_offered_address_that_turns_up_on_another_pod_is_not_offered_again():
+    pool = Pool(SimpleNamespace(id="eni-1", address="10.0.0.1"), "n", "19", 30)
+    pool.show(["10.0.0.2", "10.0.0.3"], 0)
+    assert pool.take("first", 0) == "10.0.0.2"
+    other = Pod(metadata=Meta(uid="other", annotations={PRIVATE_IP: "10.0.0.2/19"}))
+    pool.observe([Pod(metadata=Meta(uid="first")), other], 1)
+    assert pool.take("first", 1) == "10.0.0.3"

@@ -28,7 +28,8 @@ class Addresses:
         pod = await shared.pods.get(key)
         found = await shared.offer_for(pod, PRIVATE_IP) if pod and pod.lacks(PRIVATE_IP) else None
         pool = await shared.pools.get(found[0]) if found else None
-        if pod is None or found is None or pool is None:
+        # The offer goes only when its node has had a turn, by when an older controller may be handing out addresses.
+        if pod is None or found is None or pool is None or not (await shared.settings.get()).windows_ipam:
             return
         address = pool.take(pod.metadata.uid, time.monotonic())
         if address is None:
@@ -84,14 +85,15 @@ class Addresses:
         if missing > 0:
             pool.expect(await ec2.assign(pool.interface_id, missing), time.monotonic())
             return True
-        leaving = pool.withdraw(-missing, time.monotonic())
+        leaving, gone = pool.withdraw(-missing, time.monotonic()), None
         try:
             await ec2.unassign(pool.interface_id, leaving)
+            gone = True
         except AwsError as error:
-            if error.uncertain:
-                pool.disbelieve(leaving, time.monotonic(), certain=False)
+            gone = None if error.uncertain else False
             raise
-        pool.disbelieve(leaving, time.monotonic(), certain=True)
+        finally:
+            pool.disbelieve(leaving, time.monotonic(), gone=gone)
         pool.read_at = read_at
         return True
 

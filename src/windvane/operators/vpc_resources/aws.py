@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 import os
 import random
 import re
@@ -60,6 +61,9 @@ class Aws:
             retries={"total_max_attempts": 1}, connect_timeout=10, read_timeout=TIMEOUT, max_pool_connections=64
         )
         async with AsyncExitStack() as stack:
+            sdk_log = logging.getLogger("aiobotocore.credentials")
+            sdk_log.addFilter(_name_only)
+            stack.callback(sdk_log.removeFilter, _name_only)
 
             async def client(session: Any, service: str) -> Any:
                 made = await stack.enter_async_context(session.create_client(service, region, config=config))
@@ -125,6 +129,7 @@ class Aws:
         method = getattr(client, re.sub(r"(?<!^)(?=[A-Z])", "_", operation).lower())
         uncertain, attempt = False, 0
         while True:
+            failed = operation
             if limit is not None:
                 await limit.wait()
             try:
@@ -132,7 +137,7 @@ class Aws:
                     reply: Json = await method(**parameters)
                 return reply
             except ClientError as error:
-                said = error.response.get("Error", {})
+                said, failed = error.response.get("Error", {}), error.operation_name  # which may be AssumeRole
                 status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
                 code = said.get("Code") or str(status)
                 # What follows is long and differs each time, so repeats would not aggregate.
@@ -142,11 +147,13 @@ class Aws:
                 again = throttled or lost or code in retry_on
             except ParamValidationError as error:
                 code, detail, lost, again = "InvalidParameter", str(error), False, False
-            except (BotoCoreError, ResponseParserError, TimeoutError) as error:
+            except ResponseParserError:  # its text quotes the answer, and one from STS holds keys
+                code, detail, lost, again = "UnreadableAnswer", "", True, True
+            except (BotoCoreError, OSError) as error:  # a time-out, say, or a token file that is missing
                 code, detail, lost, again = type(error).__name__, str(error), True, True
             uncertain, attempt = uncertain or lost, attempt + 1
             if not again or attempt == ATTEMPTS:
-                raise AwsError(operation, code, " ".join(detail.split())[:300], uncertain=uncertain)
+                raise AwsError(failed, code, " ".join(detail.split())[:300], uncertain=uncertain)
             await asyncio.sleep(random.uniform(0.05, 0.1) * 4 ** (attempt - 1))
 
 
@@ -171,6 +178,17 @@ class _Role:
             "token": issued["SessionToken"],
             "expiry_time": issued["Expiration"].isoformat(),
         }
+
+
+def _name_only(record: logging.LogRecord) -> bool:
+    """The SDK logs each failed refresh of credentials with a traceback, whose text can quote keys."""
+    from botocore.exceptions import ClientError
+
+    if record.exc_info and (error := record.exc_info[1]):
+        code = error.response.get("Error", {}).get("Code") if isinstance(error, ClientError) else None
+        record.msg, record.args = f"{record.getMessage()} Cause: {code or type(error).__name__}", ()
+        record.exc_info = None
+    return True
 
 
 @functools.cache

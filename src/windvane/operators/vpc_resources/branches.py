@@ -144,8 +144,8 @@ class Branches:
         log.info("pod %s has the branch %s", pod.key, ", ".join(each.entry.eni_id for each in branches))
 
     async def _refused(self, pod: Pod, error: wv.ApiError) -> bool:
-        if error.code in (0, 408, 502, 503, 504):
-            return False  # the patch may still be on its way
+        if error.code in (0, 408) or error.code >= 500:
+            return False  # the patch may still be on its way: a write that etcd is slow to commit gives 500
         with self._shared.metrics.get_pod.count():
             live = await self._shared.pods.live.get(pod.key)
         return live is None or live.metadata.uid != pod.metadata.uid or POD_ENI not in live.metadata.annotations

@@ -5,6 +5,8 @@ import logging
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import msgspec
+
 import windvane as wv
 from windvane.operators.vpc_resources import cleaner, names
 from windvane.operators.vpc_resources.kinds import CNINode, Node
@@ -22,13 +24,12 @@ def completed(cni_node: CNINode, node: Node, cluster: str) -> CNINode:
     tags = {names.CLUSTER_NAME_TAG: cluster} | ({names.INSTANCE_TAG: node.instance_id} if node.instance_id else {})
     # Blocking the node's deletion would take a permission that upstream's role lacks.
     owner = wv.replace(node.as_owner(), block_owner_deletion=None)
-    meta = wv.replace(
-        meta,
+    cni_node = cni_node.with_meta(
         labels={**meta.labels, **({names.OS_LABEL: node.os} if node.os else {})},
         finalizers=tuple(dict.fromkeys((*meta.finalizers, FINALIZER))),
         owner_references=meta.owner_references or (owner,),
     )
-    return wv.replace(cni_node, metadata=meta, spec=wv.replace(cni_node.spec, tags={**cni_node.spec.tags, **tags}))
+    return wv.replace(cni_node, spec=wv.replace(cni_node.spec, tags={**cni_node.spec.tags, **tags}))
 
 
 class CNINodes:
@@ -49,8 +50,6 @@ class CNINodes:
     async def _reconcile(self, key: wv.Key) -> wv.Requeue | None:
         shared = self._shared
         node, cni_node = await shared.nodes.get(key), await shared.cni_nodes.get(key)
-        if node is None or node.auto_mode:
-            shared.carried.remove(key.name)
         if cni_node is None:
             if node is not None and not node.auto_mode and await self._served.get("cninodes"):
                 await self._create(node)
@@ -58,19 +57,25 @@ class CNINodes:
             # The garbage collector deletes it. A successor gets its own once it has gone.
             if cni_node.metadata.deletion_timestamp is not None and FINALIZER in cni_node.metadata.finalizers:
                 return await self._finalize(cni_node, cni_node.metadata.deletion_timestamp)
-        elif cni_node.metadata.deletion_timestamp is not None:
-            shared.carried.put(key.name, cni_node)
+        elif cni_node.deleting:
+            if not node.auto_mode:
+                await self._carry(node, msgspec.json.encode(cni_node.spec).decode())
             await self._let_go(cni_node)
         elif not node.auto_mode:
-            shared.carried.remove(key.name)
             await shared.cni_nodes.patch(cni_node, completed(cni_node, node, shared.options.cluster_name))
+            await self._carry(node, None)
         return None
+
+    async def _carry(self, node: Node, spec: str | None) -> None:
+        """The CNI lists its features only when it starts, so they must outlive both the CNINode and this process."""
+        if node.metadata.annotations.get(names.CARRIED_SPEC) != spec:
+            # Upstream's role lets us write a node only through its status, which takes annotations too.
+            patch = {"metadata": {"annotations": {names.CARRIED_SPEC: spec}}}
+            await self._shared.nodes.patch(node, patch, subresource="status")
 
     async def _create(self, node: Node) -> None:
         shared = self._shared
-        fresh, carried = CNINode(metadata=wv.Meta(name=node.key.name)), await shared.carried.get(node.key.name)
-        if carried is not None and carried.belongs_to(node):
-            fresh = wv.replace(fresh, spec=carried.spec)
+        fresh = CNINode(metadata=wv.Meta(name=node.key.name), spec=node.carried_spec)
         try:
             await shared.cni_nodes.create(completed(fresh, node, shared.options.cluster_name))
         except wv.ApiError as error:
@@ -100,10 +105,9 @@ class CNINodes:
         return None
 
     async def _let_go(self, cni_node: CNINode) -> None:
-        meta = cni_node.metadata
-        rest = wv.replace(meta, finalizers=tuple(each for each in meta.finalizers if each != FINALIZER))
+        rest = tuple(each for each in cni_node.metadata.finalizers if each != FINALIZER)
         with suppress(wv.NotFound):
-            await self._shared.cni_nodes.patch(cni_node, wv.replace(cni_node, metadata=rest))
+            await self._shared.cni_nodes.patch(cni_node, cni_node.with_meta(finalizers=rest))
 
 
 def _age(moment: datetime) -> float:

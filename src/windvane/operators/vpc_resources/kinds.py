@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, TypeVar
 
+import msgspec
+
 import windvane as wv
 from windvane.kinds.meta_v1 import LabelSelector
 from windvane.operators.vpc_resources import names
@@ -123,6 +125,14 @@ class Node(wv.Resource):
     def auto_mode(self) -> bool:
         return self.metadata.labels.get(names.COMPUTE_LABEL) == "auto"
 
+    @property
+    def carried_spec(self) -> CNINodeSpec:
+        """What its CNINode is to be made with: empty, unless one was deleted."""
+        try:
+            return msgspec.json.decode(self.metadata.annotations.get(names.CARRIED_SPEC, "{}"), type=CNINodeSpec)
+        except (msgspec.DecodeError, RecursionError):
+            return CNINodeSpec()
+
 
 class Resources(wv.Model):
     requests: Mapping[str, str | int | float] = {}
@@ -177,7 +187,9 @@ def slim_pod(pod: Pod) -> Pod:
 def slim_node(node: Node) -> Node:
     kept = (*names.OS_LABELS, names.COMPUTE_LABEL, names.TYPE_LABEL, names.TRUNK_LABEL, names.ENI_CONFIG_LABEL)
     labels = {key: node.metadata.labels[key] for key in kept if key in node.metadata.labels}
-    metadata = wv.replace(_identity(node), labels=labels, creation_timestamp=node.metadata.creation_timestamp)
+    carried = {key: value for key, value in node.metadata.annotations.items() if key == names.CARRIED_SPEC}
+    created = node.metadata.creation_timestamp
+    metadata = wv.replace(_identity(node), labels=labels, annotations=carried, creation_timestamp=created)
     return Node(metadata=metadata, spec=node.spec, status=NodeStatus(capacity=_ours(node.status.capacity)))
 
 

@@ -11,6 +11,8 @@ OS_LABEL = "kubernetes.io/os"
 OS_LABELS = (OS_LABEL, "beta.kubernetes.io/os")
 COMPUTE_LABEL = "eks.amazonaws.com/compute-type"
 TYPE_LABEL = "node.kubernetes.io/instance-type"
+# Ours, on a Node: the spec of its CNINode, from that object's deletion until it has been made again.
+CARRIED_SPEC = "windvane/cninode-spec"
 
 OWNER_TAG = "eks:eni:owner"
 OWNER = "eks-vpc-resource-controller"

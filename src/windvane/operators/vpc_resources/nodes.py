@@ -87,19 +87,18 @@ class Nodes:
                 shared.events.warning(node, "TrunkENICreationFailed", _advice(error))
                 raise
         if offer is None and await shared.trunks.get(node.instance_id) is None:
-            # Pods that were served earlier still have branches to give back.
+            # A node that was managed once may still have branches to give back, even of pods that have gone.
             pods = await shared.pods_on(node.instance_id)
-            if any(names.POD_ENI in pod.metadata.annotations for pod in pods):
+            if names.POD_ENI in node.status.capacity or any(names.POD_ENI in pod.metadata.annotations for pod in pods):
                 trunk = (await self._instance(node, known)).trunk
                 if trunk is not None:
                     await self._load(node, trunk, new=False)
         return offer
 
     async def _features(self, node: Node) -> dict[str, str]:
-        for cni_node in (await self._shared.cni_nodes.get(node.key), await self._shared.carried.get(node.key.name)):
-            if cni_node is not None and cni_node.belongs_to(node):
-                return {each.name: each.value for each in cni_node.spec.features}
-        return {}
+        cni_node = await self._shared.cni_nodes.get(node.key)
+        spec = cni_node.spec if cni_node is not None and cni_node.belongs_to(node) else node.carried_spec
+        return {each.name: each.value for each in spec.features}
 
     async def _trunked(self, node: Node, known: _Known, config_name: str | None) -> Offer | None:
         shared = self._shared

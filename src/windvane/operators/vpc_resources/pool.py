@@ -48,7 +48,7 @@ class Pool:
         self._unreadable &= alive
         for pod in pods:
             if address := annotations.address(pod):
-                used.setdefault(address, pod.metadata.uid)
+                used[address] = pod.metadata.uid  # even if it was offered to another, whose patch then failed
             elif names.PRIVATE_IP in pod.metadata.annotations and pod.metadata.uid not in self._unreadable:
                 self._unreadable.add(pod.metadata.uid)
                 log.warning("pod %s has an unreadable %s annotation; it is left as it is", pod.key, names.PRIVATE_IP)
@@ -81,15 +81,16 @@ class Pool:
                 self._coming[address] = now + _CONSISTENT_AFTER
 
     def withdraw(self, count: int, now: float) -> list[str]:
-        """Takes warm addresses out of reach of pods."""
+        """Takes warm addresses out of reach of pods, whatever a read shows, until `disbelieve` ends that."""
         leaving = self.warm(now)[-count:]
         for address in leaving:
             del self._shown[address]
+            self._going[address] = math.inf
         return leaving
 
-    def disbelieve(self, addresses: Iterable[str], now: float, *, certain: bool) -> None:
-        """After an unassignment that was, or may have been, carried out."""
-        self._going |= dict.fromkeys(addresses, now + (_CONSISTENT_AFTER if certain else self._cooldown))
+    def disbelieve(self, addresses: Iterable[str], now: float, *, gone: bool | None) -> None:
+        """After an unassignment. `gone` is None if it may or may not have been carried out."""
+        self._going |= dict.fromkeys(addresses, now + {True: _CONSISTENT_AFTER, None: self._cooldown, False: 0}[gone])
 
     def next_thaw(self) -> float:
         return min(self.cooling.values(), default=math.inf) + self._cooldown

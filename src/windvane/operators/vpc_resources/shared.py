@@ -69,8 +69,6 @@ class Shared:
         self.trunks: wv.Table[str, Trunk] = mgr.table("trunks", initial={})
         self.pools: wv.Table[str, Pool] = mgr.table("pools", initial={})
         self.held: Counter[str] = Counter()
-        # By node name: a CNINode that is between its deletion and its re-creation.
-        self.carried: wv.Table[str, CNINode] = mgr.table("carried CNINodes", initial={})
 
     async def pods_on(self, instance_id: str) -> list[Pod]:
         """The unfinished pods that want or hold something. An instance without a node has none."""

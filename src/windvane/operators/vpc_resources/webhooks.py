@@ -69,7 +69,7 @@ def _with_fargate_groups(pod: Pod, groups: list[str]) -> Pod:
     annotations = _without(pod.metadata.annotations, _FARGATE_GROUPS)
     if groups:
         annotations[_FARGATE_GROUPS] = ",".join(groups)
-    return wv.replace(pod, metadata=wv.replace(pod.metadata, annotations=annotations))
+    return pod.with_meta(annotations=annotations)
 
 
 def _closed_to_cni(node: Mapping[str, Any]) -> dict[str, Any]:
