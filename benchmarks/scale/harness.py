@@ -18,30 +18,37 @@ class Meter:
 
     def __init__(self):
         self.cpu = {}
-        self.peak = 0.0
+        self.peak = {}
         self._counted = {}
 
     async def phase(self, name, process, done):
-        """Waits until `done()` holds and no key is queued or running, and books the CPU time since the last phase."""
+        """Waits until `done()` holds and no key is queued or running, and books the CPU time since the last phase.
+
+        An operator of several processes gives them in a dict, by role, and each gets rows of its own.
+        """
+        roles = {f", {role}": each for role, each in process.items()} if isinstance(process, dict) else {"": process}
 
         async def holds():
-            if process.returncode is not None:
-                raise wv.Error(f"{name}: the operator exited with status {process.returncode}")
+            for each in roles.values():
+                if each.returncode is not None:
+                    raise wv.Error(f"{name}: the operator exited with status {each.returncode}")
             await asyncio.sleep(2)  # looking costs the servers more than the work does
             return await done()
 
         async def idle():
-            metrics = await process.metrics()
-            return not metrics["workqueue_depth"] + metrics["controller_runtime_active_workers"]
+            found = [await each.metrics() for each in roles.values()]
+            return not any(each["workqueue_depth"] + each["controller_runtime_active_workers"] for each in found)
 
-        await process.ready(timeout=PATIENCE)
+        for each in roles.values():
+            await each.ready(timeout=PATIENCE)
         await testing.until(holds, timeout=PATIENCE)
         await testing.until(idle, timeout=PATIENCE)
-        total = usage.cpu_seconds(process.pid)
-        self.cpu[name] = total - self._counted.get(process.pid, 0.0)
-        self._counted[process.pid] = total
-        self.peak = max(self.peak, usage.peak_mib(process.pid))
-        print(f"{name}: {self.cpu[name]:.2f} s", file=sys.stderr, flush=True)
+        for role, each in roles.items():
+            total = usage.cpu_seconds(each.pid)
+            self.cpu[name + role] = total - self._counted.get(each.pid, 0.0)
+            self._counted[each.pid] = total
+            self.peak[role] = max(self.peak.get(role, 0.0), usage.peak_mib(each.pid))
+            print(f"{name}{role}: {self.cpu[name + role]:.2f} s", file=sys.stderr, flush=True)
 
 
 async def for_each(items, step):
@@ -70,4 +77,5 @@ def main(measure, *, usual, unit):
     print(f"| | {size:,} {unit} | {size * _FACTOR:,} {unit} | Ratio |\n|---|---|---|---|")
     for name, seconds in small.cpu.items():
         print(f"| {name}, CPU | {seconds:.2f} s | {large.cpu[name]:.2f} s | {large.cpu[name] / seconds:.1f} |")
-    print(f"| Peak memory | {small.peak:.0f} MiB | {large.peak:.0f} MiB | {large.peak / small.peak:.1f} |")
+    for role, peak in small.peak.items():
+        print(f"| Peak memory{role} | {peak:.0f} MiB | {large.peak[role]:.0f} MiB | {large.peak[role] / peak:.1f} |")
