@@ -10,7 +10,7 @@ from windvane import testing
 
 @pytest.fixture(scope="package")
 def files():
-    """Upstream's CRDs and roles, if we have them. No test is skipped for want of them."""
+    """Upstream's CRDs and roles, if we have them. Without them, the hubs get ours."""
     folder = os.environ.get("WINDVANE_UPSTREAM")
     return Path(folder) / "cluster-proxy" if folder else None
 

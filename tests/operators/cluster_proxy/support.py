@@ -111,7 +111,7 @@ class Hub:
 
     def __init__(self, plane, version, files, *, requests="v1"):
         self.plane, self.version, self.files = plane, version, files
-        self.beta, self.account = version == "v1beta1", None
+        self.beta, self.account, self.checked = version == "v1beta1", None, False
         cluster, addon = f"cluster.{OCM}", f"{A}/{version}"
         self.kinds = {
             "configuration": (f"{P}/v1alpha1", "ManagedProxyConfiguration", "managedproxyconfigurations"),
@@ -169,7 +169,9 @@ class Hub:
                     await self.delete(kind, name, namespace)
 
     def placement(self, own_role=False):
-        return {"namespace": NS, "crds": False, "service_account": None if own_role else self.account}
+        check, self.checked = not self.checked, True  # once for each hub, as it reads every CRD
+        account = None if own_role else self.account
+        return {"namespace": NS, "crds": False, "check_models": check, "service_account": account}
 
     def run(self, *flags, own_role=False, **options):
         """Under the chart's role if we have it, unless `own_role` asks for the one that the operator declares."""

@@ -141,6 +141,10 @@ async def test_the_printed_manifests_deploy_and_their_role_runs_500_clusters():
             await running.settle()
             assert (works(), len(running.writes)) == (["cluster-7"], 1)
 
+            await hub.patch("resolver", spec={"serviceSelector": {"serviceRef": {"name": "other"}}})
+            await running.settle()
+            assert works() == ["cluster-7"] * 2
+
             await hub.patch("deployment", NAME, NS, status={"replicas": 1})
             await hub.patch("management", status={"installProgressions": [{"name": "a", "namespace": "b"}]})
             await running.settle()

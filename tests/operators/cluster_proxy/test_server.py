@@ -245,6 +245,7 @@ async def test_an_invalid_configuration_becomes_a_condition_and_changes_nothing_
         await running.settle()
         for change, said in [
             ({"proxyServer": {"entrypoint": {"type": "Hostname"}}}, "no hostname.value"),
+            ({"proxyServer": {"entrypoint": {"type": "Hostname", "hostname": {"value": "hub:443"}}}}, "not a bare"),
             ({"proxyServer": {"namespace": "a/b"}}, "cannot name a namespace"),
             ({"proxyServer": {"entrypoint": {"port": 70000}}}, "is not a port"),
             ({"proxyServer": {"nodePlacement": {"tolerations": [{"operator": "Perhaps"}]}}}, "Perhaps"),
@@ -266,6 +267,46 @@ async def test_an_invalid_configuration_becomes_a_condition_and_changes_nothing_
         await hub.plane.request("PUT", path, stored | {"spec": sound})
         await running.settle()
         assert conditions(await hub.get("configuration")) == HEALTHY
+
+
+async def test_a_ca_or_a_service_that_is_not_ours_is_never_taken_over(new):
+    theirs = await pki.Authority.generate("theirs")
+    web = {"selector": {"app": "web"}, "ports": [{"port": 80}]}
+    await new.configuration()
+    for kind, name, body in [
+        ("secret", "proxy-server-ca", {"data": encoded(ca_crt=theirs.cert, ca_key=theirs.key)}),
+        ("secret", "proxy-client", {"data": encoded(tls_crt=theirs.cert, tls_key=theirs.key)}),
+        ("service", "proxy-entrypoint", {"spec": web}),
+    ]:
+        await new.delete(kind, name, NS)
+        stored = await new.create(kind, name, NS, **body)
+        async with new.run() as running:
+            await running.settle(allow_failing=True)
+            refused = await new.get("configuration")
+            assert conditions(refused)["ProxyServerDeployed"] == ("False", "InvalidConfiguration")
+            assert f"{NS}/{name}" in message(refused, "ProxyServerDeployed")
+            assert await new.get(kind, name, NS) == stored
+            await new.delete(kind, name, NS)
+            await running.settle()
+            assert conditions(await new.get("configuration")) == HEALTHY
+
+
+async def test_anothers_load_balancer_only_lends_its_address_and_our_own_is_repaired(new):
+    spec = {"type": "LoadBalancer", "selector": {"app": "gateway"}, "ports": [{"port": 443}]}
+    await new.create("service", "gateway", NS, spec=spec)
+    stored = await new.patch("service", "gateway", NS, status={"loadBalancer": {"ingress": [{"ip": "192.0.2.9"}]}})
+    entrypoint = {"type": "LoadBalancerService", "loadBalancerService": {"name": "gateway"}}
+    await new.configuration(proxyServer={"entrypoint": entrypoint})
+    async with new.run() as running:
+        await running.settle()
+        assert await new.get("service", "gateway", NS) == stored
+        assert await names_in(new, "agent-server") == NAMES | {"192.0.2.9"}
+
+        await new.delete("service", "gateway", NS)
+        await running.settle()
+        await new.patch("service", "gateway", NS, spec={"selector": {f"{P}/component-name": "other"}})
+        await running.settle()
+        assert (await new.get("service", "gateway", NS))["spec"]["selector"] == {f"{P}/component-name": "proxy-server"}
 
 
 async def test_defaults_apply_without_their_parents_and_the_namespace_is_made(new):
@@ -297,11 +338,12 @@ async def test_configurations_in_one_namespace_share_without_fighting(new):
 
 
 async def test_the_user_server_gets_a_certificate_while_it_is_asked_for(new):
-    await new.configuration(userServer={"additionalSANs": ["user.example"]})
+    extra = ["*.user.example", "user.example:443", "fd00::1"]
+    await new.configuration(userServer={"additionalSANs": extra})
     async with new.run() as running:
         await running.settle()
         scopes = ("", f".{NS}", f".{NS}.svc", f".{NS}.svc.cluster.local")
-        expected = {"127.0.0.1", "localhost", "user.example", *(f"cluster-proxy-addon-user{each}" for each in scopes)}
+        expected = {"127.0.0.1", "localhost", *extra, *(f"cluster-proxy-addon-user{each}" for each in scopes)}
         assert await names_in(new, "cluster-proxy-user-serving-cert") == expected
         assert conditions(await new.get("configuration")) == HEALTHY | {"UserServerSecretSigned": SIGNED}
         await new.patch("configuration", spec={"userServer": None})

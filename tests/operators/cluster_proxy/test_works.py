@@ -211,6 +211,8 @@ async def test_a_render_error_becomes_a_condition_and_keeps_the_old_work(hub):
             ("replicas must be a whole number", lambda: setting(customizedVariables=variables(replicas="many"))),
             ("from 1 to 65535", lambda: setting(customizedVariables=variables(serviceEntryPointPort="0"))),
             ("must be a DNS name", lambda: setting(customizedVariables=variables(serviceDomain="a b"))),
+            ("agentDeploymentName", lambda: setting(customizedVariables=variables(agentDeploymentName="agent."))),
+            ("a bare host", lambda: setting(customizedVariables=variables(serviceEntryPoint="https://hub.example"))),
             ("caBundle cannot be used", lambda: setting(proxyConfig=bad_bundle)),
             (f"{cluster}/settings does not exist", lambda: hub.delete("settings", "settings", cluster)),
             (f"ManagedProxyConfiguration {NAME} does not exist", lambda: hub.delete("configuration")),

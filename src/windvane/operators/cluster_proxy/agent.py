@@ -45,8 +45,8 @@ class Agent:
             raise wv.Terminal(f"the variable {name} must be a whole number from {least} to {most}")
         return int(text)
 
-    def _name(self, name: str, default: str) -> str:
-        if not names.is_subdomain((text := self._variable(name, default)).removesuffix(".")):
+    def _name(self, name: str, default: str, *, ending: str = "") -> str:
+        if not names.is_subdomain((text := self._variable(name, default)).removesuffix(ending)):
             raise wv.Terminal(f"the variable {name} must be a DNS name in lower case")
         return text
 
@@ -56,7 +56,7 @@ class Agent:
 
     @property
     def domain(self) -> str:
-        return self._name("serviceDomain", "svc.cluster.local")
+        return self._name("serviceDomain", "svc.cluster.local", ending=".")
 
     @property
     def replicas(self) -> int:
@@ -64,7 +64,9 @@ class Agent:
 
     @property
     def host(self) -> str:
-        return self._variable("serviceEntryPoint", self.server.address)
+        if not names.is_host(host := self._variable("serviceEntryPoint", self.server.address)):
+            raise wv.Terminal("the variable serviceEntryPoint must be a bare host or address")
+        return host
 
     @property
     def port(self) -> int:

@@ -69,12 +69,12 @@ def declare(mgr: wv.Manager, hub: Hub) -> None:
 
     @mgr.reconciler(hub.addons)
     async def addon_config(addon: AddOn) -> None:
-        if addon.metadata.deletion_timestamp is not None:
+        if addon.deleting:
             return
         status = wv.replace(addon.status, config_references=await references(hub, addon))
         addon = await hub.addons.set_status(addon, status)
         # The owner comes second because registration waits for it, and so finds the references in place.
         management = await hub.management() if await hub.self_managed() else None
-        if management is not None and management.metadata.deletion_timestamp is None:
+        if management is not None and not management.deleting:
             owned = merged_metadata(addon.metadata, wv.Meta(owner_references=(management.as_owner(),)))
             await hub.addons.patch(addon, wv.replace(addon, metadata=owned))

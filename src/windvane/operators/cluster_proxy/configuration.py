@@ -1,6 +1,5 @@
 """What a ManagedProxyConfiguration asks for, with its defaults filled in, and whether that can be done."""
 
-import ipaddress
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,6 @@ from windvane.operators.cluster_proxy import kinds, names
 CA_SECRET = "proxy-server-ca"
 AGENT_CLIENT_SECRET = "agent-client"
 USER_SERVER_SECRET = "cluster-proxy-user-serving-cert"
-
-_HOST = re.compile(r"(?:\*\.)?[A-Za-z0-9_][A-Za-z0-9_.:-]*")
 
 
 class Certificate(NamedTuple):
@@ -58,7 +55,7 @@ class Configuration:
         balancer = entrypoint.load_balancer_service or kinds.LoadBalancer()
         balancer = wv.replace(balancer, name=balancer.name or kinds.LoadBalancer().name)
         return cls(
-            source=wv.replace(source, metadata=wv.replace(source.metadata, resource_version=""), status=None),
+            source=wv.replace(source.with_meta(resource_version=""), status=None),
             server=server,
             agent=spec.proxy_agent or kinds.ProxyAgent(),
             entrypoint=entrypoint,
@@ -124,9 +121,12 @@ class Configuration:
             yield f"spec.proxyServer.entrypoint.port {self.entrypoint.port} is not a port"
         if not self.fixed_address:
             yield "spec.proxyServer.entrypoint has the type Hostname, but no hostname.value"
+        if self.entrypoint.type == "Hostname" and not names.is_host(self.fixed_address):
+            yield f"spec.proxyServer.entrypoint.hostname.value {self.fixed_address!r} is not a bare host or address"
         for certificate in self.certificates(self.fixed_address, agent_client=False):
             for name in certificate.names:
-                if not _is_host(name):
+                # A port in an extra name is of no use, but does no harm, and upstream lets it pass.
+                if not (names.is_host(name) or names.is_host(re.sub(r"^\*\.|:[0-9]+$", "", name))):
                     yield f"{name!r} is neither a DNS name nor an IP address, so no certificate can be made for it"
 
     def _clashes(self, signer: wv.Key, elders: Sequence["Configuration"], agent_client: bool) -> Iterator[str]:
@@ -138,11 +138,3 @@ class Configuration:
                 yield f"{name!r} cannot name a {kind}"
             if (other := taken.setdefault((kind, name), purpose)) != purpose:
                 yield f"{kind} {self.namespace}/{name} cannot be both {other} and {purpose}"
-
-
-def _is_host(name: str) -> bool:
-    try:
-        ipaddress.ip_address(name)
-    except ValueError:
-        return len(name) <= 253 and _HOST.fullmatch(name) is not None
-    return True

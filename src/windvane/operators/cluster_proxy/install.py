@@ -13,7 +13,7 @@ def declare(mgr: wv.Manager, hub: Hub) -> None:
     @mgr.reconciler(hub.clusters, backoff=(0.5, 30))
     async def install(cluster: ManagedCluster) -> None:
         meta = cluster.metadata
-        if meta.deletion_timestamp is not None or meta.annotations.get(_DISABLED, "").lower() == "true":
+        if cluster.deleting or meta.annotations.get(_DISABLED, "").lower() == "true":
             return
         if await hub.addons.get(wv.Key(meta.name, names.ADDON)) is None:
             await hub.addons.create(hub.version.addon.new(meta.name, hub.options.agent_install_namespace))

@@ -1,5 +1,6 @@
 """The names that Open Cluster Management, the agents and the proxy's clients expect."""
 
+import ipaddress
 import re
 from hashlib import sha256
 
@@ -36,6 +37,15 @@ def is_label(text: str) -> bool:
 def is_subdomain(text: str) -> bool:
     """Whether it can name a Secret or a Deployment."""
     return len(text) <= 253 and re.fullmatch(rf"{_LABEL}(?:\.{_LABEL})*", text) is not None
+
+
+def is_host(text: str) -> bool:
+    """Whether it can be dialled: an IP address or a DNS name, without a scheme or a port."""
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return len(text) <= 253 and re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", text) is not None
+    return True
 
 
 def cluster_alias(cluster: str) -> str:

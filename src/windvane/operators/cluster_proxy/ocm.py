@@ -9,6 +9,7 @@ from windvane.kinds.meta_v1 import LabelSelector
 from windvane.operators.cluster_proxy.kinds import NodePlacement
 
 _CLUSTER = "cluster.open-cluster-management.io"
+SET_LABEL = f"{_CLUSTER}/clusterset"
 
 
 def condition(conditions: Iterable[wv.Condition], name: str) -> wv.Condition | None:
@@ -41,7 +42,7 @@ class ManagedClusterSet(wv.Resource):
         """Raises `Error` if the set's label selector is malformed."""
         selector, labels = self.spec.cluster_selector, cluster.metadata.labels
         if selector.selector_type in ("", "ExclusiveClusterSetLabel"):
-            return labels.get(f"{_CLUSTER}/clusterset") == self.metadata.name
+            return labels.get(SET_LABEL) == self.metadata.name
         chosen = selector.label_selector if selector.selector_type == "LabelSelector" else None
         return chosen is not None and chosen.matches(labels)
 

@@ -54,7 +54,7 @@ class Registration:
 
     async def _register(self, addon: AddOn) -> None:
         hub = self._hub
-        if addon.metadata.deletion_timestamp is not None or not addon.adopted:
+        if addon.deleting or not addon.adopted:
             return
         if await hub.clusters.get(addon.key.namespace) is None:
             return

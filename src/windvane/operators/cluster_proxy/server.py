@@ -60,7 +60,7 @@ class Servers:
             self.published.remove(key.name)
             return None
         config = Configuration.of(source)
-        if source.metadata.deletion_timestamp is not None:
+        if source.deleting:
             self.published.put(key.name, Server(config=config, problem="it is being deleted"))
             return None
         try:
@@ -96,6 +96,7 @@ class Servers:
     async def _deploy(self, site: Site, config: Configuration, peers: Sequence[Configuration]) -> float | None:
         """Returns the seconds until the next renewal, or None while the load balancer has no address."""
         policy = self._options.image_pull_policy
+        await self._refuse_what_is_taken(site, config)
         if await site.namespaces.get(config.namespace) is None:
             await site.namespaces.create(Namespace(metadata=wv.Meta(name=config.namespace)))
         try:
@@ -126,6 +127,14 @@ class Servers:
         mounted = ca.certificate.pem + pairs[config.proxy_server_secret].cert + pairs[config.agent_server_secret].cert
         await converge(site.deployments, server_objects.deployment(config, policy, sha256(mounted).hexdigest()))
         return renew_in
+
+    async def _refuse_what_is_taken(self, site: Site, config: Configuration) -> None:
+        """A name in the configuration must not cost anybody their Service or their CA."""
+        if (service := await site.services.get(config.service)) and server_objects.is_foreign(service):
+            raise _Invalid(f"Service {service.key} belongs to something else: choose another inClusterServiceName")
+        for kind, name, purpose in config.claims(agent_client=self.agent_client):
+            if kind == "Secret" and (secret := await site.secrets.get(name)) and _holds_a_ca(secret):
+                raise _Invalid(f"Secret {secret.key} holds the key of a CA, so it will not be used for {purpose}")
 
     async def _certify(
         self, site: Site, config: Configuration, peers: Sequence[Configuration], ca: pki.Authority
@@ -208,6 +217,14 @@ def _pair(secret: Secret | None) -> pki.Pair | None:
     if secret is None or not (secret.data.get("tls.crt") and secret.data.get("tls.key")):
         return None
     return pki.Pair(secret.data["tls.crt"], secret.data["tls.key"])
+
+
+def _holds_a_ca(secret: Secret) -> bool:
+    with suppress(wv.Error):
+        if pair := _pair(secret):
+            pki.Authority(pair.cert, pair.key)
+            return True
+    return "ca.key" in secret.data
 
 
 def _signed(name: str, secret: Secret | None) -> wv.Condition:

@@ -15,7 +15,8 @@ PORT_FORWARD = f"{names.AGENT_ROLE}:portforward"
 
 # The proxy server reads its certificates only once, so a renewal has to restart it.
 _CERTIFICATES = f"{names.PROXY_GROUP}/certificates-hash"
-# Which of the load balancer's annotations came from the configuration, so that they can leave with it.
+# Which of the load balancer's annotations came from the configuration, so that they can leave with it. It is there
+# even when empty, as it also marks the Service as ours.
 _COPIED = f"{names.PROXY_GROUP}/copied-annotations"
 _PODS = {names.COMPONENT: "proxy-server"}
 _PORTS = tuple(
@@ -47,11 +48,17 @@ def service(meta: wv.Meta) -> core.Service:
     return core.Service(metadata=meta, spec=core.ServiceSpec(type="ClusterIP", selector=_PODS, ports=_PORTS))
 
 
+def is_foreign(have: core.Service) -> bool:
+    """Whether it neither bears a mark of ours nor leads to the proxy server."""
+    owned = any(each.kind == kinds.ManagedProxyConfiguration.KIND.name for each in have.metadata.owner_references)
+    selector = (have.spec or core.ServiceSpec()).selector
+    return not (owned or _COPIED in have.metadata.annotations or _PODS.items() <= selector.items())
+
+
 def load_balancer(namespace: str, wanted: kinds.LoadBalancer) -> core.Service:
     """It has no owner: its address is in certificates and in DNS, and would not come back."""
     annotations = {each.key: each.value for each in wanted.annotations if each.key}
-    if annotations:
-        annotations[_COPIED] = ",".join(sorted(annotations))
+    annotations[_COPIED] = ",".join(sorted(annotations))
     return core.Service(
         metadata=wv.Meta(namespace=namespace, name=wanted.name, annotations=annotations),
         spec=core.ServiceSpec(type="LoadBalancer", selector=_PODS, ports=_PORTS),
@@ -59,7 +66,12 @@ def load_balancer(namespace: str, wanted: kinds.LoadBalancer) -> core.Service:
 
 
 def merged_load_balancer(have: core.Service, want: core.Service) -> core.Service:
-    """Other ports stay: an administrator adds one to serve an `entrypoint.port` of their choice."""
+    """Other ports stay: an administrator adds one to serve an `entrypoint.port` of their choice.
+
+    Somebody else's Service, such as a gateway's, only lends its address.
+    """
+    if is_foreign(have):
+        return have
     copied = {_COPIED, *have.metadata.annotations.get(_COPIED, "").split(",")}
     annotations = {key: value for key, value in have.metadata.annotations.items() if key not in copied}
     added = [
@@ -68,7 +80,7 @@ def merged_load_balancer(have: core.Service, want: core.Service) -> core.Service
         if port.name and all(port.name != own.name and port.port != own.port for own in _PORTS)
     ]
     return overlaid(
-        wv.replace(have, metadata=wv.replace(have.metadata, annotations=annotations)),
+        have.with_meta(annotations=annotations),
         wv.replace(want, spec=wv.replace(want.spec or core.ServiceSpec(), ports=(*_PORTS, *added))),
     )
 

@@ -28,7 +28,7 @@ class Site:
 
 def _namespace(source: ManagedProxyConfiguration) -> list[str]:
     namespace = Configuration.of(source).namespace
-    return [namespace] if names.is_label(namespace) and source.metadata.deletion_timestamp is None else []
+    return [namespace] if names.is_label(namespace) and not source.deleting else []
 
 
 class Sites:

@@ -95,7 +95,7 @@ class Works:
 
     async def _reconcile(self, addon: AddOn) -> None:
         cluster = await self._hub.clusters.get(addon.key.namespace)
-        if cluster is None or cluster.metadata.deletion_timestamp or addon.metadata.deletion_timestamp:
+        if cluster is None or cluster.deleting or addon.deleting:
             return
         if not (ocm.condition(addon.status.conditions, registration.APPLIED) and await self._configured(addon)):
             return
