@@ -21,6 +21,12 @@ def no_proxies(monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest.fixture(autouse=True)
+def no_system_store(monkeypatch):
+    """Each of hundreds of starts would parse it, and no test has a use for a public authority."""
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
+
+
 @pytest.fixture(scope="package")
 def plain_plane():
     """Nothing of OpenShift's: our own CRD, and the roles that the operator declares."""

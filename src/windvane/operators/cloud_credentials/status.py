@@ -24,16 +24,19 @@ def declare(mgr: wv.Manager, site: Site, labeller: Labeller, webhook: PodIdentit
         return
     operators = mgr.cache(ClusterOperator, *OPERATOR_VERBS, name=names.CLUSTER_OPERATOR)
     versions = (OperandVersion(name="operator", version=site.options.release_version),)
-    # A run reads every request, so a burst of changes must not get a run for each.
-    pace = wv.RateLimiter(4, 10)
+    # A run reads and lists every request, so the more there are, the fewer runs a burst of changes gets.
+    pace, cost = wv.RateLimiter(4, 10), 1
 
     @mgr.controller(wv.Keys.of(names.CLUSTER_OPERATOR), resync=300)
     async def status(name: str) -> wv.Requeue | None:
-        await pace.wait()
+        nonlocal cost
+        for _ in range(cost):
+            await pace.wait()
         with metrics.timed("status"):
             operator = await operators.get(name)
             operator = operator or await operators.create(ClusterOperator(metadata=wv.Meta(name=name), spec={}))
             requests = await site.requests.list(namespace=site.namespace, skip_invalid=True)
+            cost = min(1 + len(requests) // 50, 120)
             mode, root, config = await site.mode(), await site.root(), await site.singleton(CloudCredential)
             seen = health.Observed(
                 now=conditions.now(),
