@@ -37,7 +37,7 @@ def operator(namespace):
         @mgr.controller(wv.Keys.of(AWKWARD, "not UTF-8: \udcff"))
         async def awkward(key):
             await sources.get(key)
-            raise wv.Terminal(f"cannot do {key}")
+            raise wv.Terminal(f"cannot do {AWKWARD}")
 
     return wv.Operator("shown", setup)
 
