@@ -4,6 +4,7 @@ import http.client
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from itertools import groupby
 from typing import Any
 from urllib.parse import urlencode
 
@@ -107,7 +108,8 @@ def render(answer: Json) -> Iterator[str]:
         if match["waits_for"]:
             yield "  runs again on a change to"
             yield from (f"    {read}" for read in match["waits_for"])
-        for run in match["runs"]:
+        # Retries would otherwise push the run that says what changed off the screen.
+        for _, (run, *repeats) in groupby(match["runs"], _account):
             yield f"  {_span(run['age'])} ago, for {_span(run['duration'])}: {run['outcome']}"
             for label, entries in (
                 ("error", [run["error"]] if run["error"] else []),
@@ -117,8 +119,15 @@ def render(answer: Json) -> Iterator[str]:
                 ("skipped", run["skipped"]),
             ):
                 yield from (f"    {'' if index else label:<9}{entry}" for index, entry in enumerate(entries))
+            if repeats:
+                yield f"  and {len(repeats)} more like it, from {_span(repeats[-1]['age'])} ago"
         if not match["runs"]:
             yield "  no recent run is on record"
+
+
+def _account(run: Json) -> list[object]:
+    """All that is printed of a run, but for its times."""
+    return [run[part] for part in ("outcome", "error", "causes", "reads", "writes", "skipped")]
 
 
 def _span(seconds: float) -> str:
