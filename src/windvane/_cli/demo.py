@@ -34,6 +34,8 @@ def main(argv: Sequence[str]) -> int:
     import windvane.operators.calico.wire  # noqa: F401
     from windvane import testing
 
+    # A shell starts a background job with SIGINT ignored, and SIGTERM would then be lost with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     _say("Starting a Kubernetes API server, and a second etcd to be Calico's datastore ...")
     try:
