@@ -9,8 +9,10 @@ import platform
 import re
 import shlex
 import sys
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import windvane as wv
 from benchmarks import implementations, process, report, workloads
@@ -18,11 +20,11 @@ from benchmarks.cluster import Cluster
 from windvane import testing
 
 
-def _options(argv):
+def _options(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 
-    def choice(flag, known, *also):
-        def names(text):
+    def choice(flag: str, known: Iterable[str], *also: str) -> None:
+        def names(text: str) -> list[str]:
             chosen = text.split(",")
             if unknown := [name for name in chosen if name not in (*known, *also)]:
                 raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join((*known, *also))}")
@@ -55,18 +57,24 @@ def _options(argv):
     return options
 
 
-def _say(text):
+def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _machine():
+def _machine() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     cores = len(os.sched_getaffinity(0))
     return f"{cores} cores of {model[1] if model else 'a CPU'}, {memory:.0f} GiB, Linux on {platform.machine()}"
 
 
-async def _round(cluster, start, runners, number, measured):
+async def _round(
+    cluster: Cluster,
+    start: workloads.Start,
+    runners: list[implementations.Implementation],
+    number: int,
+    measured: dict[str, Any],
+) -> None:
     """Adds a run of each workload. Each implementation goes first in its turn, so that drift reaches all alike."""
     for name, each in measured.items():
         workload = workloads.WORKLOADS[name]
@@ -79,7 +87,9 @@ async def _round(cluster, start, runners, number, measured):
                 _say(f"  {name}, {runner.name}: {', '.join(f'{what} {n:.3f}' for what, n in figures.items())}")
 
 
-async def _measure(plane, runners, options):
+async def _measure(
+    plane: testing.Plane, runners: list[implementations.Implementation], options: argparse.Namespace
+) -> report.Results:
     cluster, start = Cluster(plane), partial(process.start, kubeconfig=plane.kubeconfig, folder=options.folder)
     for runner in runners:
         # Uncounted: they compile the bytecode that an installed package has, and fill the page cache.
@@ -103,7 +113,7 @@ async def _measure(plane, runners, options):
     return results
 
 
-def _command(options, runs):
+def _command(options: argparse.Namespace, runs: int) -> str:
     """What repeats this run, less the paths."""
     words = []
     if options.peers != list(implementations.PEERS):
@@ -115,7 +125,7 @@ def _command(options, runs):
     return f'make bench ARGS="{shlex.join(words)}"' if words else "make bench"
 
 
-def main(argv):
+def main(argv: Sequence[str]) -> None:
     options = _options(argv)
     options.folder.mkdir(parents=True, exist_ok=True)
     runners = [implementations.windvane(options.folder)]

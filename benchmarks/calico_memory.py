@@ -1,6 +1,6 @@
 """How much the calico operator's resident memory grows for each pod. Exits 1 above 3 KiB. Linux only.
 
-    python benchmarks/calico_memory.py [--pods N]
+    python -m benchmarks.calico_memory [--pods N]
 
 pod.json was written for this project: a running pod of a one-container Deployment, as kube-apiserver 1.34.3
 returned it after a create and a patch of its status (5.8 kB as compact JSON).
@@ -10,10 +10,10 @@ import argparse
 import asyncio
 import copy
 import json
-import re
 import sys
 from pathlib import Path
 
+from benchmarks import usage
 from windvane import testing
 from windvane.operators.calico.access import Access, parse_endpoints
 from windvane.operators.calico.etcd import MAX_OPERATIONS, Etcd, chunks
@@ -25,11 +25,11 @@ POD = json.loads(Path(__file__).with_name("pod.json").read_text())
 NAMESPACE = POD["metadata"]["namespace"]
 
 
-def name(number):
+def name(number: int) -> str:
     return f"{POD['metadata']['generateName']}{number:05}"
 
 
-async def create_pods(plane, numbers):
+async def create_pods(plane: testing.Plane, numbers: range) -> None:
     path = f"/api/v1/namespaces/{NAMESPACE}/pods"
     for number in numbers:
         pod = copy.deepcopy(POD)
@@ -40,8 +40,8 @@ async def create_pods(plane, numbers):
         await plane.request("PATCH", f"{path}/{name(number)}/status", {"status": pod["status"]})
 
 
-async def create_endpoints(url, count):
-    def endpoint(number):
+async def create_endpoints(url: str, count: int) -> None:
+    def endpoint(number: int) -> Change:
         node = f"node-{number % 200}"
         key = "-".join(part.replace("-", "--") for part in (node, "k8s", name(number), "eth0"))
         spec = {"orchestrator": "k8s", "node": node, "pod": name(number), "endpoint": "eth0"}
@@ -56,12 +56,12 @@ async def create_endpoints(url, count):
     await etcd.close()
 
 
-async def resident_kib(plane, url, pods):
+async def resident_kib(plane: testing.Plane, url: str, pods: int) -> float:
     """Of a new process, with every controller on, once it has been through all the pods."""
     env = {"ETCD_ENDPOINTS": url, "ENABLED_CONTROLLERS": "policy,namespace,serviceaccount,workloadendpoint,node"}
     async with plane.spawn("calico", env=env) as process:
 
-        async def finished():
+        async def finished() -> bool:
             await asyncio.sleep(0.5)
             metrics = await process.metrics()
             busy = metrics["workqueue_depth"] + metrics["controller_runtime_active_workers"]
@@ -69,15 +69,15 @@ async def resident_kib(plane, url, pods):
 
         await process.ready(timeout=900)
         await testing.until(finished, timeout=900)
-        return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+        return usage.resident_mib(process.pid) * 1024
 
 
-async def measure(plane, url, pods):
+async def measure(plane: testing.Plane, url: str, pods: int) -> float:
     await plane.namespace(NAMESPACE)
     empty = await resident_kib(plane, url, 0)
     print(f"no pods: {empty / 1024:.1f} MiB", flush=True)
     await asyncio.gather(*(create_pods(plane, range(start, pods, 4)) for start in range(4)))
-    worst = 0
+    worst = 0.0
     for label in ("pods", "pods, each with an endpoint"):
         if label != "pods":
             await create_endpoints(url, pods)

@@ -10,11 +10,11 @@ _COLOURS = {"windvane": "#0969da", "controller-runtime": "#8c959f", "kopf": "#c4
 _WIDTH, _LEFT, _BARS_AT, _PANEL, _LONGEST, _ROW = 880, 16, 262, 308, 240, 20
 
 
-def _text(x, y, words, attributes=""):
+def _text(x: float, y: float, words: str, attributes: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}"{attributes}>{escape(words)}</text>'
 
 
-def svg(results):
+def svg(results: report.Results) -> str:
     parts = [
         _text(_BARS_AT + column * _PANEL, 26, f"{title} (less is better)", ' font-weight="bold"')
         for column, (_, title, _) in enumerate(_FIGURES)

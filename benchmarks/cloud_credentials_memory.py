@@ -1,16 +1,15 @@
 """The cloud-credentials operator's memory with and without unrelated Secrets. Exits 1 above 10% more. Linux only.
 
-python benchmarks/cloud_credentials_memory.py [--secrets N] [--kib N]
+python -m benchmarks.cloud_credentials_memory [--secrets N] [--kib N]
 """
 
 import argparse
 import asyncio
 import base64
 import os
-import re
 import sys
-from pathlib import Path
 
+from benchmarks import usage
 from windvane import testing
 
 NAMESPACE = "openshift-cloud-credential-operator"
@@ -18,12 +17,12 @@ REQUESTS = f"/apis/cloudcredential.openshift.io/v1/namespaces/{NAMESPACE}/creden
 LIMIT = 1.1
 
 
-async def create_secret(plane, namespace, name, value):
+async def create_secret(plane: testing.Plane, namespace: str, name: str, value: bytes) -> None:
     body = {"metadata": {"name": name}, "data": {"value": base64.b64encode(value).decode()}}
     await plane.request("POST", f"/api/v1/namespaces/{namespace}/secrets", body)
 
 
-async def measure(plane, name):
+async def measure(plane: testing.Plane, name: str) -> list[float]:
     """Resident and peak MiB of a new process, once it has scanned the Secrets and provisioned a request."""
     env = {"CCO_SKIP_LEADER_ELECTION": "1"}
     async with plane.spawn("cloud-credentials", "--platform=vsphere", env=env, namespace=NAMESPACE) as process:
@@ -31,15 +30,14 @@ async def measure(plane, name):
         kind = {"apiVersion": "cloudcredential.openshift.io/v1", "kind": "CredentialsRequest"}
         await plane.request("POST", REQUESTS, {**kind, "metadata": {"name": name}, "spec": spec})
 
-        async def provisioned():
+        async def provisioned() -> object:
             return (await plane.request("GET", f"{REQUESTS}/{name}")).get("status", {}).get("provisioned")
 
         await testing.until(provisioned, timeout=600)
-        status = Path(f"/proc/{process.pid}/status").read_text()
-    return [int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024 for field in ("VmRSS", "VmHWM")]
+        return [usage.resident_mib(process.pid), usage.peak_mib(process.pid)]
 
 
-async def main(count, kib):
+async def main(count: int, kib: int) -> int:
     async with testing.Plane() as plane:
         await create_secret(plane, "kube-system", "vsphere-creds", b"a password")
         without = await measure(plane, "before")

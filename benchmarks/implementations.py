@@ -20,22 +20,22 @@ class Implementation:
     words: tuple[str, ...]
 
     @property
-    def has_metrics(self):
+    def has_metrics(self) -> bool:
         return any("{metrics}" in word for word in self.words)
 
-    def command(self, program, namespace, metrics):
+    def command(self, program: str, namespace: str, metrics: str) -> list[str]:
         fields = {"{program}": program, "{namespace}": namespace, "{metrics}": metrics}
         return [re.sub("|".join(fields), lambda found: fields[found[0]], word) for word in self.words]
 
 
-def _build(*command, cwd=None):
+def _build(*command: str | Path, cwd: Path | None = None) -> str:
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
     if done.returncode:
         raise wv.Error(f"`{' '.join(map(str, command))}` failed: {done.stderr.strip()[-1000:]}")
     return done.stdout
 
 
-def windvane(_):
+def windvane(_: Path) -> Implementation:
     loop = f"uvloop {metadata.version('uvloop')}" if util.find_spec("uvloop") else "asyncio's own loop"
     program = str(PROGRAMS / "windvane" / "{program}.py")
     words = (sys.executable, "-m", "windvane", "run", program, "--metrics-bind-address={metrics}")
@@ -44,18 +44,18 @@ def windvane(_):
     )
 
 
-def controller_runtime(folder):
+def controller_runtime(folder: Path) -> Implementation:
     if not shutil.which("go"):
         raise wv.Error("the controller-runtime peer needs Go on the PATH; `--peers kopf` does without it")
     binary = str(folder / "controller-runtime")
     _build("go", "build", "-buildvcs=false", "-o", binary, ".", cwd=PROGRAMS / "controller-runtime")
     built = _build("go", "version", "-m", binary)
-    release, go = re.search(r"sigs.k8s.io/controller-runtime\s+v(\S+)", built)[1], re.search(r": go(\S+)", built)[1]
+    release, go = re.findall(r"sigs.k8s.io/controller-runtime\s+v(\S+)", built)[0], re.findall(r": go(\S+)", built)[0]
     words = (binary, "-metrics-bind-address={metrics}", "{program}")
     return Implementation("controller-runtime", f"{release} (Go {go})", words)
 
 
-def kopf(folder):
+def kopf(folder: Path) -> Implementation:
     venv, pins = folder / "kopf", PROGRAMS / "kopf" / "requirements.txt"
     installed, wanted = venv / "installed", sys.version + pins.read_text()
     if not installed.exists() or installed.read_text() != wanted:
@@ -64,7 +64,7 @@ def kopf(folder):
         installed.write_text(wanted)
     program = str(PROGRAMS / "kopf" / "{program}.py")
     words = (str(venv / "bin" / "kopf"), "run", "--standalone", "--quiet", "--namespace={namespace}", program)
-    return Implementation("kopf", re.search(r"kopf==(\S+)", wanted)[1], words)
+    return Implementation("kopf", re.findall(r"kopf==(\S+)", wanted)[0], words)
 
 
 PEERS = {"controller-runtime": controller_runtime, "kopf": kopf}

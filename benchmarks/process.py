@@ -6,9 +6,12 @@ import os
 import re
 import tempfile
 import urllib.request
+from collections.abc import AsyncIterator
+from pathlib import Path
 
 import windvane as wv
 from benchmarks import usage
+from benchmarks.implementations import Implementation
 from windvane import testing
 
 PATIENCE = 600.0
@@ -19,22 +22,23 @@ _NOT_INHERITED = re.compile(r"PYTHON(?!PATH|HOME).*|GO(GC|MAXPROCS|MEMLIMIT|DEBU
 
 
 class Process:
-    def __init__(self, child, metrics):
+    def __init__(self, child: asyncio.subprocess.Process, metrics: str | None) -> None:
         self._child = child
         self._metrics = metrics
 
-    def cpu(self):
+    def cpu(self) -> float:
         return usage.cpu_seconds(self._child.pid)
 
-    def rss(self):
+    def rss(self) -> float:
         return usage.peak_mib(self._child.pid)
 
-    def check_alive(self):
+    def check_alive(self) -> None:
         if self._child.returncode is not None:
             raise wv.Error(f"it exited with status {self._child.returncode}")
 
-    async def says(self, word):
+    async def says(self, word: str) -> list[int]:
         """The numbers on the program's next line, which must begin with this word."""
+        assert self._child.stdout is not None
         try:
             line = (await asyncio.wait_for(self._child.stdout.readline(), PATIENCE)).decode()
         except TimeoutError:
@@ -43,7 +47,7 @@ class Process:
             raise wv.Error(f"it {f'said {line[:200]!r}' if line else 'ended'}, and should have said {word!r}")
         return [int(number) for number in line.split()[1:]]
 
-    async def rests(self):
+    async def rests(self) -> None:
         """Waits out the work that trails the last reconcile, such as echoes of writes and garbage collection."""
         before = -1.0
         while (now := self.cpu()) - before > _AT_REST:
@@ -51,7 +55,7 @@ class Process:
             await asyncio.sleep(_REST_FOR)
             self.check_alive()
 
-    async def check_metrics(self, runs):
+    async def check_metrics(self, runs: int) -> None:
         """Raises `Error` unless its metrics, if it has any, count at least this many reconciles."""
         if self._metrics is None:
             return
@@ -64,7 +68,17 @@ class Process:
 
 
 @contextlib.asynccontextmanager
-async def start(implementation, program, *, kubeconfig, folder, namespace, count, updates=0, variant=""):
+async def start(
+    implementation: Implementation,
+    program: str,
+    *,
+    kubeconfig: Path,
+    folder: Path,
+    namespace: str,
+    count: int,
+    updates: int = 0,
+    variant: str = "",
+) -> AsyncIterator[Process]:
     """Runs a program for the length of the block. An `Error` from the block gains the end of the program's log."""
     address = f"127.0.0.1:{testing.free_port()}"
     env = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)} | {

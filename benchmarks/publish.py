@@ -10,7 +10,7 @@ from benchmarks import chart, report
 _BEGIN, _END = "<!-- written by benchmarks.publish -->\n", "<!-- end -->\n"
 
 
-def publish(results, page):
+def publish(results: report.Results, page: Path) -> None:
     before, _, rest = page.read_text().partition(_BEGIN)
     _, marked, after = rest.partition(_END)
     if not marked:

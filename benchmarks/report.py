@@ -3,10 +3,14 @@
 import operator
 import statistics
 import textwrap
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).parent.parent
 FOLDER = ROOT / "build" / "bench"
+
+Results = dict[str, Any]  # what results.json holds
 
 # Workload, figure, peer, and the most that windvane's figure may be as a multiple of that peer's.
 _GOALS = (
@@ -32,18 +36,18 @@ _CELLS = (
 )
 
 
-def values(results, workload, implementation, figure):
+def values(results: Results, workload: str, implementation: str, figure: str) -> list[float]:
     """That figure in each run. Empty for what was not measured."""
     runs = results["workloads"].get(workload, {}).get("runs", {}).get(implementation, ())
     return [run[figure] for run in runs if figure in run]
 
 
-def median(results, workload, implementation, figure):
-    found = values(results, workload, implementation, figure)
-    return statistics.median(found) if found else None
+def median(results: Results, workload: str, implementation: str, figure: str) -> float:
+    """Zero for what was not measured."""
+    return statistics.median(values(results, workload, implementation, figure) or [0])
 
 
-def medians(results):
+def medians(results: Results) -> dict[str, dict[str, dict[str, float]]]:
     return {
         workload: {
             name: {figure: round(median(results, workload, name, figure), 4) for figure in ("cpu", "rss")}
@@ -53,20 +57,20 @@ def medians(results):
     }
 
 
-def _table(rows):
+def _table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
     return "\n".join([lines[0], f"|{'|'.join('-' * (width + 2) for width in widths)}|", *lines[1:]])
 
 
-def _spread(found, form):
+def _spread(found: list[float], form: str) -> str:
     if not found:
         return ""
     low, middle, high = (format(each, form) for each in (min(found), statistics.median(found), max(found)))
     return middle if low == high else f"{middle} ({low}-{high})"
 
 
-def _figures(results):
+def _figures(results: Results) -> Iterator[list[str]]:
     yield ["Workload", "Figure", *results["versions"]]
     for workload, measured in results["workloads"].items():
         label = f"`{workload}`, {measured['size']:,} {measured['unit']}"
@@ -77,17 +81,24 @@ def _figures(results):
                 label = ""
 
 
-def _goal(label, figure, form, limit, words="at most", holds=operator.le):
+def _goal(
+    label: str,
+    figure: float,
+    form: str,
+    limit: float | None,
+    words: str = "at most",
+    holds: Callable[[float, float], bool] = operator.le,
+) -> list[str]:
     if limit is None:
         return [label, form.format(figure), "", ""]
     return [label, form.format(figure), f"{words} {form.format(limit)}", "met" if holds(figure, limit) else "missed"]
 
 
-def _goals(results):
+def _goals(results: Results) -> Iterator[list[str]]:
     yield ["windvane's", "Measured", "Goal", ""]
     for workload, figure, peer, limit in _GOALS:
         ours, theirs = (median(results, workload, name, figure) for name in ("windvane", peer))
-        if ours and theirs and peer == "kopf":
+        if ours and theirs and limit and peer == "kopf":
             label = f"`{workload}` {_NAMES[figure]} against kopf"
             yield _goal(label, theirs / ours, "{:.1f}x less", 1 / limit, "at least", operator.ge)
         elif ours and theirs:
@@ -103,7 +114,7 @@ def _goals(results):
             yield _goal(f"`{workload}` CPU against a tenth of the size", whole / tenth, "{:.1f}x", 10)
 
 
-def markdown(results):
+def markdown(results: Results) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
     method = (
         f"Measured by `{results['command']}` on {results['machine']}, against kube-apiserver {results['server']} on "

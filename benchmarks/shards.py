@@ -2,22 +2,17 @@
 
 import argparse
 import asyncio
-import os
 from collections import Counter
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 import windvane as wv
+from benchmarks import usage
 from windvane import testing
 from windvane.kinds.coordination_v1 import Lease
 from windvane.kinds.core_v1 import ConfigMap
 
 OPERATOR = str(Path(__file__).parent.parent / "examples" / "sharded.py")
-
-
-def cpu(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 async def measure(plane: testing.Plane, replicas: int, objects: int) -> list[float]:
@@ -44,10 +39,10 @@ async def measure(plane: testing.Plane, replicas: int, objects: int) -> list[flo
             await stack.enter_async_context(plane.spawn(OPERATOR, namespace=namespace)) for _ in range(replicas)
         ]
         await testing.until(even)
-        before = [cpu(each.pid) for each in processes]
+        before = [usage.cpu_seconds(each.pid) for each in processes]
         await asyncio.gather(*(create(range(first, objects, 8)) for first in range(8)))
         await testing.until(stamped, timeout=600)
-        return [cpu(each.pid) - start for each, start in zip(processes, before, strict=True)]
+        return [usage.cpu_seconds(each.pid) - start for each, start in zip(processes, before, strict=True)]
 
 
 async def main(objects: int) -> None:

@@ -1,15 +1,22 @@
 """What a running process has used, by the kernel's own accounts. Linux only."""
 
-import re
 import time
 from pathlib import Path
 
 
-def cpu_seconds(pid):
+def cpu_seconds(pid: int) -> float:
     """Since the process began: user and system, all threads."""
     return time.clock_gettime((~pid << 3) | 2)  # what clock_getcpuclockid(3) gives
 
 
-def peak_mib(pid):
+def peak_mib(pid: int) -> float:
     """The peak of resident memory so far."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+    return _mib(pid, "VmHWM")
+
+
+def resident_mib(pid: int) -> float:
+    return _mib(pid, "VmRSS")
+
+
+def _mib(pid: int, field: str) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024

@@ -2,28 +2,32 @@
 
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 import windvane as wv
-from benchmarks.cluster import checksum
-from benchmarks.process import PATIENCE
+from benchmarks.cluster import Cluster, checksum
+from benchmarks.process import PATIENCE, Process
 from windvane import testing
 
 UPDATES_A_SECOND = 25
 
+Figures = dict[str, float]
+Start = Callable[..., AbstractAsyncContextManager[Process]]
 
-async def _synced(process, pods):
+
+async def _synced(process: Process, pods: int) -> None:
     if await process.says("synced") != [checksum(pods)]:
         raise wv.Error("what it read is not what the pods hold")
     await process.rests()
 
 
-def _figures(process):
+def _figures(process: Process) -> Figures:
     return {"cpu": process.cpu(), "rss": process.rss()}
 
 
-async def sync(cluster, start, pods):
+async def sync(cluster: Cluster, start: Start, pods: int) -> Figures:
     async with start("pods", namespace=await cluster.pods(pods), count=pods) as process:
         await _synced(process, pods)
         figures = _figures(process)
@@ -31,7 +35,7 @@ async def sync(cluster, start, pods):
     return figures
 
 
-async def watch(cluster, start, updates):
+async def watch(cluster: Cluster, start: Start, updates: int) -> Figures:
     """Counts only the CPU of the updates."""
     pods = 2 * updates
     namespace = await cluster.pods(pods)
@@ -47,10 +51,10 @@ async def watch(cluster, start, updates):
     return figures | {"p50": statistics.median(delays) / 1e6, "p99": delays[math.ceil(0.99 * updates) - 1] / 1e6}
 
 
-async def reconcile(cluster, start, widgets):
+async def reconcile(cluster: Cluster, start: Start, widgets: int) -> Figures:
     namespace = await cluster.widgets(widgets)
 
-    async def once():
+    async def once() -> Figures:
         before = await cluster.writes()
         async with start("widgets", namespace=namespace, count=widgets) as process:
             await process.says("finished")
@@ -63,11 +67,11 @@ async def reconcile(cluster, start, widgets):
     return await once() | {"restart": (await once())["writes"]}
 
 
-async def idle(cluster, start, _):
+async def idle(cluster: Cluster, start: Start, _: int) -> Figures:
     """No program can tell of an empty cache, so the server tells of its watch. A pod then proves that it works."""
     namespace = await cluster.plane.namespace()
 
-    async def unwatched():
+    async def unwatched() -> bool:
         return not await cluster.pod_watches()
 
     await testing.until(unwatched, timeout=PATIENCE)
@@ -83,13 +87,13 @@ async def idle(cluster, start, _):
 
 @dataclass(frozen=True)
 class Workload:
-    run: Callable
+    run: Callable[[Cluster, Start, int], Awaitable[Figures]]
     size: int
     unit: str
     variant: str = ""  # of windvane's program; the peers sit these out
     brief: bool = False  # so short that it needs three times the runs
 
-    def scaled(self, scale):
+    def scaled(self, scale: float) -> int:
         return self.size and max(1, round(self.size * scale))
 
 

@@ -125,7 +125,7 @@ def _members(name: str, thing: Any) -> Iterator[Member]:
 def _public() -> Iterator[tuple[str, list[Member]]]:
     for path, names in (dict.fromkeys(MODULES, ()) | ELSEWHERE).items():
         module = importlib.import_module(path)
-        members = []
+        members: list[Member] = []
         for name in names or module.__all__:
             thing = getattr(module, name)
             if thing.__module__.startswith("windvane"):

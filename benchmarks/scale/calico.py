@@ -9,6 +9,7 @@ and a node with an address block and a BGP peer.
 import asyncio
 import ipaddress
 import uuid
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 
 import windvane as wv
@@ -24,23 +25,25 @@ from windvane.operators.calico.values import RESOURCES, compose, encode, now
 PER_NODE, BLOCK_SIZE = 10, 64
 CONTROLLERS = "policy,namespace,serviceaccount,workloadendpoint,node"
 
+Entry = tuple[str, bytes]  # an etcd key and its value
+
 
 class Cluster:
-    def __init__(self, plane, etcd, size):
+    def __init__(self, plane: testing.Plane, etcd: Etcd, size: int) -> None:
         self.plane, self.etcd, self.size = plane, etcd, size
         self.groups = -(-size // PER_NODE)
 
-    def namespace(self, number):
+    def namespace(self, number: int) -> str:
         return f"team{number % self.groups}"  # so that a node's pods are in different namespaces
 
-    def pods_of(self, node):
+    def pods_of(self, node: int) -> range:
         return range(node * PER_NODE, min((node + 1) * PER_NODE, self.size))
 
-    def paths(self, number):
+    def paths(self, number: int) -> tuple[str, str]:
         inside = f"namespaces/{self.namespace(number)}"
         return f"/api/v1/{inside}/pods", f"/apis/networking.k8s.io/v1/{inside}/networkpolicies"
 
-    def objects(self):
+    def objects(self) -> Iterator[Entry]:
         first = {"stage": "first"}
         for number in range(self.groups):
             name = self.namespace(number)
@@ -53,15 +56,15 @@ class Cluster:
             yield stored("pods", "v1", "Pod", *where, POD["metadata"]["labels"] | first, spec=spec)
             yield stored("networkpolicies", "networking.k8s.io/v1", "NetworkPolicy", *where, {}, spec=policy("first"))
 
-    async def edit_pod(self, number):
+    async def edit_pod(self, number: int) -> None:
         pods, policies = self.paths(number)
         await self.plane.request("PATCH", f"{pods}/web{number}", {"metadata": {"labels": {"stage": "second"}}})
         await self.plane.request("PATCH", f"{policies}/web{number}", {"spec": policy("second")})
 
-    async def delete_node(self, number):
+    async def delete_node(self, number: int) -> None:
         await self.plane.request("DELETE", f"/api/v1/nodes/node{number}")
 
-    def values_of(self, number):
+    def values_of(self, number: int) -> Iterator[Entry]:
         """What calico/node and the CNI plugin would have written for one node."""
         node, pods = f"node{number}", self.pods_of(number)
         base = ipaddress.ip_address("10.0.0.0") + number * BLOCK_SIZE
@@ -84,16 +87,16 @@ class Cluster:
             yield f"{RESOURCES}/workloadendpoints/{namespace}/{name}", value
             yield f"{IPAM}/handle/web{pod}", encode({"block": {f"{base}/26": 1}})
 
-    async def load(self):
+    async def load(self) -> None:
         # Straight into the API server's store: creating each object through it would take most of the run.
         async with connect(self.plane.etcd.url) as registry:
             await create(registry, self.objects())
         await create(self.etcd, (each for node in range(self.groups) for each in self.values_of(node)))
 
-    async def count(self, prefix, text=b""):
-        return sum([text in entry.value async for _, page in self.etcd.scan(prefix) for entry in page])
+    async def count(self, prefix: str, text: bytes = b"") -> int:
+        return sum([text in (entry.value or b"") async for _, page in self.etcd.scan(prefix) for entry in page])
 
-    async def synced(self, stage, pods):
+    async def synced(self, stage: bytes, pods: int) -> bool:
         wanted = (
             ("networkpolicies/", stage, pods),
             ("workloadendpoints/", stage, pods),
@@ -106,19 +109,21 @@ class Cluster:
                 return False
         return True
 
-    async def emptied(self):
+    async def emptied(self) -> bool:
         for prefix in (*(f"{RESOURCES}/{path}/" for path in ("nodes", "workloadendpoints", "bgppeers")), IPAM):
             if await self.count(prefix):
                 return False
         return True
 
 
-def policy(stage):
+def policy(stage: str) -> dict[str, object]:
     peers = [{"podSelector": {"matchLabels": {"app": "web"}}}, {"ipBlock": {"cidr": "192.0.2.0/24"}}]
     return {"podSelector": {"matchLabels": {"stage": stage}}, "ingress": [{"from": peers, "ports": [{"port": 443}]}]}
 
 
-def stored(folder, version, kind, namespace, name, labels, **rest):
+def stored(
+    folder: str, version: str, kind: str, namespace: str, name: str, labels: dict[str, str], **rest: object
+) -> Entry:
     """An object's key and value in the API server's etcd."""
     metadata = {"namespace": namespace, "name": name, "labels": labels, "uid": str(uuid.uuid4())}
     value = {"apiVersion": version, "kind": kind, "metadata": metadata | {"creationTimestamp": now()}, **rest}
@@ -126,7 +131,7 @@ def stored(folder, version, kind, namespace, name, labels, **rest):
 
 
 @asynccontextmanager
-async def connect(url):
+async def connect(url: str) -> AsyncIterator[Etcd]:
     etcd = Etcd(Access(endpoints=parse_endpoints(url)), fence=lambda: asyncio.sleep(0))
     await etcd.open()
     try:
@@ -135,24 +140,24 @@ async def connect(url):
         await etcd.close()
 
 
-async def create(etcd, values):
+async def create(etcd: Etcd, values: Iterable[Entry]) -> None:
     for chunk in chunks([Change(key, value, 0) for key, value in values], MAX_OPERATIONS):
         await etcd.commit(chunk)
 
 
-async def measure(plane, size, meter):
+async def measure(plane: testing.Plane, size: int, meter: harness.Meter) -> None:
     async with testing.Etcd() as datastore, connect(datastore.url) as etcd:
         await phases(Cluster(plane, etcd, size), datastore.url, meter)
 
 
-async def phases(cluster, url, meter):
+async def phases(cluster: Cluster, url: str, meter: harness.Meter) -> None:
     await cluster.load()
     # No periodic sweep or probe, which would make the figures depend on how long the servers take.
     env = {"ENABLED_CONTROLLERS": CONTROLLERS, "RECONCILER_PERIOD": "0", "HEALTH_ENABLED": "false"}
     async with cluster.plane.spawn("calico", env=env | {"ETCD_ENDPOINTS": url}) as process:
         await meter.phase("Start, and write everything", process, lambda: cluster.synced(b"first", cluster.size))
 
-        async def has_seen_everything():
+        async def has_seen_everything() -> bool:
             runs = (await process.metrics())["controller_runtime_reconcile_total"]
             return runs >= 2 * cluster.size + 3 * cluster.groups
 

@@ -6,9 +6,11 @@ Every request is in the operator's namespace, so the ClusterOperator counts and 
 """
 
 import base64
+from typing import Any
 
 import windvane as wv
 from benchmarks.scale import harness
+from windvane import testing
 from windvane._manifests.crd import crd, schemaless_crd
 from windvane.operators.cloud_credentials import names
 from windvane.operators.cloud_credentials.kinds import ClusterOperator, CredentialsRequest
@@ -19,12 +21,12 @@ TARGETS = "/api/v1/namespaces/default/secrets"
 ROOTS, ROOT = f"/api/v1/namespaces/{names.ROOT_NAMESPACE}/secrets", "vsphere-creds"
 
 
-def root_data(password):
+def root_data(password: bytes) -> dict[str, str]:
     return {"vcenter.password": base64.b64encode(password).decode()}
 
 
-async def measure(plane, size, meter):
-    async def ask(number):
+async def measure(plane: testing.Plane, size: int, meter: harness.Meter) -> None:
+    async def ask(number: int) -> None:
         spec = {
             "secretRef": {"namespace": "default", "name": f"r{number}"},
             "providerSpec": {"kind": "VSphereProviderSpec"},
@@ -32,19 +34,19 @@ async def measure(plane, size, meter):
         kind = {"apiVersion": names.API_VERSION, "kind": "CredentialsRequest"}
         await plane.request("POST", REQUESTS, {**kind, "metadata": {"name": f"r{number}"}, "spec": spec})
 
-    async def items(path):
+    async def items(path: str) -> Any:
         return (await plane.request("GET", path))["items"]
 
-    async def copied(password):
+    async def copied(password: bytes) -> bool:
         return sum(each["data"] == root_data(password) for each in await items(TARGETS)) == size
 
-    async def versions():
+    async def versions() -> list[str]:
         return [each["metadata"]["resourceVersion"] for path in (REQUESTS, TARGETS) for each in await items(path)]
 
-    async def has_seen_everything():
+    async def has_seen_everything() -> bool:
         return (await process.metrics())['cco_controller_reconcile_seconds_count{controller="credreq"}'] >= size
 
-    async def withdrawn():
+    async def withdrawn() -> bool:
         return not await items(TARGETS)
 
     await plane.namespace(NAMESPACE)

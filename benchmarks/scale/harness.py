@@ -3,6 +3,8 @@
 import argparse
 import asyncio
 import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any
 
 import windvane as wv
 from benchmarks import usage
@@ -16,26 +18,28 @@ _AT_ONCE = 8
 class Meter:
     """One size's figures. Only the operator's own process is counted."""
 
-    def __init__(self):
-        self.cpu = {}
-        self.peak = {}
-        self._counted = {}
+    def __init__(self) -> None:
+        self.cpu: dict[str, float] = {}
+        self.peak: dict[str, float] = {}
+        self._counted: dict[int, float] = {}
 
-    async def phase(self, name, process, done):
+    async def phase(
+        self, name: str, process: testing.Process | dict[str, testing.Process], done: Callable[[], Awaitable[bool]]
+    ) -> None:
         """Waits until `done()` holds and no key is queued or running, and books the CPU time since the last phase.
 
         An operator of several processes gives them in a dict, by role, and each gets rows of its own.
         """
         roles = {f", {role}": each for role, each in process.items()} if isinstance(process, dict) else {"": process}
 
-        async def holds():
+        async def holds() -> bool:
             for each in roles.values():
                 if each.returncode is not None:
                     raise wv.Error(f"{name}: the operator exited with status {each.returncode}")
             await asyncio.sleep(2)  # looking costs the servers more than the work does
             return await done()
 
-        async def idle():
+        async def idle() -> bool:
             found = [await each.metrics() for each in roles.values()]
             return not any(each["workqueue_depth"] + each["controller_runtime_active_workers"] for each in found)
 
@@ -51,18 +55,18 @@ class Meter:
             print(f"{name}{role}: {self.cpu[name + role]:.2f} s", file=sys.stderr, flush=True)
 
 
-async def for_each(items, step):
+async def for_each(items: Iterable[int], step: Callable[[int], Awaitable[object]]) -> None:
     """Awaits `step(item)` for every item, a few at a time."""
     left = iter(items)
 
-    async def work():
+    async def work() -> None:
         for item in left:
             await step(item)
 
     await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
 
 
-def main(measure, *, usual, unit):
+def main(measure: Callable[[testing.Plane, int, Meter], Coroutine[Any, Any, None]], *, usual: int, unit: str) -> None:
     """Awaits `measure(plane, size, meter)` on a fresh control plane for each size, and prints a Markdown table."""
     parser = argparse.ArgumentParser(description=f"Measures the operator at one size and at {_FACTOR} times that.")
     parser.add_argument("--size", type=int, default=usual, help=f"the smaller number of {unit} (default {usual})")

@@ -10,10 +10,11 @@ import json
 
 from benchmarks.cluster import POD
 from benchmarks.scale import harness
-from benchmarks.scale.calico import connect, create, stored
+from benchmarks.scale.calico import Entry, connect, create, stored
 from tests.operators.vpc_resources.front import Front
 from tests.operators.vpc_resources.world import POD_ENI, PRIVATE_IP, World, fetch
 from tests.support import moto
+from windvane import testing
 from windvane._manifests.crd import crd
 from windvane.operators.vpc_resources import kinds
 from windvane.testing import free_port
@@ -21,11 +22,11 @@ from windvane.testing import free_port
 PER_NODE, ONE_IN = 50, 10
 
 
-def runs_windows(node):
+def runs_windows(node: int) -> bool:
     return node % 4 == 3
 
 
-def pod(namespace, number):
+def pod(namespace: str, number: int) -> Entry:
     node = number // PER_NODE
     spec = POD["spec"] | {"nodeName": f"node{node}"}
     if number % ONE_IN == 0:
@@ -35,13 +36,13 @@ def pod(namespace, number):
     return stored("pods", "v1", "Pod", namespace, f"web{number}", POD["metadata"]["labels"], spec=spec)
 
 
-async def measure(plane, size, meter):
+async def measure(plane: testing.Plane, size: int, meter: harness.Meter) -> None:
     await plane.apply([crd(kinds.SecurityGroupPolicy), crd(kinds.CNINode)])
     with moto.serve() as aws, Front(aws) as front:
         await phases(World(plane, None, front, await plane.namespace()), size, meter)
 
 
-async def phases(world, size, meter):
+async def phases(world: World, size: int, meter: harness.Meter) -> None:
     nodes, asking = range(-(-size // PER_NODE)), range(0, size, ONE_IN)
     await world.configure(enable_windows_ipam="true", branch_eni_cooldown=0)
     await world.add_policy("web", [world.add_group()], podSelector={})
@@ -52,7 +53,7 @@ async def phases(world, size, meter):
 
     address = f"127.0.0.1:{free_port()}"
 
-    async def holds(count):
+    async def holds(count: int) -> bool:
         summary = json.loads(await fetch(address, "/resources/summary"))
         ledgers = [each for by_node in summary.values() for each in by_node.values()]
         counts = ("BranchENICount", "DeleteQueueLen", "UsedResourcesCount", "CoolingResourcesCount")

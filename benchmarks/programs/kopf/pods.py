@@ -10,12 +10,12 @@ seen, checksum, delays = set(), 0, []
 
 
 @kopf.on.startup()
-async def configure(settings, **_):
+async def configure(settings: kopf.OperatorSettings, **_: object) -> None:
     settings.posting.enabled = False
 
 
 @kopf.on.event("v1", "pods")
-async def pod(name, annotations, spec, status, **_):
+async def pod(name: str, annotations: kopf.Annotations, spec: kopf.Spec, status: kopf.Status, **_: object) -> None:
     global checksum
     if len(seen) == COUNT:
         delays.append(time.time_ns() - int(annotations["sent"]))

@@ -18,7 +18,7 @@ finished = set()
 
 
 @kopf.on.startup()
-async def configure(settings, memo, **_):
+async def configure(settings: kopf.OperatorSettings, memo: kopf.Memo, **_: object) -> None:
     settings.posting.enabled = False
     config = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
     cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
@@ -32,7 +32,9 @@ async def configure(settings, memo, **_):
 
 
 @kopf.on.create(*WIDGETS)
-async def widget(name, namespace, meta, spec, patch, memo, **_):
+async def widget(
+    name: str, namespace: str, meta: kopf.Meta, spec: kopf.Spec, patch: kopf.Patch, memo: kopf.Memo, **_: object
+) -> None:
     child = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"text": spec["text"]}}
     kopf.append_owner_reference(child)
     async with memo.session.post(f"/api/v1/namespaces/{namespace}/configmaps", json=child) as response:
@@ -41,7 +43,7 @@ async def widget(name, namespace, meta, spec, patch, memo, **_):
 
 
 @kopf.on.event(*WIDGETS)
-async def count(name, status, **_):
+async def count(name: str, status: kopf.Status, **_: object) -> None:
     if status.get("child") == name and name not in finished:
         finished.add(name)
         if len(finished) == COUNT:

@@ -25,16 +25,17 @@ class SlimPod(wv.Resource):
     status: Status
 
 
-def setup(mgr):
+def setup(mgr: wv.Manager) -> None:
     count, updates = int(os.environ["BENCH_COUNT"]), int(os.environ["BENCH_UPDATES"])
     if os.environ["BENCH_VARIANT"] == "slim":
         Pod = SlimPod
     else:
-        from windvane.kinds.core_v1 import Pod
-    seen, checksum, delays = set(), 0, []
+        from windvane.kinds.core_v1 import Pod  # type: ignore[assignment]  # it has SlimPod's fields
+    seen: set[str] = set()
+    checksum, delays = 0, []
 
     @mgr.reconciler(mgr.cache(Pod, namespace=os.environ["BENCH_NAMESPACE"]))
-    async def pod(pod):
+    async def pod(pod: SlimPod) -> None:
         nonlocal checksum
         if len(seen) == count:
             delays.append(time.time_ns() - int(pod.metadata.annotations["sent"]))

@@ -21,7 +21,7 @@ class Widget(wv.Resource):
     status: WidgetStatus | None = None
 
 
-def setup(mgr):
+def setup(mgr: wv.Manager) -> None:
     namespace, count = os.environ["BENCH_NAMESPACE"], int(os.environ["BENCH_COUNT"])
     by_apply = os.environ["BENCH_VARIANT"] == "apply"
     widgets = mgr.cache(Widget, "status", namespace=namespace)
@@ -29,7 +29,7 @@ def setup(mgr):
     finished = set()
 
     @mgr.reconciler(widgets)
-    async def widget(widget):
+    async def widget(widget: Widget) -> None:
         name, data = widget.metadata.name, {"text": widget.spec.text}
         if by_apply:
             await children.apply(ConfigMap(metadata=wv.Meta(name=name), data=data), owner=widget)
