@@ -121,3 +121,30 @@ async def test_a_replacement_starts_even_if_the_caller_is_cancelled_while_the_ol
         assert entered == ["old"]
         finish.set()
         await testing.until(lambda: entered == ["old", "new"])
+
+
+async def test_a_child_that_waits_to_be_tried_again_does_not_start_during_a_stop(plane):
+    made, attempts, entered = [], [], asyncio.Event()
+
+    def child(mgr):
+        @mgr.startup
+        async def connect():
+            attempts.append(1)
+            raise wv.Error("not yet")
+
+    def setup(mgr):
+        made.append(mgr)
+
+        @mgr.controller(wv.Keys.of("slow"))
+        async def keep_the_drain_open(_):
+            await mgr.mount("child", child)
+            await testing.until(lambda: attempts)
+            entered.set()
+            await testing.until(lambda: len(attempts) > 3 or mgr._plan.mounts["child"].task.done())
+
+    async with run(plane, setup) as running:
+        await entered.wait()
+        stopped_at = len(attempts)
+        made[0].stop("asked to")
+        await running.wait()
+    assert len(attempts) == stopped_at

@@ -3,8 +3,9 @@
 import pytest
 
 import windvane as wv
-from tests.runtime.support import config, many, run, schemaless, warnings
+from tests.runtime.support import Widget, config, many, run, schemaless, warnings, widget
 from windvane.kinds.apps_v1 import Deployment
+from windvane.kinds.coordination_v1 import Lease
 from windvane.kinds.core_v1 import ConfigMap, Node, Secret
 from windvane.kinds.discovery_v1 import EndpointSlice
 
@@ -221,3 +222,72 @@ def test_a_model_does_not_print_its_secrets():
     secret = Secret(metadata=wv.Meta(name="s"), data={"key": b"hunter2"}, string_data={"key": "hunter2"})
     assert "hunter2" not in repr(secret)
     assert "name='s'" in repr(secret)
+
+
+async def test_a_function_that_fails_on_a_secret_does_not_quote_it(plane, ns, caplog):
+    await plane.api(Secret, ns).create(Secret(metadata=wv.Meta(name="s"), data={"port": b"hunter2"}))
+    reads = []
+
+    def setup(mgr):
+        index = mgr.cache(Secret, namespace=ns).index(lambda obj: [int(obj.data["port"])])
+        trimmed = mgr.cache(Secret, namespace=ns, trim=lambda obj: int(obj.data["port"]) and obj)
+        reads.extend([lambda: index.get(1), trimmed.list])
+
+    async with run(plane, setup):
+        for read in reads:
+            with pytest.raises(wv.Terminal, match="ValueError at") as raised:
+                await read()
+            assert "hunter2" not in str(raised.value) + caplog.text
+
+
+@pytest.mark.parametrize("by", ["key", "gone"])
+async def test_clean_up_that_meets_an_invalid_object_runs_once_that_is_corrected(plane, ns, configs, by):
+    await plane.apply(schemaless(Strict.KIND))
+    await store(plane, ns, "bad", {})
+    await configs.create(config(ns, "a"))
+    cleaned = []
+
+    def setup(mgr):
+        stricts, sources = mgr.cache(Strict, namespace=ns), mgr.cache(ConfigMap, namespace=ns)
+
+        async def clean_up(_):
+            cleaned.append(len(await stricts.list()))
+
+        async def follow(key):
+            if by == "key" and await sources.get(key) is None:
+                await clean_up(key)
+
+        (mgr.controller(sources.keys()) if by == "key" else mgr.reconciler(sources, gone=clean_up))(follow)
+
+    async with run(plane, setup) as running:
+        await running.settle()
+        await configs.delete("a")
+        await running.settle(allow_failing=True)
+        await store(plane, ns, "bad", {"size": 1})
+        await running.settle()
+    assert cleaned == [1]
+
+
+async def test_a_time_before_the_year_1000_is_cached_like_any_other(plane, ns):
+    lease = {"metadata": {"name": "old"}, "spec": {"renewTime": "0999-01-01T00:00:00.000000Z"}}
+    await plane.request("POST", f"/apis/coordination.k8s.io/v1/namespaces/{ns}/leases", lease)
+    made = []
+    async with run(plane, lambda mgr: made.append(mgr.cache(Lease, namespace=ns))):
+        assert [each.spec.renew_time.year for each in await made[0].list()] == [999]
+
+
+async def test_half_a_surrogate_pair_in_a_message_is_reported_escaped(plane, ns):
+    def setup(mgr):
+        events = mgr.events(namespace=ns)
+
+        @mgr.reconciler(mgr.cache(Widget, namespace=ns), condition="Ready")
+        async def complain(obj):
+            events.warning(obj, "Odd", "it says \ud800")
+            raise wv.Terminal("it says \ud800")
+
+    async with run(plane, setup) as running:
+        await plane.api(Widget).create(widget(ns, "w"))
+        await running.settle(allow_failing=True)
+    (event,) = (await plane.request("GET", f"/api/v1/namespaces/{ns}/events"))["items"]
+    (condition,) = (await plane.api(Widget, ns).get("w")).status.conditions
+    assert event["message"] == condition.message == "it says \\ud800"

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 
 import pytest
@@ -9,7 +10,9 @@ import pytest
 import windvane as wv
 from tests.runtime.support import Widget, config, lists, run, widget
 from windvane import testing
-from windvane.kinds.core_v1 import ConfigMap
+from windvane._cache.barrier import Barriers
+from windvane._cache.store import Store
+from windvane.kinds.core_v1 import ConfigMap, Pod
 
 
 async def test_a_list_that_waits_for_one_write_does_not_show_what_another_deleted(plane, relay, ns, configs):
@@ -144,3 +147,31 @@ async def test_a_lost_lease_stops_every_write_and_no_key_reports_it(plane, relay
             await running.wait()
     assert await configs.list() == []
     assert not [each for each in caplog.records if each.name == "windvane.controller"]
+
+
+def test_neither_of_two_deleted_namesakes_may_be_read_when_a_late_watch_shows_it():
+    store = Store("configmaps", ConfigMap, None)
+    barriers, key = Barriers(store), wv.Key("default", "a")
+    for uid in ("first", "second"):
+        barriers.add(key, math.nan, uid)
+    assert not barriers.blocking(key)
+    for version, uid in enumerate(("first", "second"), 1):
+        meta = wv.Meta(namespace="default", name="a", uid=uid, resource_version=str(version))
+        store.put(key, store.prepare(json.dumps(wv.to_json(ConfigMap(metadata=meta))).encode())[1])
+        barriers.saw(key, str(version))
+        assert barriers.blocking(key)
+    store.remove(key)
+    barriers.saw(key, "3")
+    assert not barriers.blocking(key)
+
+
+async def test_a_read_after_a_binding_shows_it(plane, relay, ns):
+    made, pod = [], {"metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
+    await plane.request("POST", f"/api/v1/namespaces/{ns}/pods", pod)
+    async with run(
+        plane, lambda mgr: made.append(mgr.cache(Pod, "binding:create", namespace=ns)), via=relay
+    ) as running:
+        await running.settle()
+        relay.delay(0.5, watch=True)
+        await made[0].post("p", "binding", {"metadata": {"name": "p"}, "target": {"name": "node-a"}})
+        assert (await made[0].get("p")).spec.node_name == "node-a"

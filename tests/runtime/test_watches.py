@@ -312,3 +312,44 @@ async def test_a_watch_cut_inside_an_event_resumes_where_it_was(plane, relay, ns
     assert cut.hits == 2
     assert sorted(seen.runs) == ["a", "b", "c"]
     assert len(lists(relay, "/configmaps")) == 1
+
+
+async def test_an_optional_kind_that_may_be_listed_but_not_watched_stays_empty(plane, relay, ns, configs):
+    await configs.create(config(ns, "a"))
+    setup, seen = observer(ns, optional=True)
+    refusal = relay.refuse(403, path="/configmaps", watch=True)
+    async with run(plane, setup, via=relay, timeouts=wv.Timeouts(retry_cap=0.1, stale=0.1)):
+        await testing.until(lambda: refusal.hits >= 5)
+        assert (await seen.cache.list(), seen.runs, seen.gone) == ([], [], [])
+        refusal.clear()
+        await testing.until(lambda: seen.runs == ["a"])
+
+
+async def test_an_optional_kind_that_has_just_appeared_shows_its_first_write(plane, relay, ns):
+    made = []
+    unserved = relay.refuse(404, path="/configmaps")
+    async with run(
+        plane,
+        lambda mgr: made.append(mgr.cache(ConfigMap, "create", namespace=ns, optional=True)),
+        via=relay,
+        timeouts=wv.Timeouts(),
+    ):
+        await testing.until(lambda: unserved.hits >= 3)
+        assert await made[0].list() == []
+        unserved.clear()
+        created = await made[0].create(config(ns, "a"))
+        assert await made[0].get("a") == created
+
+
+async def test_a_cache_whose_versions_are_not_numbers_catches_up_by_a_new_list(plane, relay, ns):
+    item = {"metadata": {"namespace": ns, "name": "a", "resourceVersion": "x1"}}
+    relay.refuse(200, body={"items": [item], "metadata": {"resourceVersion": "x2"}}, path="/configmaps", watch=False)
+    relay.refuse(200, body=b"", path="/configmaps", watch=True)
+
+    def setup(mgr):
+        mgr.elect("opaque", namespace=ns)
+        observe(mgr)
+
+    observe, seen = observer(ns)
+    async with run(plane, setup, via=relay):
+        await testing.until(lambda: seen.runs == ["a"])

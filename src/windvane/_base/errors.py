@@ -73,11 +73,16 @@ class Undecodable(Terminal):
     """A stored object does not fit its model. Only a change to the object can cure that."""
 
 
+def encodable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot, and messages quote users' JSON."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def describe(error: BaseException) -> str:
     """One line about any exception."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
-    text = " ".join(str(error).split())
+    text = encodable(" ".join(str(error).split()))
     if isinstance(error, Error):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

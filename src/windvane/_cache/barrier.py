@@ -41,7 +41,7 @@ class Barriers:
         self.position: float = math.nan  # the newest version that the watch has shown
         self.open: dict[Key, list[Barrier]] = {}
         # A barrier passed by an absence may have been passed early, by a watch that had yet to show the object.
-        self._dormant: OrderedDict[Key, Barrier] = OrderedDict()
+        self._dormant: OrderedDict[tuple[Key, str | None], Barrier] = OrderedDict()
         self._waiters: list[tuple[Callable[[], bool], asyncio.Future[None]]] = []
         self._listing_since: float | None = None
 
@@ -69,7 +69,7 @@ class Barriers:
         if version is not None:
             assert began is not None
             self.position = number(version)
-            for key in [*self._dormant]:
+            for key, _ in [*self._dormant]:
                 self._rearm(key)
             for barriers in self.open.values():
                 for barrier in barriers:
@@ -127,8 +127,8 @@ class Barriers:
         return entry is not None and uid in ("", uid_of(entry))
 
     def _rest(self, key: Key, barrier: Barrier) -> None:
-        self._dormant.pop(key, None)
-        self._dormant[key] = barrier
+        self._dormant.pop((key, barrier.absent), None)
+        self._dormant[key, barrier.absent] = barrier
         oldest = time.monotonic() - _DORMANT_FOR
         while len(self._dormant) > _MOST_DORMANT or (
             self._dormant and next(iter(self._dormant.values())).born < oldest
@@ -136,8 +136,8 @@ class Barriers:
             self._dormant.popitem(last=False)
 
     def _rearm(self, key: Key) -> None:
-        barrier = self._dormant.get(key)
-        if barrier is not None and self._stored(key, barrier.absent or ""):
-            del self._dormant[key]
-            barrier.passed = False
-            self.open.setdefault(key, []).insert(0, barrier)
+        entry = self._store.entry(key)
+        for uid in () if entry is None else ("", uid_of(entry)):
+            if (barrier := self._dormant.pop((key, uid), None)) is not None:
+                barrier.passed = False
+                self.open.setdefault(key, []).insert(0, barrier)

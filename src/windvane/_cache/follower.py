@@ -80,6 +80,7 @@ class Follower(Generic[R]):
         if self.scope.namespace not in (None, meta.namespace) or self.scope.name not in (None, meta.name):
             return
         if self.reflector.absent:
+            self.doubt()  # the kind may have appeared since we last looked
             return
         # A write outside the selector brings this watch no event, unless it is what took the object out.
         inside = raw is not None and self.scope.holds(meta, raw)
@@ -89,9 +90,9 @@ class Follower(Generic[R]):
             self.reflector.relist()
 
     def expect_removal(self, key: Key, uid: str) -> None:
-        if not uid:
+        if not uid or self.reflector.absent:
             self.doubt()
-        elif self.scope.namespace in (None, key.namespace) and not self.reflector.absent:
+        elif self.scope.namespace in (None, key.namespace):
             self.barriers.add(key, math.nan, uid)
 
     def doubt(self) -> None:
@@ -159,7 +160,9 @@ class Follower(Generic[R]):
             if self._doubts_cleared >= doubts:
                 return
             doubts = self._doubts
-            if not self.reflector.absent:
+            if self.reflector.absent or math.isnan(self.barriers.position):  # no version to wait for
+                await self._soon(self.reflector.look_again(), "a new list")
+            else:
                 listed, newest, taken = await self._stamps()
                 await self._soon(lambda: not listed or self.barriers.position >= newest, "the latest changes")
                 store = self.store

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Callable, Collection, Iterable
 from typing import Generic, final
 
-from windvane._base.errors import Undecodable, describe
+from windvane._base.errors import Undecodable
+from windvane._base.stacks import crash
 from windvane._cache.follower import Follower
 from windvane._cache.tracking import Change, K, Readers, distinct
 from windvane._model.meta import Key, R
@@ -56,7 +57,7 @@ class Index(Generic[K, R]):
         try:
             return distinct(self._function(obj))
         except Exception as error:
-            self._unindexed[key] = f"cannot be indexed: {describe(error)}"
+            self._unindexed[key] = f"cannot be indexed: {crash(error)}"
             return ()
 
     def _add(self, key: Key, obj: R) -> tuple[K, ...]:

@@ -278,6 +278,9 @@ class Api(Generic[R]):
             "POST", path, body=codec.encode(codec.to_json(body)), fence=current_fence.get()
         )
         self._answer(raw, _Answer)
+        if subresource in ("eviction", "binding"):  # they change the object, and the answer does not say how
+            for follower in self._followers:
+                follower.doubt()
         return self._document(raw, key)
 
     async def _send(

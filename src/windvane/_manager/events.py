@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple, final
 
 from windvane._base.backoff import backoff
-from windvane._base.errors import ApiError, Conflict, Error, NotFound
+from windvane._base.errors import ApiError, Conflict, Error, NotFound, encodable
 from windvane._base.run import Fence, current_fence, current_run
 from windvane._client.cluster import Cluster, Write
 from windvane._client.scope import Scope
@@ -75,7 +75,8 @@ class Events:
         self._record(about, "Warning", reason, message)
 
     def _record(self, about: Resource, level: str, reason: str, message: str) -> None:
-        subject = _Subject(about.KIND, about.key, about.metadata.uid, level, reason, message[:_MESSAGE_LIMIT])
+        reason, message = encodable(str(reason)), encodable(str(message))[:_MESSAGE_LIMIT]
+        subject = _Subject(about.KIND, about.key, about.metadata.uid, level, reason, message)
         series = self._series.pop(subject, None) or _Series(_now())
         self._series[subject] = series
         if len(self._series) > _REMEMBERED:

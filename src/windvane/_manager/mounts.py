@@ -59,7 +59,7 @@ class Mount:
         root, failures = self._parent.root, 0
         if earlier := [each.task for each in self._parent.leaving if each.name == self.name and each is not self]:
             await asyncio.wait(earlier)
-        while True:
+        while self._parent.state != "stopping":
             work = Work(self.plan)
             try:
                 if failures:
