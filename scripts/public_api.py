@@ -71,7 +71,7 @@ def _function(name: str, nodes: list[Function], scope: dict[str, Any]) -> Member
         return Member(name, [f"{name}: {ast.unparse(body.returns or body)}"], ast.get_docstring(body) or "", [name])
     signatures = []
     for node in nodes[:-1] or nodes:
-        arguments = ast.unparse(node.args).removeprefix("self").removeprefix("cls").removeprefix(", ")
+        arguments = re.sub(r"^(self|cls)\b(: [^,]+)?(, )?", "", ast.unparse(node.args))
         returns = "" if body.name == "__init__" or node.returns is None else f" -> {ast.unparse(node.returns)}"
         signatures.append(f"{start}{name}({arguments}){returns}".replace("builtins.", ""))
     text = ast.get_docstring(body) or ""
@@ -79,6 +79,16 @@ def _function(name: str, nodes: list[Function], scope: dict[str, Any]) -> Member
         text += f"\n\nKeywords: {', '.join(f'`{each}`' for each in keywords)}."
     promises = [f"{start}{name}()", *(f"{name}({each})" for each in _parameters(body, scope))]
     return Member(name, signatures, text.strip(), promises)
+
+
+def _declaration(statement: ast.AnnAssign) -> str:
+    """A field's line, with the default that a call to `field` hides."""
+    value = statement.value
+    if isinstance(value, ast.Call) and ast.unparse(value.func).endswith("field"):
+        given = {each.arg: each.value for each in value.keywords}
+        value = ast.Call(given["default_factory"], [], []) if "default_factory" in given else given.get("default")
+    default = "" if value is None else f" = {ast.unparse(value)}"
+    return f"{ast.unparse(statement.target)}: {ast.unparse(statement.annotation)}{default}"
 
 
 def _members(name: str, thing: Any) -> Iterator[Member]:
@@ -93,7 +103,7 @@ def _members(name: str, thing: Any) -> Iterator[Member]:
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
             functions.setdefault(statement.name, []).append(statement)
         elif isinstance(statement, ast.AnnAssign) and not (field := ast.unparse(statement.target)).startswith("_"):
-            fields.append((field, ast.unparse(statement).partition(" = field(")[0]))
+            fields.append((field, _declaration(statement)))
             if isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant):
                 notes.append(f"- `{field}`: {' '.join(str(following.value.value).split())}")
     made = functions.get("__init__") if name not in GIVEN else None

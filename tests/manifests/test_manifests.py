@@ -43,7 +43,7 @@ def setup(mgr, options):
 
     mgr.validate(Lamp, "/a", object_selector=meta_v1.LabelSelector(match_labels={"a": "1e3"}))(check)
     mgr.validate(Lamp, "/b", timeout=1.5)(check)
-    mgr.validate(Lamp, "/c", labels={"role": "other"})(check)
+    mgr.validate(Lamp, "/c", configuration_labels={"role": "other"})(check)
     mgr.mutate(Lamp, "/d", failure_policy="Ignore")(check)
     EXTRA
 
@@ -132,9 +132,23 @@ def test_without_the_webhook_port_nothing_is_registered(render):
     ] == []
 
 
-def test_webhooks_without_a_certificate_get_a_warning(render):
-    render()
+@pytest.mark.parametrize("extra", ["", "mgr.file(Path('/a'))", "from windvane import pki; pki.serve_provided(mgr)"])
+def test_webhooks_without_a_certificate_get_a_warning(render, extra):
+    render(extra=extra)
     assert "nothing gives the webhooks a certificate" in render.output.err
+
+
+def test_it_is_deployed_where_it_is_configured_to_work(render):
+    documents = render(extra="mgr.configure(namespace='prod')")
+    assert only(documents, "Deployment")["metadata"]["namespace"] == "prod"
+
+
+def test_a_relative_file_may_not_move_the_pod_away_from_a_relative_program(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "moved.py").write_text(OPERATOR.replace("EXTRA", "mgr.deploy(files={Path('a.yaml'): b''})"))
+    with pytest.raises(Error, match="make their paths absolute"):
+        main(["moved.py"])
 
 
 def test_the_pod_gets_the_flags_and_variables_but_no_secret(render, monkeypatch):
@@ -181,6 +195,18 @@ def test_deploy_shapes_the_deployment(render):
         (["--health-probe-bind-address=localhost:1"], {}, "could not reach the probes"),
         (["--webhook-port=0"], {}, "could not reach the webhooks"),
         (["--cert-dir=certs"], {}, "absolute path"),
+        (["--namespace=a"], {}, "--namespace goes before the operator"),
+        ([], {"before": ["-n", "a"], "extra": "mgr.configure(namespace='b')"}, "works in the namespace b"),
+        ([], {"extra": "mgr.validate(Lamp, '/check_Lamp')(check)"}, "lower-case letters"),
+        ([], {"extra": "mgr.validate(Lamp, '/e', name='guard')(check)"}, "must be a domain"),
+        ([], {"extra": "mgr.validate(Lamp, '/e', object_selector='a=b')(check)"}, "is a LabelSelector"),
+        ([], {"extra": "mgr.validate(Lamp, '/e', labels={})(check)"}, "no option 'labels'"),
+        ([], {"extra": "mgr.deploy(env={'PORT': 80})"}, "env PORT must be a str"),
+        ([], {"extra": "mgr.deploy(strategy='Rolling')"}, "strategy must be"),
+        ([], {"extra": "mgr.deploy(replicas=-1)"}, "replicas must be"),
+        ([], {"extra": "mgr.deploy(files={'/a': b''})"}, "pathlib.Path"),
+        ([], {"extra": "mgr.deploy(service='a'); mgr.deploy(service='b')"}, "both 'a' and 'b'"),
+        ([], {"extra": "mgr.serve(':1', {'/n/{a': check})"}, "name each parameter"),
     ],
 )
 def test_what_could_not_work_or_would_leak_is_refused_before_any_output(render, capsys, flags, options, complaint):
@@ -194,3 +220,10 @@ def test_the_service_is_named_as_the_self_signed_certificate_is(render):
     documents = render(extra='from windvane import pki; pki.serve_self_signed(mgr, service="hooks")')
     assert only(documents, "Service")["metadata"]["name"] == "hooks"
     assert "warning" not in render.output.err
+
+
+@pytest.mark.parametrize("crds", [False, True])
+def test_a_conversion_webhook_that_nothing_would_trust_gets_a_warning(render, crds):
+    setup = f"pki.serve_self_signed(mgr, service='hooks', crds={crds}); test_conversion.setup(mgr)"
+    render(extra=f"from windvane import pki; from tests.manifests import test_conversion; {setup}")
+    assert ("nothing puts a CA in the CRDs" in render.output.err) != crds

@@ -38,9 +38,9 @@ async def test_a_pair_is_due_after_four_fifths_or_as_soon_as_anything_is_wrong(c
 
 
 async def test_nothing_outlives_the_ca_and_an_expired_one_signs_nothing(ca):
-    assert pki.certificates((await ca.issue(NAMES, lifetime=1e9)).cert)[0].not_after == ca.not_after
+    assert pki.certificates((await ca.issue(NAMES, lifetime=1e9)).cert)[0].not_after == ca.certificate.not_after
     brief = await pki.Authority.generate("brief", lifetime=1)
-    await testing.until(lambda: datetime.now(UTC) > brief.not_after)
+    await testing.until(lambda: datetime.now(UTC) > brief.certificate.not_after)
     with pytest.raises(wv.Error, match="expired"):
         await brief.issue(NAMES)
 

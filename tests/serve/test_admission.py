@@ -45,7 +45,7 @@ def body(version="v1", **changes):
 
 
 async def ask(handler, data, *, mutating=False, **options):
-    webhook = Webhook(model=Pod, path="/x", handler=handler, mutating=mutating, name="x", **options)
+    webhook = Webhook(model=Pod, path="/x", handler=handler, mutating=mutating, name="x.example.com", **options)
     return json.loads(await answer(webhook, data))
 
 

@@ -38,7 +38,7 @@ async def ca(tmp_path):
 
 
 def webhooks(directory):
-    webhook = Webhook(model=wv.Resource, path="/x", handler=None, mutating=False, name="x")
+    webhook = Webhook(model=wv.Resource, path="/x", handler=None, mutating=False, name="x.example.com")
     return serve_webhooks(LOCAL, directory, [webhook], timeouts=wv.Timeouts(reload=0.02), observe=lambda *_: None)
 
 

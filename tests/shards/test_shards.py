@@ -138,3 +138,73 @@ async def test_a_dead_replicas_leases_of_another_number_are_waited_out_and_remov
     async with run(plane, sharded(2, ran), namespace=ns):
         await testing.until(lambda: ran)
         assert await leases.get("counted-shard-9") is None
+
+
+async def test_sharded_work_that_would_miss_keys_or_deletions_is_refused(plane):
+    async def work(_):
+        pass
+
+    def setup(mgr):
+        mgr.elect("strict", shards=2)
+        with pytest.raises(wv.Error, match="use a finalizer in place of gone="):
+            mgr.reconciler(mgr.cache(ConfigMap), on="shards", gone=work)(work)
+
+        @mgr.task()
+        async def mount_on_the_leader():
+            with pytest.raises(wv.Error, match='mount it from work that has on="all"') as raised:
+                await mgr.mount("child", lambda child: child.controller(on="shards")(work))
+            refusals.append(raised)
+
+    refusals = []
+    async with run(plane, setup, namespace=await plane.namespace()):
+        await testing.until(lambda: refusals)
+
+
+async def test_a_shard_is_kept_while_an_unmounted_child_still_runs_its_key(plane):
+    ns, managers, steps, finish = await plane.namespace(), [], [], asyncio.Event()
+    key, leases = next(each for each in range(99) if shard_of(each, 2) == 1), plane.api(Lease, ns)
+
+    def child(mgr):
+        @mgr.controller(wv.Keys.of(key), on="shards")
+        async def work(_):
+            steps.append("begin")
+            await finish.wait()
+            steps.append("end")
+
+    def setup(mgr):
+        managers.append(mgr)
+        mgr.elect("draining", shards=2, retry=0.1)
+        mgr.task(on="all")(lambda: mgr.mount("child", child))
+
+    async def renewed():
+        return (await leases.get("draining-shard-1")).spec.renew_time
+
+    async with run(plane, setup, namespace=ns):
+        await testing.until(lambda: steps)
+        unmounting = asyncio.create_task(managers[0].unmount("child"))
+        async with run(plane, setup, namespace=ns):
+            await testing.until(lambda: managers[0]._plan.root.shards.owned == {0})
+            seen = set()
+
+            async def many_renewals():
+                seen.add(await renewed())
+                return len(seen) > 8
+
+            await testing.until(many_renewals)
+            finish.set()
+            await unmounting
+            await testing.until(lambda: len(steps) == 4)
+    assert steps == ["begin", "end", "begin", "end"]
+
+
+async def test_a_replica_that_stops_during_a_renewal_leaves_no_member_lease(plane):
+    ns = await plane.namespace()
+    async with plane.relay() as relay, run(plane, sharded(2, []), namespace=ns, via=relay) as running:
+        await running.settle()
+        held = relay.hold(method="PUT", path="-member-", times=1)
+        await testing.until(lambda: held.hits)
+        leaving = asyncio.create_task(running._root.shards.leave())
+        await asyncio.wait([leaving], timeout=0.3)  # time for a delete to overtake it, if one could
+        held.clear()
+        await leaving
+    assert not [each for each in await plane.api(Lease, ns).list() if "-member-" in each.key.name]

@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import yaml
 
@@ -16,6 +17,7 @@ from windvane._flags.values import redact
 from windvane._manager.loader import explain_operators, load
 from windvane._manager.operator import Operator, declare
 from windvane._manager.plan import Root
+from windvane._manifests.deployment import mounts_certificates
 from windvane._manifests.render import manifests
 from windvane._manifests.webhooks import serves_webhooks
 from windvane._model.codec import to_json
@@ -51,16 +53,22 @@ def main(argv: list[str]) -> int:
     given = parser.parse_args(argv)
     with contextlib.redirect_stdout(sys.stderr):  # what the operator prints must not end up in the YAML
         operator, words, flags = load(given.words)
+        options = options_of(operator._options) if operator._options else []
+        _refuse_misplaced(options, flags)
         root = _declare(operator, words, flags, given.namespace or "default")
-        if not given.namespace and "namespace" in root.deployment:
-            root = _declare(operator, words, flags, root.deployment["namespace"])
-    options = options_of(operator._options) if operator._options else []
+        if not given.namespace and (own := root.deployment.get("namespace") or root.settings.namespace):
+            root = _declare(operator, words, flags, own)
+    if (fixed := root.settings.namespace) and fixed != root.namespace:
+        raise Error(f"the operator works in the namespace {fixed}, so it cannot be deployed in {root.namespace}")
+    paths = [Path(words[0]), *root.deployment.get("files", ())]
+    if paths[0].suffix == ".py" and not paths[0].is_absolute() and not all(path.is_absolute() for path in paths[1:]):
+        raise Error(f"relative deploy(files=) move the working folder away from {words[0]}: make their paths absolute")
     _refuse_secrets(operator, options, flags)
     # A bare name would be pulled from a public registry, where it is somebody else's.
     image = given.image or f"localhost/{operator.name}:dev"
     documents = manifests(root, image=image, argv=[*words, *flags], env=_environment(root, options))
-    if serves_webhooks(root) and not (root.plan.startups or {"cert_secret", "mounts"} & root.deployment.keys()):
-        _warn("nothing gives the webhooks a certificate: call pki.serve_self_signed, or mgr.deploy(cert_secret=...)")
+    if serves_webhooks(root):
+        _check_trust(root)
     sys.stdout.write(yaml.dump_all(to_json(documents), Dumper=_Dumper, sort_keys=False, width=120))
     return 0
 
@@ -69,6 +77,23 @@ def _declare(operator: Operator, words: Sequence[str], flags: Sequence[str], nam
     env = {name: value for name, value in os.environ.items() if name not in _LOCAL} | {"POD_NAMESPACE": namespace}
     program = " ".join(["windvane manifests", *words])
     return declare(operator, flags, env, namespace=namespace, offline=True, program=program)
+
+
+def _refuse_misplaced(options: Sequence[Option], flags: Sequence[str]) -> None:
+    for name in ("namespace", "image"):
+        given = any(flag.partition("=")[0] == f"--{name}" for flag in flags)
+        if given and not any(name in option.names for option in options):
+            raise Error(f"--{name} goes before the operator")
+
+
+def _check_trust(root: Root) -> None:
+    """Tests and `windvane dev` bring a certificate of their own, so these slips would show only once deployed."""
+    self_signed = any(check.name == "certificate" for check in root.plan.checks)
+    if not (self_signed or "cert_secret" in root.deployment or mounts_certificates(root)):
+        _warn("nothing gives the webhooks a certificate: call pki.serve_self_signed, or mgr.deploy(cert_secret=...)")
+    injects = any(rule.resource == "customresourcedefinitions" and "update" in rule.verbs for rule in root.plan.rules)
+    if root.conversions and not (injects or "webhook_annotations" in root.deployment):
+        _warn("nothing puts a CA in the CRDs: pass crds=True to pki, or mgr.deploy(webhook_annotations=...)")
 
 
 def _refuse_secrets(operator: Operator, options: Sequence[Option], flags: Sequence[str]) -> None:

@@ -7,6 +7,8 @@ import math
 import re
 from datetime import timedelta
 
+from windvane._base.errors import Error
+
 _TRUE = ("1", "t", "T", "true", "TRUE", "True")
 _FALSE = ("0", "f", "F", "false", "FALSE", "False")
 _INT64 = 2**63
@@ -51,8 +53,15 @@ def parse_float(text: str) -> float:
     return number
 
 
+class _NoDuration(Error, ValueError):
+    pass
+
+
 def parse_duration(text: str) -> timedelta:
-    """A Go duration that is not negative, rounded up to a microsecond, so that `1ns` does not come to mean zero."""
+    """A Go duration that is not negative, rounded up to a microsecond, so that `1ns` does not come to mean zero.
+
+    Raises an `Error` that is also a `ValueError`.
+    """
     terms = text[1:] if text.startswith(("+", "-")) else text
     if terms == "0":
         return timedelta()
@@ -62,14 +71,14 @@ def parse_duration(text: str) -> timedelta:
         assert term  # every part is optional
         whole, fraction, unit = term[1], (term[2] or "")[:30], _NANOSECONDS.get(term[3])
         if unit is None or not (whole or fraction):
-            raise ValueError("expected a duration such as 30s, 5m or 1h30m (units: ns us ms s m h)")
+            raise _NoDuration("expected a duration such as 30s, 5m or 1h30m (units: ns us ms s m h)")
         # Twenty digits overflow whatever follows them.
         total += int(whole.lstrip("0")[:20] or 0) * unit + int(fraction or 0) * unit // 10 ** len(fraction)
         position = term.end()
     if total and text.startswith("-"):
-        raise ValueError("must not be negative")
+        raise _NoDuration("must not be negative")
     if total >= _INT64:
-        raise ValueError("must be under about 292 years")
+        raise _NoDuration("must be under about 292 years")
     return timedelta(microseconds=-(-total // 1000))
 
 

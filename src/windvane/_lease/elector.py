@@ -34,7 +34,11 @@ _RACES = 3  # how often a compare-and-swap is repeated on fresh state
 class Elector:
     """Call `acquire`, then run `hold` beside the work, then `release`. It can then be used again."""
 
-    def __init__(self, transport: Transport, election: Election, identity: str | None = None) -> None:
+    def __init__(
+        self, transport: Transport, election: Election, identity: str | None = None, *, quiet: bool = False
+    ) -> None:
+        """`quiet` is for one of many, whose owner logs an outage once."""
+        self._quiet = quiet
         self.identity = identity or f"{socket.gethostname()}_{uuid.uuid4()}"
         self.leader = False
         self.holder = ""
@@ -231,7 +235,7 @@ class Elector:
         # One blip must not take a replica out of its webhook's Service.
         if lasting or clock.now() - self._failing_since >= self.election.renew_deadline:
             self.problem = message
-        if (fault := code if lasting else 0) not in self._reported:
+        if (fault := code if lasting else 0) not in self._reported and (lasting or not self._quiet):
             self._reported.add(fault)
             log.log(logging.ERROR if lasting else logging.WARNING, "%s", message)
 

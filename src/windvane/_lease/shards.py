@@ -52,7 +52,7 @@ class Shards:
             return replace(election, name=f"{election.name}-{suffix}", lock="leases", shards=0, labels=labels)
 
         self.count = count
-        self.electors = [Elector(transport, lease(f"shard-{index}"), identity) for index in range(count)]
+        self.electors = [Elector(transport, lease(f"shard-{index}"), identity, quiet=True) for index in range(count)]
         self.owned: set[int] = set()  # held, and open for new work
         self.balanced = False
         self.problem: str | None = None
@@ -66,6 +66,7 @@ class Shards:
         self._admitted = False
         self._holding: dict[int, asyncio.Task[None]] = {}
         self._leaving = False
+        self._announcing = asyncio.Lock()
 
     async def run(self, taken: Callable[[set[int]], None], drain: Callable[[int], Awaitable[None]]) -> NoReturn:
         """Raises `Error` when a shard is lost, or live replicas have another count. `drain` ends a shard's work."""
@@ -94,13 +95,18 @@ class Shards:
         """Takes no more shards, and tells the others to want ours."""
         self._leaving = True
         with suppress(Error):
-            await within(2, self._transport.request("DELETE", self._path(self._name), urgent=True, retry=False))
+            await within(2, self._resign())
+
+    async def _resign(self) -> None:
+        async with self._announcing:  # a renewal that came second would make the Lease again
+            await self._transport.request("DELETE", self._path(self._name), urgent=True, retry=False)
 
     async def _round(
         self, tasks: asyncio.TaskGroup, taken: Callable[[set[int]], None], drain: Callable[[int], Awaitable[None]]
     ) -> None:
         # Announce first, then look: of two replicas that start together, at least one sees the other.
-        await self._announce()
+        async with self._announcing:
+            await self._announce()
         leases = await self._survey()
         if not await self._admit(leases):
             return

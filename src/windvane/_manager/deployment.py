@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
+from windvane._base.errors import Error
+from windvane._model.base import Model
+
 if TYPE_CHECKING:
     from windvane.kinds.core_v1 import EnvVarSource, ResourceRequirements, Toleration, Volume, VolumeMount
 
@@ -30,3 +33,22 @@ class Deployment(TypedDict, total=False):
     user: int | None  # None leaves the choice to the image or the platform
     cert_secret: str  # a TLS Secret to mount as the webhooks' certificate directory
     webhook_annotations: Mapping[str, str]  # for a CA injector such as cert-manager's
+
+
+def amend(deployment: Deployment, wishes: Deployment) -> None:
+    """Raises `Error` for what would print as YAML that means something else, or nothing."""
+    if unknown := wishes.keys() - Deployment.__annotations__.keys():
+        raise Error(f"deploy has no option {min(unknown)!r}: it takes {', '.join(Deployment.__annotations__)}")
+    if not isinstance(replicas := wishes.get("replicas", 1), int) or replicas < 0:
+        raise Error(f"deploy: replicas must be a whole number, 0 or more, not {replicas!r}")
+    if (strategy := wishes.get("strategy", "Recreate")) not in ("RollingUpdate", "Recreate"):
+        raise Error(f"deploy: strategy must be RollingUpdate or Recreate, not {strategy!r}")
+    for name, value in wishes.get("env", {}).items():
+        if not isinstance(value, str | Model):
+            raise Error(f"deploy: env {name} must be a str or an EnvVarSource, not {type(value).__name__}")
+    if not all(isinstance(path, Path) and isinstance(data, bytes) for path, data in wishes.get("files", {}).items()):
+        raise Error("deploy: files maps each pathlib.Path to bytes")
+    # pki names the Service too, and its certificate is for that name alone.
+    if "service" in wishes and (earlier := deployment.get("service", wishes["service"])) != wishes["service"]:
+        raise Error(f"deploy: the Service is named both {earlier!r} and {wishes['service']!r}")
+    deployment.update(wishes)

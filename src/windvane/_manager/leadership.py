@@ -84,7 +84,8 @@ class Leadership:
                 cache.doubt()
 
     def _sharded(self) -> list[Engine[Any]]:
-        return [engine for plan in self._root.plan.walk() for engine, on in plan.controllers if on == "shards"]
+        plans = self._root.plan.walk(leaving=True)
+        return [engine for plan in plans for engine, on in plan.controllers if on == "shards"]
 
     def _taken(self, gained: set[int]) -> None:
         assert self._root.shards is not None

@@ -1,11 +1,12 @@
 """What an operator's `setup` talks to. It only records; `lifecycle` runs what was recorded."""
 
 import inspect
+import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, final, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, final, overload
 
 from windvane._base.errors import Error
 from windvane._base.run import current_fence
@@ -21,15 +22,15 @@ from windvane._control.engine import Engine, Tuning
 from windvane._control.reconciler import Handler, Reconciler
 from windvane._control.run import Requeue
 from windvane._manager import files, handles, mounts
-from windvane._manager.deployment import Deployment
+from windvane._manager.deployment import Deployment, amend
 from windvane._manager.events import Events
 from windvane._manager.plan import Check, On, Plan, Root, Server
 from windvane._manager.tasks import Task
 from windvane._model.meta import Key, R, Resource
-from windvane._model.selectors import Fields, Labels, LabelSelector
+from windvane._model.selectors import Fields, Labels
 from windvane._serve import conversion
 from windvane._serve.address import parse_address
-from windvane._serve.admission import Review, Webhook
+from windvane._serve.admission import Registration, Review, Webhook
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -42,18 +43,6 @@ Startup = TypeVar("Startup", bound=Callable[[], Awaitable[object] | AsyncIterato
 _NOTHING: Any = object()
 
 NO_SHARDS = 'on="shards" needs mgr.elect(shards=N) in the root\'s setup'
-
-
-class Registration(TypedDict, total=False):
-    """How a webhook is registered. `labels` go on its configuration object."""
-
-    name: str
-    operations: Sequence[Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]]
-    failure_policy: Literal["Fail", "Ignore"]
-    timeout: float
-    labels: Mapping[str, str]
-    namespace_selector: LabelSelector
-    object_selector: LabelSelector
 
 
 @final
@@ -245,6 +234,10 @@ class Manager:
             raise Error(f"two controllers are named {name!r}: give one another with name=")
         if on == "shards" and self._plan.path and not self._plan.root.lock.get("shards"):
             raise Error(NO_SHARDS)
+        if on == "shards" and self._plan.fence is not None:
+            raise Error(f'{name} has on="shards", so every replica needs it: mount it from work that has on="all"')
+        if on == "shards" and replaced is not None:
+            raise Error(f"{name} would miss deletions while a shard moves: use a finalizer in place of gone=")
         engine = Engine(name, function, keys, tuning, replaced)
         self._plan.controllers.append((engine, _checked(on, "leader", "all", "shards")))
         return Controller(engine)
@@ -325,7 +318,10 @@ class Manager:
         handles.use(self._plan, model)
         if any(each.path == path for each in root.webhooks) or (root.conversions and path == conversion.PATH):
             raise Error(f"two webhooks have the path {path}")
-        options: dict[str, Any] = {"name": f"{_name(function).lower()}.{root.name}.windvane.local", **registration}
+        if unknown := registration.keys() - Registration.__annotations__.keys():
+            raise Error(f"a webhook has no option {min(unknown)!r}: it takes {', '.join(Registration.__annotations__)}")
+        name = f"{_name(function).strip('<>').lower()}.{root.name}.windvane.local"
+        options: dict[str, Any] = {"name": name, **registration}
         if "operations" in options:
             options["operations"] = tuple(options["operations"])
         root.webhooks.append(Webhook(model=model, path=path, handler=function, mutating=mutating, **options))
@@ -369,6 +365,9 @@ class Manager:
         `tls` adjusts the context of each certificate, for instance to raise its minimum version from 1.2.
         """
         root = self._root("serve")
+        for path in routes:
+            if not re.fullmatch(r"/([^{}]|\{[A-Za-z_]\w*\})*", path):
+                raise Error(f"the route {path!r} must start with /, and name each parameter as in /node/{{name}}")
         if (parsed := parse_address(address)) is not None:
             root.servers.append(Server(parsed, routes, cert_dir, tls))
 
@@ -453,9 +452,7 @@ class Manager:
 
     def deploy(self, **deployment: Unpack[Deployment]) -> None:
         """Shapes the Deployment that `windvane manifests` prints. It has no effect on a run."""
-        if unknown := deployment.keys() - Deployment.__annotations__.keys():
-            raise Error(f"deploy has no option {min(unknown)!r}: it takes {', '.join(Deployment.__annotations__)}")
-        self._root("deploy").deployment.update(deployment)
+        amend(self._root("deploy").deployment, deployment)
 
     async def fence(self) -> None:
         """Await it just before each write that does not go through a handle. Raises `Error` unless we are the leader.

@@ -88,11 +88,11 @@ class Plan:
     def remote(self) -> bool:
         return self.cluster is not self.root.plan.cluster
 
-    def walk(self) -> Iterator["Plan"]:
-        """This plan and those mounted under it. Any thread may call it."""
+    def walk(self, *, leaving: bool = False) -> Iterator["Plan"]:
+        """This plan and those mounted under it, with those still `leaving` if asked. Any thread may call it."""
         yield self
-        for mount in list(self.mounts.values()):
-            yield from mount.plan.walk()
+        for mount in [*self.mounts.values(), *(self.leaving if leaving else ())]:
+            yield from mount.plan.walk(leaving=leaving)
 
 
 class Root:

@@ -90,6 +90,13 @@ def files(root: Root) -> Json | None:
     return head | document if document else None
 
 
+def mounts_certificates(root: Root) -> bool:
+    """Whether one of the operator's own mounts is at, above or inside the certificate folder."""
+    folder = PurePosixPath(str(root.settings.cert_dir or _DEFAULT_CERT_DIR))
+    paths = [PurePosixPath(each["mountPath"]) for each in to_json(list(root.deployment.get("mounts", ())))]
+    return any(folder.is_relative_to(path) or path.is_relative_to(folder) for path in paths)
+
+
 def _present(fields: Mapping[str, object]) -> Json:
     document: Json = to_json({key: value for key, value in fields.items() if value not in (None, [], (), {})})
     return document

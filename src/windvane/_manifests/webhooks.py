@@ -46,7 +46,7 @@ def webhook_configurations(root: Root, *, url: str | None = None, ca: bytes | No
     groups: dict[tuple[str, frozenset[tuple[str, str]]], list[Webhook]] = {}
     for each in root.webhooks if serves_webhooks(root) else ():
         kind = "MutatingWebhookConfiguration" if each.mutating else "ValidatingWebhookConfiguration"
-        groups.setdefault((kind, frozenset(each.labels.items())), []).append(each)
+        groups.setdefault((kind, frozenset(each.configuration_labels.items())), []).append(each)
     documents = []
     taken: dict[str, set[str]] = {}
     for (kind, _), webhooks in groups.items():
@@ -56,7 +56,7 @@ def webhook_configurations(root: Root, *, url: str | None = None, ca: bytes | No
             {
                 "apiVersion": "admissionregistration.k8s.io/v1",
                 "kind": kind,
-                "metadata": {"name": name, **_marks(root, webhooks[0].labels)},
+                "metadata": {"name": name, **_marks(root, webhooks[0].configuration_labels)},
                 "webhooks": [
                     _entry(each, _unused(each.name, within), _client(root, each.path, url, ca)) for each in webhooks
                 ],

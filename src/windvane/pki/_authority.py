@@ -51,6 +51,8 @@ class Authority:
     event loop. Certificates are back-dated by an hour, or a tenth of a short life, for clocks that run behind.
     """
 
+    cert: bytes
+    key: bytes
     certificate: Certificate
     """The CA's own, whatever else `cert` holds."""
 
@@ -65,7 +67,6 @@ class Authority:
         constraints = extension(self._parsed.extensions, x509.BasicConstraints)
         if self._parsed.version is x509.Version.v3 and not (constraints and constraints.ca):
             raise Error("the certificate is not a CA's")
-        self.not_after: datetime = self.certificate.not_after
 
     @classmethod
     async def generate(cls, common_name: str, *, lifetime: float = 3650 * DAY) -> "Authority":
@@ -178,8 +179,8 @@ class Authority:
         now = datetime.now(UTC)
         if not fits or summary.not_before > now + timedelta(hours=1):
             return 0
-        if summary.not_after >= self.not_after:
-            return max((self.not_after - now).total_seconds(), 0)
+        if summary.not_after >= self.certificate.not_after:
+            return max((self.certificate.not_after - now).total_seconds(), 0)
         if before is None:
             before = (summary.not_after - summary.not_before).total_seconds() / 5
         return max((summary.not_after - now).total_seconds() - before, 0)
@@ -192,17 +193,15 @@ class Authority:
         usage: Usage,
         lifetime: float,
     ) -> bytes:
-        if self.not_after <= datetime.now(UTC):
-            raise Error(
-                f"the CA {self.certificate.common_name!r} expired on {self.not_after:%Y-%m-%d} and signs nothing"
-            )
+        if (end := self.certificate.not_after) <= datetime.now(UTC):
+            raise Error(f"the CA {self.certificate.common_name!r} expired on {end:%Y-%m-%d} and signs nothing")
         if usage not in _PURPOSES:
             raise Error(f"usage must be 'server' or 'client', not {usage!r}")
         # Verifiers match the CA's stated identifier, however it was derived.
         own = extension(self._parsed.extensions, x509.SubjectKeyIdentifier)
         own = own or x509.SubjectKeyIdentifier.from_public_key(self._signer.public_key())
         builder = (
-            _start(subject, key, lifetime, authority=False, limit=self.not_after)
+            _start(subject, key, lifetime, authority=False, limit=self.certificate.not_after)
             .issuer_name(self._parsed.subject)
             .add_extension(x509.ExtendedKeyUsage([_PURPOSES[usage]]), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own), critical=False)

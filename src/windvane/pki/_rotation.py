@@ -148,7 +148,7 @@ class Rotation:
         (secrets, key), policy = self._shared, self._policy
         name, lifetime = policy.ca_name, policy.lifetime * _SHARED_CA_LIFE
         authority = await Authority.load_or_create(secrets, key, common_name=name, lifetime=lifetime)
-        ending = authority.not_after < datetime.now(UTC) + timedelta(seconds=policy.renew_before)
+        ending = authority.certificate.not_after < datetime.now(UTC) + timedelta(seconds=policy.renew_before)
         # A CA under another name is someone else's to replace.
         if ending and authority.certificate.common_name == name:
             successor = await Authority.generate(name, lifetime=lifetime)

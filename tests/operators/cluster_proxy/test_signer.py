@@ -55,7 +55,9 @@ async def test_a_stored_ca_is_used_untouched_and_a_changed_one_reaches_everythin
         await running.settle()
         await in_use(first)
         assert await hub.get("secret", "own", NS) == stored
-        assert pki.certificates((await hub.secret("proxy-server"))["tls.crt"])[0].not_after == first.not_after
+        assert (
+            pki.certificates((await hub.secret("proxy-server"))["tls.crt"])[0].not_after == first.certificate.not_after
+        )
 
         await hub.patch("secret", "own", NS, data=encoded(ca_crt=second.cert))  # the key is still the old one
         await running.settle(allow_failing=True)
@@ -76,7 +78,7 @@ async def test_an_expired_ca_signs_nothing(new):
     ca = await pki.Authority.generate("brief", lifetime=1)
     await new.delete("secret", "proxy-server", NS)
     async with new.run(await store(new, "expired", ca)) as running:
-        await running.until(lambda: datetime.now(UTC) > ca.not_after)
+        await running.until(lambda: datetime.now(UTC) > ca.certificate.not_after)
         await new.configuration()
         request = await new.request(await new.enable(await new.cluster()))
         await running.settle(allow_failing=True)

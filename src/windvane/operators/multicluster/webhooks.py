@@ -46,7 +46,7 @@ def guard_cluster_sets(
         "/validate-multicluster-crd-antrea-io-v1alpha2-clusterset",
         name="vclusterset.kb.io",
         operations=["CREATE", "UPDATE", "DELETE"],
-        labels=labels(mgr, role),
+        configuration_labels=labels(mgr, role),
         namespace_selector=own_namespace(mgr),
     )
     async def cluster_set(review: wv.Review[ClusterSet]) -> None:
@@ -69,7 +69,7 @@ def guard_gateways(mgr: wv.Manager) -> None:
         Gateway,
         "/validate-multicluster-crd-antrea-io-v1alpha1-gateway",
         name="vgateway.kb.io",
-        labels=labels(mgr, "member"),
+        configuration_labels=labels(mgr, "member"),
     )
     async def gateway(review: wv.Review[Gateway]) -> None:
         caller = service_account(review.user)

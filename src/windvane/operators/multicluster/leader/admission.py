@@ -44,7 +44,7 @@ def declare(mgr: wv.Manager, sets: wv.Api[ClusterSet]) -> None:
         "/validate-multicluster-crd-antrea-io-v1alpha1-memberclusterannounce",
         name="vmemberclusterannounce.kb.io",
         operations=["CREATE", "UPDATE", "DELETE"],
-        labels=labels,
+        configuration_labels=labels,
         namespace_selector=selector,
     )
     async def announce(review: wv.Review[Announce]) -> None:
@@ -82,7 +82,7 @@ def declare(mgr: wv.Manager, sets: wv.Api[ClusterSet]) -> None:
         ResourceExport,
         "/mutate-multicluster-crd-antrea-io-v1alpha1-resourceexport",
         name="mresourceexport.kb.io",
-        labels=labels,
+        configuration_labels=labels,
         namespace_selector=selector,
     )
     async def default_export(review: wv.Review[ResourceExport]) -> ResourceExport | None:
@@ -98,7 +98,7 @@ def declare(mgr: wv.Manager, sets: wv.Api[ClusterSet]) -> None:
         _EXPORT_PATH,
         name="vresourceexport.kb.io",
         operations=["CREATE", "UPDATE", "DELETE"],
-        labels=labels,
+        configuration_labels=labels,
         namespace_selector=selector,
     )
     async def export(review: wv.Review[ResourceExport]) -> None:
