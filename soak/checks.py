@@ -13,6 +13,7 @@ from windvane.testing import Request
 Span = tuple[float, float]
 
 _MARGIN = DURATION - RENEW_DEADLINE
+_WORKERS = 8
 
 
 @dataclass
@@ -68,8 +69,9 @@ def fencing(requests: Iterable[Request], pauses: Sequence[Span]) -> Fencing:
     A renewal reaches the relay after it was sent, so the lease has surely lapsed one deadline after that. A create
     bears a time from before its fence: if that is past the lapse, the fence let it through, and nothing excuses it.
     Any other write is known only by its arrival. It is a breach if a standby could be leading by then, not counting
-    a pause that began while the write could still have been on its way.
+    a pause that began while the write could still have been on its way. Each worker has one write on its way at most.
     """
+    overdue: Counter[float] = Counter()
     writes, terms, late, breaches = 0, 0, [], []
     lapse = -math.inf
     attempts: dict[float, float] = {}
@@ -93,13 +95,32 @@ def fencing(requests: Iterable[Request], pauses: Sequence[Span]) -> Fencing:
         for start, end in sorted(pauses):
             if start <= latest:
                 latest = max(latest, end + _MARGIN)
+        overdue[lapse] += 1
         if began > lapse:
             breaches.append(f"{request.method} {request.path} began {began - lapse:.3f} s after the lease had lapsed")
         elif request.time > latest:
             breaches.append(f"{request.method} {request.path} came {request.time - lapse:.1f} s after it had lapsed")
+        elif overdue[lapse] > _WORKERS:
+            breaches.append(f"{request.method} {request.path} was write {overdue[lapse]} after one lapse")
         else:
             late.append(request)
     return Fencing(writes, terms, late, breaches)
+
+
+def one_leader(requests: Iterable[Request]) -> Verdict:
+    """From both replicas' requests: the lease passes on only when it was released, or has stood for its duration."""
+    holder, renewed, changes, failures = "", -math.inf, 0, []
+    writes = (each for each in requests if each.method != "GET" and "/leases" in each.path)
+    for request in sorted(writes, key=lambda each: each.time):
+        claimant = request.json()["spec"]["holderIdentity"]
+        if not claimant and request.status in (None, 200):  # an unanswered release may have landed
+            holder = ""
+        elif request.status in (200, 201):
+            if holder not in ("", claimant) and request.time - renewed < DURATION:
+                failures.append(f"{claimant} took the lease {request.time - renewed:.1f} s after {holder} renewed it")
+            changes += claimant != holder
+            holder, renewed = claimant, request.time
+    return Verdict("one leader", f"the lease was taken {changes} times", failures)
 
 
 def created_once(requests: Sequence[Request], remaining: Iterable[str], late: Sequence[Request]) -> Verdict:
@@ -150,11 +171,12 @@ def flat_memory(weights: Sequence[Weight]) -> Verdict:
     return Verdict("flat memory", summary, failures)
 
 
-def conduct(name: str, output: str, exits: Sequence[int]) -> list[str]:
+def conduct(name: str, output: str, exits: Sequence[int], *, kills: int, stops: int) -> list[str]:
     """A fault is a line without a traceback, and only a signal or a lost lease ends a process."""
     lines = output.splitlines()
     failures = [f"{name} logged {line[:1500]}" for line in lines if "Traceback" in line]
     losses = sum('"error"' in line and '"lost the lease' in line for line in lines)
-    if exits.count(1) > losses or not {0, 1, -9, -15}.issuperset(exits):
-        failures.append(f"{name} lost the lease {losses} times, and its exits were {list(exits)}")
+    # SIGTERM kills a process that has yet to set up its handler.
+    if Counter(0 if status == -15 else status for status in exits) - Counter({1: losses, -9: kills, 0: stops}):
+        failures.append(f"{name} had {losses} lost leases, {kills} kills and {stops} stops, but exits {list(exits)}")
     return failures

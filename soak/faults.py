@@ -60,7 +60,7 @@ class Faults:
             name = next(self._decks[track])
             self.dealt[name] += 1
             victim = self._lone if track == "lone" else self._by_rank()[chance.random() < 0.25]
-            faults = _inject(victim.relay, name, chance)
+            faults = _inject(victim, name, chance)
             if name == "late parts":  # the Job runs again, for its own status, before the cache shows its new parts
                 await churn.edit()
                 await asyncio.sleep(1.5)
@@ -76,11 +76,11 @@ class Faults:
         leader, standby = self._by_rank()
         match name:
             case "kill -9":
-                leader.process.kill()
+                leader.kill()
             case "kill -9 of the standby":
-                standby.process.kill()
+                standby.kill()
             case "SIGTERM":
-                leader.process.terminate()
+                leader.terminate()
             case "freeze past the lease":
                 await leader.freeze(DURATION + 1 + size)
             case "freeze past the deadline":
@@ -93,7 +93,7 @@ class Faults:
             case "standby lags":  # it takes over with a cache that lacks the leader's last creates
                 with standby.relay.hold(watch=True, path="/configmaps"):
                     await asyncio.sleep(1)
-                    leader.process.terminate()
+                    leader.terminate()
                     await asyncio.sleep(2 + size)
             case _:
                 await self._plane.stop()
@@ -101,9 +101,9 @@ class Faults:
                 await self._plane.start()
 
 
-def _inject(relay: testing.Relay, name: str, chance: random.Random) -> list[testing.Fault]:
+def _inject(victim: Replica, name: str, chance: random.Random) -> list[testing.Fault]:
     """None of these keeps a write back and delivers it later: no client can guard against that."""
-    coin = chance.random() < 0.5
+    relay, coin = victim.relay, chance.random() < 0.5
     match name:
         case "late parts":
             return [relay.hold(watch=True, where=lambda request: request.query.get("labelSelector") == "role=part")]
@@ -122,7 +122,7 @@ def _inject(relay: testing.Relay, name: str, chance: random.Random) -> list[test
         case "5xx":
             return [relay.refuse(chance.choice([500, 502, 503, 504]), body="upstream failed" if coin else None)]
         case "403" | "error page":
-            fault = relay.refuse(403) if name == "403" else relay.refuse(200, body="<html>Maintenance</html>")
+            fault = relay.refuse(403) if name == "403" else victim.answer_with_a_page()
             relay.disconnect()
             return [fault]
         case "stall":

@@ -15,6 +15,9 @@ class Replica:
     relay: testing.Relay
     exits: list[int] = field(default_factory=list)
     freezes: list[tuple[float, float]] = field(default_factory=list)
+    kills: int = 0
+    stops: int = 0
+    forged: set[testing.Request] = field(default_factory=set)  # answered with 200 by the relay, not by the server
 
     async def supervise(self) -> NoReturn:
         while True:
@@ -22,6 +25,25 @@ class Replica:
             if (status := self.process.returncode) is not None:
                 self.exits.append(status)
                 await self.process.restart()
+
+    def kill(self) -> None:
+        self.kills += 1
+        self.process.kill()
+
+    def terminate(self) -> None:
+        self.stops += 1
+        self.process.terminate()
+
+    def answer_with_a_page(self) -> testing.Fault:
+        def note(request: testing.Request) -> bool:
+            self.forged.add(request)
+            return True
+
+        return self.relay.refuse(200, body="<html>Maintenance</html>", where=note)
+
+    def history(self) -> list[testing.Request]:
+        """Its requests, less those for the Lease that only seem to have worked."""
+        return [each for each in list(self.relay.requests) if not (each in self.forged and "/leases" in each.path)]
 
     async def freeze(self, seconds: float) -> None:
         began = time.monotonic()

@@ -118,14 +118,18 @@ class Soak:
                 self._hiccups.append((before, time.monotonic()))
 
     def _judge(self, pair: Sequence[Replica], lone: Replica, remaining: Sequence[str]) -> list[checks.Verdict]:
-        fencings = [checks.fencing(list(each.relay.requests), each.freezes + self._hiccups) for each in pair]
+        fencings = [checks.fencing(each.history(), each.freezes + self._hiccups) for each in pair]
         late = [request for each in fencings for request in each.late]
         fenced = (
             f"{sum(each.writes for each in fencings)} writes in {sum(each.terms for each in fencings)} terms of "
             f"the lease; {len(late)} were on their way when one ended"
         )
         everyone = [*pair, lone]
-        conduct = [line for each in everyone for line in checks.conduct(each.name, each.process.output, each.exits)]
+        conduct = [
+            line
+            for each in everyone
+            for line in checks.conduct(each.name, each.process.output, each.exits, kills=each.kills, stops=each.stops)
+        ]
         if lone.process.returncode is not None:
             conduct.append(f"the lone process exited with status {lone.process.returncode}")
         exits = [status for each in pair for status in each.exits]
@@ -135,6 +139,7 @@ class Soak:
             ),
             checks.created_once([request for each in everyone for request in each.relay.requests], remaining, late),
             checks.Verdict("fence", fenced, [line for each in fencings for line in each.breaches]),
+            checks.one_leader(request for each in pair for request in each.history()),
             checks.flat_memory(self._weights),
             checks.Verdict("conduct", f"{len(exits)} exits, {exits.count(1)} of them for a lost lease", conduct),
         ]

@@ -11,6 +11,7 @@ from windvane._cache.follower import Follower
 from windvane._cache.tracking import Readers
 from windvane._client.transport import Transport
 from windvane._control.engine import Engine
+from windvane._lease.lock import Lock
 
 
 def _nothing(*_: object) -> None:
@@ -36,6 +37,10 @@ def _without_fence() -> None:
     patch.object(Transport, "request", unfenced).start()
 
 
+def _without_expiry() -> None:
+    patch.object(Lock, "expires", 0.0).start()
+
+
 def _with_a_leak() -> None:
     finished, kept = Engine._finished, []
 
@@ -50,6 +55,7 @@ SABOTAGES: dict[str, Callable[[], None]] = {
     "wakeups": _without_wakeups,
     "barriers": _without_barriers,
     "fence": _without_fence,
+    "expiry": _without_expiry,
     "memory": _with_a_leak,
 }
 

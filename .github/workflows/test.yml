@@ -35,3 +35,4 @@ jobs:
           path: ~/.cache/windvane
           key: servers-${{ runner.os }}-${{ hashFiles('src/windvane/testing/_binaries.py') }}
       - run: make test
+      - run: make soak ARGS="--seconds 40"

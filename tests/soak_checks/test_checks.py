@@ -37,11 +37,34 @@ def create(time, began=0, status=201):
         ([request(16, "DELETE", "/configmaps/a")], [], 0, 1),
         ([request(20.1, "DELETE", "/configmaps/a")], [(11, 20)], 1, 0),
         ([request(20.1, "DELETE", "/configmaps/a")], [(16, 20)], 0, 1),
+        ([request(20.1, "DELETE", "/configmaps/a")] * 10, [(11, 20)], 8, 2),
     ],
 )
 def test_only_a_write_that_may_have_passed_the_fence_in_time_is_excused(history, pauses, late, breaches):
     found = checks.fencing([renewal(10), *history], pauses)
     assert (len(found.late), len(found.breaches)) == (late, breaches)
+
+
+@pytest.mark.parametrize(
+    ("history", "fails"),
+    [
+        ([renewal(10.2, "other")], True),
+        ([renewal(10.2, "other", 409)], False),
+        ([renewal(15.1, "other")], False),
+        ([renewal(15.1, "other"), renewal(12)], True),
+        ([renewal(11, ""), renewal(11.1, "other")], False),
+        ([renewal(11, "", 503), renewal(11.1, "other")], True),
+    ],
+)
+def test_the_lease_passes_on_only_once_released_or_expired(history, fails):
+    assert bool(checks.one_leader([renewal(10), *history]).failures) == fails
+
+
+@pytest.mark.parametrize(
+    ("exits", "fails"), [([-9, 0], False), ([-15], False), ([0, 0], True), ([-9, -9], True), ([1], True), ([2], True)]
+)
+def test_each_exit_needs_a_cause(exits, fails):
+    assert bool(checks.conduct("a", "", exits, kills=1, stops=1)) == fails
 
 
 @pytest.mark.parametrize(("first", "fails"), [(201, True), (None, False)])
