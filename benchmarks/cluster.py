@@ -68,6 +68,11 @@ class Cluster:
         await self.plane.request("POST", path, pod)
         await self.plane.request("PATCH", f"{path}/{name}/status", {"status": POD["status"]})
 
+    async def clear_stamps(self, namespace: str, count: int) -> None:
+        """Runs share their pods, and a stale read must not find an earlier run's time in them."""
+        path, patch = f"/api/v1/namespaces/{namespace}/pods", {"metadata": {"annotations": {"sent": "0"}}}
+        await _for_each(count, lambda number: self.plane.request("PATCH", f"{path}/{pod_name(number)}", patch))
+
     async def stamp_pods(self, namespace: str, count: int, *, rate: float) -> None:
         """Writes the time into one pod after another. No pod changes twice, so no program can merge two updates."""
         began = time.monotonic()

@@ -112,6 +112,8 @@ def _goals(results: Results) -> Iterator[list[str]]:
         whole, tenth = (median(results, each, "windvane", "cpu") for each in (workload, f"{workload}-tenth"))
         if whole and tenth:
             yield _goal(f"`{workload}` CPU against a tenth of the size", whole / tenth, "{:.1f}x", 10)
+            if 0 < (start := median(results, "idle", "windvane", "cpu")) < tenth:
+                yield _goal("the same, less an `idle` start", (whole - start) / (tenth - start), "{:.1f}x", None)
 
 
 def markdown(results: Results) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -39,13 +40,14 @@ async def watch(cluster: Cluster, start: Start, updates: int) -> Figures:
     """Counts only the CPU of the updates."""
     pods = 2 * updates
     namespace = await cluster.pods(pods)
+    await cluster.clear_stamps(namespace, updates)
     async with start("pods", namespace=namespace, count=pods, updates=updates) as process:
         await _synced(process, pods)
-        before = process.cpu()
+        before, began = process.cpu(), time.time_ns()
         await cluster.stamp_pods(namespace, updates, rate=UPDATES_A_SECOND)
         delays = sorted(await process.says("updated"))
         figures = {"cpu": process.cpu() - before, "rss": process.rss()}
-        if len(delays) != updates or not 0 < delays[0] <= delays[-1] < PATIENCE * 1e9:
+        if len(delays) != updates or not 0 < delays[0] <= delays[-1] < time.time_ns() - began:
             raise wv.Error("what it read is not what the updates wrote")
         await process.check_metrics(pods + updates)
     return figures | {"p50": statistics.median(delays) / 1e6, "p99": delays[math.ceil(0.99 * updates) - 1] / 1e6}
