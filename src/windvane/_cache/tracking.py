@@ -61,20 +61,28 @@ class Readers:
     def __init__(self, source: str, describe: Callable[[Any], str] = str) -> None:
         self.source = source
         self.describe = describe
-        self.asked: dict[Hashable, set[Reader]] = {}
+        # Most questions have one reader, and a set is four times the size of a tuple that holds it.
+        self.asked: dict[Hashable, tuple[Reader] | set[Reader]] = {}
 
     def track(self, question: Hashable) -> None:
         if (run := current_run.get()) is not None:
             run.read(self, question)
 
     def add(self, question: Hashable, reader: Reader) -> None:
-        self.asked.setdefault(question, set()).add(reader)
+        readers = self.asked.get(question)
+        if readers is None:
+            self.asked[question] = (reader,)
+        elif isinstance(readers, set):
+            readers.add(reader)
+        elif reader not in readers:
+            self.asked[question] = {*readers, reader}
 
     def discard(self, question: Hashable, reader: Reader) -> None:
         readers = self.asked[question]
-        readers.discard(reader)
-        if not readers:
+        if len(readers) == 1 and reader in readers:
             del self.asked[question]
+        elif isinstance(readers, set):
+            readers.discard(reader)
 
     def wake(self, question: Hashable, change: Change) -> None:
         for reader in self.asked.get(question, ()):

@@ -1,6 +1,7 @@
 """Copies each pod's labels and service account to its workload endpoints, which the CNI plugin makes and deletes."""
 
 import logging
+import sys
 from functools import partial
 
 import windvane as wv
@@ -14,7 +15,8 @@ PATH = "workloadendpoints/"
 
 
 def declare(mgr: wv.Manager, mirrors: Mirrors, workers: int) -> None:
-    pods = mgr.cache(Pod, trim=keep_labels)
+    # A page of whole pods outweighs what is kept of thousands, and the heap does not shrink after it.
+    pods = mgr.cache(Pod, trim=keep_labels, page_size=200)
     stored = View(mgr.table(f"etcd {PATH}"), _summarise)
     mirrors.follow(PATH, stored)
 
@@ -39,7 +41,7 @@ def _summarise(key: str, document: Json | None) -> tuple[wv.Key, bytes] | None:
     if not (namespace and slash and pod) or text(document, "spec", "orchestrator") != "k8s":
         return None
     labels, account = section(document, "metadata", "labels"), text(document, "spec", "serviceAccountName")
-    return wv.Key(namespace, pod), fingerprint(labels=labels, account=account)
+    return wv.Key(sys.intern(namespace), pod), fingerprint(labels=labels, account=account)
 
 
 def _labels(pod: Pod) -> dict[str, str]:

@@ -7,6 +7,7 @@ that lags can delay a repair, and cannot cause a wrong one.
 import asyncio
 import logging
 import random
+import sys
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
@@ -230,7 +231,7 @@ class ByNode:
     def put(self, key: str, document: Json | None) -> None:
         self.remove(key)
         if node := text(document, "spec", "node"):
-            self._nodes[key] = node
+            self._nodes[key] = sys.intern(node)
             self._keys.setdefault(node, set()).add(key)
 
     def remove(self, key: str) -> None:
