@@ -138,6 +138,32 @@ def test_webhooks_without_a_certificate_get_a_warning(render, extra):
     assert "nothing gives the webhooks a certificate" in render.output.err
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "calico",
+        "cloud-credentials",
+        "cluster-proxy",
+        "multicluster leader",
+        "multicluster member",
+        "vpc-resources --cluster-name=a",
+        "vpc-resources --cluster-name=a --self-signed-webhooks",
+        "vpc-resources --cluster-name=a --self-signed-webhooks=false",
+    ],
+)
+def test_our_own_operators_get_no_warning(words, capsys):
+    assert main(words.split()) == 0
+    output = capsys.readouterr()
+    assert only(load_yaml(output.out.encode(), "output"), "Deployment")
+    assert output.err == ""
+
+
+def test_a_variable_may_name_a_file_that_only_the_pod_has(render):
+    extra = "mgr.deploy(env={'GREETING': '/pod/greeting'}); options.greeting and Path(options.greeting).read_text()"
+    [container] = pod(render(extra=extra))["containers"]
+    assert {"name": "GREETING", "value": "/pod/greeting"} in container["env"]
+
+
 def test_it_is_deployed_where_it_is_configured_to_work(render):
     documents = render(extra="mgr.configure(namespace='prod')")
     assert only(documents, "Deployment")["metadata"]["namespace"] == "prod"

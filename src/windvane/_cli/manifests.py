@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -68,15 +68,27 @@ def main(argv: list[str]) -> int:
     image = given.image or f"localhost/{operator.name}:dev"
     documents = manifests(root, image=image, argv=[*words, *flags], env=_environment(root, options))
     if serves_webhooks(root):
-        _check_trust(root)
+        _check_trust(_as_deployed(root, operator, words, flags))
     sys.stdout.write(yaml.dump_all(to_json(documents), Dumper=_Dumper, sort_keys=False, width=120))
     return 0
 
 
-def _declare(operator: Operator, words: Sequence[str], flags: Sequence[str], namespace: str) -> Root:
-    env = {name: value for name, value in os.environ.items() if name not in _LOCAL} | {"POD_NAMESPACE": namespace}
+def _declare(
+    operator: Operator, words: Sequence[str], flags: Sequence[str], namespace: str, pinned: Mapping[str, str] = {}
+) -> Root:
+    env = {name: value for name, value in os.environ.items() if name not in _LOCAL}
+    env |= {"POD_NAMESPACE": namespace, **pinned}
     program = " ".join(["windvane manifests", *words])
     return declare(operator, flags, env, namespace=namespace, offline=True, program=program)
+
+
+def _as_deployed(root: Root, operator: Operator, words: Sequence[str], flags: Sequence[str]) -> Root:
+    """What setup declares under the variables that it sets in the pod, unless those make sense only there."""
+    pinned = {name: value for name, value in root.deployment.get("env", {}).items() if isinstance(value, str)}
+    if pinned:
+        with contextlib.redirect_stdout(sys.stderr), contextlib.suppress(Error, OSError):
+            return _declare(operator, words, flags, root.namespace, pinned)
+    return root
 
 
 def _refuse_misplaced(options: Sequence[Option], flags: Sequence[str]) -> None:
