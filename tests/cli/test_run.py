@@ -35,7 +35,8 @@ def argv(plane, tmp_path):
     [
         """
     print("here", flush=True)
-    time.sleep(900)""",
+    for _ in range(18000):  # a signal that comes just before a sleep begins is not acted on until it ends
+        time.sleep(0.05)""",
         """
     @mgr.startup
     async def wait():

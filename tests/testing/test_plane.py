@@ -158,7 +158,8 @@ from windvane.testing import Etcd
 signal.signal(signal.SIGINT, signal.default_int_handler)
 etcd = Etcd().__enter__()
 print(etcd.port, etcd._folder.parent, flush=True)
-time.sleep(300)
+for _ in range(6000):  # a signal that comes just before a sleep begins is not acted on until it ends
+    time.sleep(0.05)
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", script], text=True, process_group=0, **pipes) as child:
