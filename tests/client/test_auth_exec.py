@@ -2,6 +2,8 @@ import asyncio
 import json
 import os
 import pty
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -184,6 +186,34 @@ async def test_closing_ends_a_plugin_and_its_children(plugin):
     with pytest.raises(Unreachable, match="closed"):
         await waiting
     await until(lambda: is_gone(child))
+
+
+@pytest.mark.parametrize("steps", range(6))
+async def test_closing_ends_them_at_each_step_of_the_plugins_start(plugin, steps):
+    starter = Path(f"/proc/self/task/{threading.get_native_id()}/children")
+    if not starter.exists():
+        pytest.skip("this system does not list a thread's child processes")
+    others = set(starter.read_text().split())
+    credentials = Credentials(plugin.connection("sleep 600 & echo $! >> runs; wait"), Timeouts(), lambda: None)
+    waiting = asyncio.create_task(credentials.renew())
+    while not set(starter.read_text().split()) - others:
+        await asyncio.sleep(0)
+    while not plugin.runs:
+        time.sleep(0.005)  # the loop stands still while the plugin starts its child
+    for _ in range(steps):
+        await asyncio.sleep(0)
+    closing = asyncio.create_task(credentials.close())
+    await until(lambda: is_gone(plugin.runs[0]) and closing.done())
+    with pytest.raises(Unreachable, match="closed"):
+        await waiting
+    assert set(starter.read_text().split()) <= others
+
+
+def test_a_plugin_runs_on_uvloop(plugin):
+    uvloop = pytest.importorskip("uvloop")
+    assert uvloop.run(whoami(plugin.connection())) == "admin"
+    with pytest.raises(Unreachable, match="more than the limit"):
+        uvloop.run(whoami(plugin.connection("yes")))
 
 
 @pytest.fixture

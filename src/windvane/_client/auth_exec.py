@@ -8,7 +8,9 @@ import re
 import shutil
 import signal
 import subprocess
+from collections.abc import Callable
 from datetime import datetime
+from typing import IO
 
 import msgspec
 
@@ -62,10 +64,9 @@ class PluginIssuer:
         spec = {"interactive": interactive} | ({"cluster": msgspec.Raw(plugin.cluster)} if plugin.cluster else {})
         info = msgspec.json.encode({"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec})
         try:
-            process, output = await asyncio.get_running_loop().subprocess_exec(
-                lambda: _Output(echo=interactive or os.isatty(2)),
-                shutil.which(plugin.command) or plugin.command,  # by our PATH, not one that the plugin is given
-                *plugin.args,
+            # Not asyncio's way: cancelled as it starts a process, it spares that one's children and waits for them.
+            process = subprocess.Popen(
+                [shutil.which(plugin.command) or plugin.command, *plugin.args],  # by our PATH, not the plugin's
                 env={**os.environ, **dict(plugin.env), "KUBERNETES_EXEC_INFO": info.decode()},
                 stdin=0 if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -76,21 +77,24 @@ class PluginIssuer:
             raise Error("was not found" + (f": {plugin.install_hint}" if plugin.install_hint else "")) from None
         except (OSError, ValueError) as error:
             raise Error(f"cannot be run: {error.strerror if isinstance(error, OSError) else error}") from None
+        output = _Output(process, echo=interactive or os.isatty(2))
         try:
-            await asyncio.wait([output.finished], timeout=None if interactive else self._timeout)
-            if len(output.stdout) > MAX_OUTPUT:
-                raise Error(f"wrote more than the limit of {MAX_OUTPUT >> 20} MiB")
-            if not output.finished.done():
-                raise Error(f"did not finish within {self._timeout:g} s{self._complaint(output)}")
-            if status := process.get_returncode():
-                raise Error(f"failed with status {status}{self._complaint(output)}")
-            return bytes(output.stdout)
+            async with asyncio.timeout(None if interactive else self._timeout):
+                await output.finished.wait()
+                if len(output.stdout) > MAX_OUTPUT:
+                    raise Error(f"wrote more than the limit of {MAX_OUTPUT >> 20} MiB")
+                if status := await _exit_status(process):
+                    raise Error(f"failed with status {status}{self._complaint(output)}")
+                return bytes(output.stdout)
+        except TimeoutError:
+            raise Error(f"did not finish within {self._timeout:g} s{self._complaint(output)}") from None
         finally:
-            if not output.exited.done() or not output.finished.done():
+            output.close()
+            if process.returncode is None:  # not yet collected, so its id is still its own
                 with contextlib.suppress(ProcessLookupError, PermissionError):
-                    (os.kill if interactive else os.killpg)(process.get_pid(), signal.SIGKILL)
-                await asyncio.wait([output.exited], timeout=5)
-            process.close()
+                    (os.kill if interactive else os.killpg)(process.pid, signal.SIGKILL)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(_exit_status(process), 5)
 
     def _complaint(self, output: "_Output") -> str:
         text = _SECRET.sub("(redacted)", output.stderr.decode(errors="replace"))
@@ -136,30 +140,51 @@ def _parse(stdout: bytes) -> _Credential:
     return msgspec.convert(documents[0] if documents else {}, _Credential)
 
 
-class _Output(asyncio.SubprocessProtocol):
+async def _exit_status(process: subprocess.Popen[bytes]) -> int:
+    while (status := process.poll()) is None:
+        await asyncio.sleep(0.005)
+    return status
+
+
+class _Output:
     """Collects what a plugin writes. With `echo`, its prompts and sign-in links also reach the person."""
 
-    def __init__(self, *, echo: bool) -> None:
-        loop = asyncio.get_running_loop()
+    def __init__(self, process: subprocess.Popen[bytes], *, echo: bool) -> None:
         self.stdout, self.stderr = bytearray(), bytearray()
-        self.exited: asyncio.Future[None] = loop.create_future()
-        self.finished: asyncio.Future[None] = loop.create_future()
+        self.finished = asyncio.Event()
+        """Set once both pipes have ended, or the output has passed its limit."""
         self._echo = echo
+        self._loop = asyncio.get_running_loop()
+        self._open: list[IO[bytes]] = []
+        for pipe, keep in (process.stdout, self._keep_stdout), (process.stderr, self._keep_stderr):
+            assert pipe is not None
+            self._open.append(pipe)
+            self._loop.add_reader(pipe.fileno(), self._read, pipe, keep)
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 2:
-            self.stderr = (self.stderr + data)[-_KEPT_STDERR:]
-            if self._echo:
-                with contextlib.suppress(OSError):
-                    os.write(2, data)
-        elif not self.finished.done():
-            self.stdout += data
-            if len(self.stdout) > MAX_OUTPUT:
-                self.finished.set_result(None)
+    def close(self) -> None:
+        for pipe in self._open.copy():
+            self._end(pipe)
 
-    def process_exited(self) -> None:
-        self.exited.set_result(None)
+    def _read(self, pipe: IO[bytes], keep: Callable[[bytes], None]) -> None:
+        if data := os.read(pipe.fileno(), 1 << 16):
+            keep(data)
+        else:
+            self._end(pipe)
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        if not self.finished.done():
-            self.finished.set_result(None)
+    def _end(self, pipe: IO[bytes]) -> None:
+        self._loop.remove_reader(pipe.fileno())
+        pipe.close()
+        self._open.remove(pipe)
+        if not self._open:
+            self.finished.set()
+
+    def _keep_stdout(self, data: bytes) -> None:
+        self.stdout += data
+        if len(self.stdout) > MAX_OUTPUT:
+            self.close()
+
+    def _keep_stderr(self, data: bytes) -> None:
+        self.stderr = (self.stderr + data)[-_KEPT_STDERR:]
+        if self._echo:
+            with contextlib.suppress(OSError):
+                os.write(2, data)
