@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import windvane as wv
 from soak import jobs
-from windvane._cache.follower import Follower
+from windvane._cache.informer import Informer
 from windvane._cache.tracking import Readers
 from windvane._client.transport import Transport
 from windvane._control.engine import Engine
@@ -23,8 +23,8 @@ def _without_wakeups() -> None:
 
 
 def _without_barriers() -> None:
-    for name in ("expect_version", "expect_removal", "doubt"):
-        patch.object(Follower, name, _nothing).start()
+    for name in ("expect_version", "expect_removal", "invalidate"):
+        patch.object(Informer, name, _nothing).start()
 
 
 def _without_fence() -> None:

@@ -11,8 +11,8 @@ import pytest
 from tests.support.connecting import b64, cluster_of, connect, user_of, whoami, write_kubeconfig
 from windvane._base.errors import ApiError, Unreachable
 from windvane._base.timeouts import Timeouts
-from windvane._client.auth import Credentials
-from windvane._client.connection import Connection
+from windvane._config.auth import Credentials
+from windvane._config.connection import Connection
 from windvane.testing import until
 
 V1 = "client.authentication.k8s.io/v1"

@@ -18,8 +18,8 @@ from tests.support.connecting import (
     write_kubeconfig,
 )
 from windvane._base.errors import ApiError, Error, Unreachable
-from windvane._client.connection import Connection
-from windvane._client.tls import client_context
+from windvane._config.connection import Connection
+from windvane._http.tls import client_context
 
 
 async def test_a_replaced_token_file_is_used_while_the_old_token_still_works(plane, tmp_path, caplog):
@@ -122,7 +122,7 @@ def test_a_key_that_is_encrypted_or_somebody_elses_is_named(plane):
 
 WITHOUT_WRITING = """
 import asyncio, resource, sys
-from windvane._client.connection import Connection
+from windvane._config.connection import Connection
 from windvane._client.transport import Transport
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))  # from here on, no byte can be written to any file

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from tests.support.connecting import OldAuthority, b64, cluster_of, connect, kubeconfig, user_of, whoami
 from windvane._base.errors import Unreachable
-from windvane._client.connection import Connection
+from windvane._config.connection import Connection
 
 
 def jwt(expiry):

@@ -8,10 +8,10 @@ import pytest
 
 from tests.support.connecting import b64, closing, connect, listening
 from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachable
-from windvane._client import wire
-from windvane._client.connection import Connection
-from windvane._client.ratelimit import RateLimiter
 from windvane._client.transport import Transport
+from windvane._config.connection import Connection
+from windvane._http import wire
+from windvane._http.ratelimit import RateLimiter
 from windvane.testing import free_port, until
 
 MERGE = "application/merge-patch+json"

@@ -15,9 +15,9 @@ from tests.support.connecting import (
     write_kubeconfig,
 )
 from windvane._base.errors import Error, Unreachable
-from windvane._client.connection import Connection
-from windvane._client.endpoint import parse_server
-from windvane._client.proxy import proxy_from_env
+from windvane._config.connection import Connection
+from windvane._http.endpoint import parse_server
+from windvane._http.proxy import proxy_from_env
 
 
 @contextlib.asynccontextmanager

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from windvane._base.errors import NotFound
 from windvane._client.status import error_from_status, parse_retry_after
-from windvane._client.wire import MAX_HEADERS, Lines, Malformed, Wire
+from windvane._http.wire import MAX_HEADERS, Lines, Malformed, Wire
 
 QUICK = settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 OK = b"HTTP/1.1 200 OK\r\n"

@@ -9,12 +9,12 @@ import pytest
 from windvane import kinds
 from windvane._codegen.builtin import modules, read_openapi
 from windvane._codegen.names import field_name
+from windvane._local.admin import prefix
 from windvane._model.base import Model
 from windvane._model.codec import from_json, strict_decoder, to_json
 from windvane._model.diff import changed_paths
 from windvane._model.meta import Resource
 from windvane.kinds import apps_v1, core_v1
-from windvane.testing._admin import prefix
 
 MODELS = [
     each

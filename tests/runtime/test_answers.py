@@ -37,7 +37,7 @@ async def create_nested(plane, ns, name, depth):
     spec = {"items": [{"name": "a"}], "text": '"]}\\', "deep": "HERE"}
     document = json.dumps({"apiVersion": DEEP.api_version, "kind": DEEP.name, "metadata": {"name": name}, "spec": spec})
     body = document.replace('"HERE"', "[" * (depth - 2) + "]" * (depth - 2)).encode()
-    transport = plane.api(Slim)._cluster.transport
+    transport = plane.api(Slim)._handle.cluster.transport
     await transport.request("POST", f"/apis/{DEEP.api_version}/namespaces/{ns}/deeps", body=body)
 
 

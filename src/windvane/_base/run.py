@@ -12,7 +12,7 @@ class Run(Protocol):
 
     controller: str
     key: Hashable
-    blind: bool
+    unconditional: bool
     """It wrote without naming a version, so the echo of that write may also carry somebody else's change."""
 
     def read(self, readers: Any, question: Hashable) -> None:

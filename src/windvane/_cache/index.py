@@ -6,7 +6,7 @@ from typing import Generic, final
 
 from windvane._base.errors import Undecodable
 from windvane._base.stacks import crash
-from windvane._cache.follower import Follower
+from windvane._cache.informer import Informer
 from windvane._cache.tracking import Change, K, Readers, distinct
 from windvane._model.meta import Key, R
 
@@ -17,9 +17,9 @@ log = logging.getLogger("windvane.cache")
 class Index(Generic[K, R]):
     """A cache's objects by term. `Cache.index` makes one."""
 
-    def __init__(self, follower: Follower[R], function: Callable[[R], Iterable[K]], skip_invalid: bool) -> None:
-        self._follower = follower
-        self._store = follower.store
+    def __init__(self, informer: Informer[R], function: Callable[[R], Iterable[K]], skip_invalid: bool) -> None:
+        self._informer = informer
+        self._store = informer.store
         self._function = function
         self._skip_invalid = skip_invalid
         self._keys: dict[K, set[Key]] = {}
@@ -42,8 +42,8 @@ class Index(Generic[K, R]):
         return len(await self._find(term))
 
     async def _find(self, term: K) -> Collection[Key]:
-        if not self._follower.readable(None):
-            await self._follower.wait(None)
+        if not self._informer.readable(None):
+            await self._informer.wait(None)
         self._readers.track(term)
         store = self._store
         if not self._skip_invalid and (store.broken or self._unindexed):

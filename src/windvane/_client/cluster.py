@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
-from windvane._client.connection import Connection
 from windvane._client.transport import Transport
+from windvane._config.connection import Connection
 from windvane._model.meta import Key, Kind, Meta
 
 
@@ -18,7 +18,7 @@ class Write(NamedTuple):
     key: Key
 
 
-class Follower(Protocol):
+class WriteObserver(Protocol):
     """A running cache. It holds back reads until its watch has shown what it is told here."""
 
     def expect_version(self, meta: Meta, raw: bytes | None) -> None:
@@ -26,7 +26,7 @@ class Follower(Protocol):
 
     def expect_removal(self, key: Key, uid: str) -> None: ...
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """Something may have been written, and nobody can say what."""
 
 
@@ -45,9 +45,9 @@ class Cluster:
     ) -> None:
         self.field_manager = field_manager
         self.timeouts = timeouts or Timeouts()
-        self.writes_observers: list[Callable[[Write], None]] = []
+        self.write_listeners: list[Callable[[Write], None]] = []
         self.outage_told_by: object = None  # every cache meets an outage, and the first speaks for them all
-        self._followers: dict[tuple[str, str], list[Follower]] = {}
+        self._observers: dict[tuple[str, str], list[WriteObserver]] = {}
         self._transport: Transport | None = None
         if connection is not None:
             self.connect(connection, qps=qps, burst=burst, timeouts=self.timeouts, observe=observe)
@@ -73,9 +73,9 @@ class Cluster:
             raise Error("the manager is not running: setup only declares, so read and write in a task or a reconciler")
         return self._transport
 
-    def followers(self, kind: Kind) -> list[Follower]:
+    def observers(self, kind: Kind) -> list[WriteObserver]:
         """The running caches of a resource, in whichever version they read it."""
-        return self._followers.setdefault((kind.group, kind.plural), [])
+        return self._observers.setdefault((kind.group, kind.plural), [])
 
     async def close(self) -> None:
         if self._transport is not None:

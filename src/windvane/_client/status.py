@@ -8,10 +8,10 @@ from http import HTTPStatus
 import msgspec
 
 from windvane._base.errors import ApiError, Conflict, NotFound
+from windvane._base.text import one_line
 
 log = logging.getLogger("windvane.client")
 
-_MAX_MESSAGE = 2000
 _MAX_WARNINGS = 1000
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 # When a patched object does not decode, the server quotes the whole of it.
@@ -32,12 +32,6 @@ class _Status(msgspec.Struct):
     reason: str = ""
     message: str = ""
     details: _Details | None = None
-
-
-def one_line(text: str, limit: int = _MAX_MESSAGE) -> str:
-    """Somebody else's text, made fit for a log line."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 2]).split())
-    return line if len(line) <= limit else line[:limit] + "..."
 
 
 def error_from_status(code: int, body: bytes, *, what: str, retry_after: float | None = None) -> ApiError:

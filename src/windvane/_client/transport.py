@@ -13,16 +13,16 @@ from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Error, Unreachable
 from windvane._base.run import Fence, admitting
 from windvane._base.timeouts import Timeouts
-from windvane._client.auth import Credentials
-from windvane._client.connection import Connection
-from windvane._client.dial import Dialer, explain
-from windvane._client.endpoint import parse_proxy, parse_server
-from windvane._client.pool import Pool
-from windvane._client.proxy import proxy_from_env
-from windvane._client.ratelimit import RateLimiter
 from windvane._client.status import Warnings, error_from_status, parse_retry_after
-from windvane._client.user import header
-from windvane._client.wire import Lines, Malformed, TooLarge, Wire
+from windvane._config.auth import Credentials
+from windvane._config.connection import Connection
+from windvane._http.dial import Dialer, explain
+from windvane._http.endpoint import parse_proxy, parse_server
+from windvane._http.headers import header
+from windvane._http.pool import Pool
+from windvane._http.proxy import proxy_from_env
+from windvane._http.ratelimit import RateLimiter
+from windvane._http.wire import Lines, Malformed, TooLarge, Wire
 
 __all__ = ["Oversize", "Transport", "error_from_status"]
 
@@ -252,7 +252,7 @@ class Transport:
         # What took one connection has most likely taken its neighbours, and each would cost a timeout to find out.
         self._drop_pooled()
         if isinstance(fault, ssl.SSLError):
-            self._credentials.doubt()
+            self._credentials.invalidate()
         problem = "no answer from" if sent else "cannot reach"
         return Unreachable(f"{method} {path}: {problem} {self._dialer}: {explain(fault)}", sent=sent)
 

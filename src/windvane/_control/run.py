@@ -59,7 +59,6 @@ class Run:
     __slots__ = (
         "_state_of",
         "begun",
-        "blind",
         "cancelled",
         "controller",
         "duration",
@@ -73,6 +72,7 @@ class Run:
         "started",
         "task",
         "ticket",
+        "unconditional",
         "woken_by",
         "writes",
     )
@@ -91,7 +91,7 @@ class Run:
         self.earlier_marks = earlier_marks
         self._state_of = state_of
         self.started = time.monotonic()
-        self.begun = self.blind = False
+        self.begun = self.unconditional = False
         self.cancelled = 0.0  # when its deadline was last enforced
         self.task: asyncio.Task[Any] | None = None
         self.reads: dict[Read, None] = {}

@@ -157,7 +157,7 @@ class Events:
         }
 
     def _wrote(self, verb: str, namespace: str, name: str) -> None:
-        for observer in self._cluster.writes_observers:
+        for observer in self._cluster.write_listeners:
             observer(Write(verb, "events", Key(namespace, name)))
 
 

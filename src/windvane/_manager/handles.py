@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from windvane._base.errors import Error
-from windvane._cache.cache import Cache
 from windvane._client import access
+from windvane._client.handle import Handle
 from windvane._client.scope import Scope
 from windvane._manager.plan import Plan, Used
 from windvane._model import codec, selectors
@@ -38,19 +38,20 @@ def declare(
     page_size: int,
     *,
     optional: bool = False,
-) -> tuple[Scope, frozenset[str]]:
+) -> tuple[Scope, set[str]]:
     if page_size < 1:
         raise Error(f"page_size must be at least 1, not {page_size}")
     kind = use(plan, model, optional=optional)
     scope = Scope(kind, namespace, name, selectors.parse_labels(labels), selectors.parse_fields(fields))
     allowed = access.expand(verbs)
     plan.rules += access.rules_for(kind, allowed, namespace, name)
-    return scope, allowed
+    return scope, set(allowed)
 
 
-def ensure_writable(plan: Plan, cache: Cache[Any], subresource: str | None) -> None:
+def ensure_writable(plan: Plan, handle: Handle[Any], subresource: str | None) -> None:
     """Lets the runtime patch for the author, unless the handle already can, by patch or by update."""
-    if not (cache._allowed("patch", subresource) or cache._allowed("update", subresource)):
+    if not (handle.allowed("patch", subresource) or handle.allowed("update", subresource)):
         added = access.expand([f"{subresource}:patch" if subresource else "patch"])
-        cache._verbs = cache.live._verbs = (cache._verbs or frozenset()) | added
-        plan.rules += access.rules_for(cache._scope.kind, added, cache._scope.namespace, cache._scope.name)
+        assert handle.verbs is not None
+        handle.verbs |= added
+        plan.rules += access.rules_for(handle.scope.kind, added, handle.scope.namespace, handle.scope.name)

@@ -81,7 +81,7 @@ class Leadership:
         """The caches may not show the last holder's last writes yet, and we would repeat them."""
         for plan in self._root.plan.walk():
             for cache in plan.caches:
-                cache.doubt()
+                cache.invalidate()
 
     def _sharded(self) -> list[Engine[Any]]:
         plans = self._root.plan.walk(leaving=True)

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, final, overload
 from windvane._base.errors import Error
 from windvane._base.run import current_fence
 from windvane._base.timeouts import Timeouts
-from windvane._cache.cache import Cache
+from windvane._cache.cache import Cache, informer_of
 from windvane._cache.table import Table, V
 from windvane._cache.tracking import Change, K, Keys
 from windvane._client.access import Rule
-from windvane._client.api import Api
-from windvane._client.connection import Connection
+from windvane._client.api import Api, handle_of
+from windvane._client.handle import Handle
+from windvane._config.connection import Connection
 from windvane._control.controller import Controller
 from windvane._control.engine import Engine, Tuning
 from windvane._control.reconciler import Handler, Reconciler
@@ -92,7 +93,7 @@ class Manager:
         scope, allowed = handles.declare(
             plan, model, verbs, namespace, name, labels, fields, page_size, optional=optional
         )
-        return Api(plan.cluster, model, scope, allowed, metadata_only=metadata_only, page_size=page_size)
+        return Api(Handle(plan.cluster, model, scope, allowed, metadata_only=metadata_only, page_size=page_size))
 
     def cache(
         self,
@@ -117,17 +118,9 @@ class Manager:
         scope, allowed = handles.declare(
             plan, model, (*verbs, "list", "watch"), namespace, name, labels, fields, page_size, optional=bool(optional)
         )
-        cache = Cache(
-            plan.cluster,
-            model,
-            scope,
-            allowed,
-            optional=optional,
-            metadata_only=metadata_only,
-            trim=trim,
-            page_size=page_size,
-        )
-        plan.caches.append(cache._follower)
+        handle = Handle(plan.cluster, model, scope, allowed, metadata_only=metadata_only, page_size=page_size)
+        cache = Cache(handle, optional=optional, trim=trim)
+        plan.caches.append(informer_of(cache))
         return cache
 
     def table(self, name: str, *, initial: Mapping[K, V] | None = None) -> Table[K, V]:
@@ -178,10 +171,10 @@ class Manager:
             raise Error("a reconciler needs a handle from mgr.cache; for other keys, use mgr.controller")
         tuning = Tuning(workers=workers, resync=resync, timeout=timeout, backoff=backoff)
         if finalizer is not None:
-            handles.ensure_writable(plan, cache, None)
+            handles.ensure_writable(plan, handle_of(cache), None)
         if condition is not None:
-            handles.ensure_writable(plan, cache, "status")
-        plan.reconciled.append(cache._scope)
+            handles.ensure_writable(plan, handle_of(cache), "status")
+        plan.reconciled.append(handle_of(cache).scope)
 
         def decorate(function: Handler[R]) -> Controller[Key]:
             for each in (function, gone, finalizer and finalizer[1]):

@@ -9,7 +9,7 @@ from windvane._base.errors import Error, Terminal, Undecodable, describe
 from windvane._base.run import current_fence
 from windvane._client import access
 from windvane._client.cluster import Cluster
-from windvane._client.connection import Connection
+from windvane._config.connection import Connection
 from windvane._manager.plan import Plan
 from windvane._manager.work import Work, spawn
 

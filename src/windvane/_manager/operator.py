@@ -7,7 +7,7 @@ from typing import Literal, TypeVar, final, overload
 
 from windvane._base.errors import Error
 from windvane._client.access import Rule
-from windvane._client.connection import Connection
+from windvane._config.connection import Connection
 from windvane._flags.option import options_of
 from windvane._flags.parse import parse
 from windvane._lease.election import Election

@@ -13,11 +13,11 @@ from windvane._base.errors import Error
 from windvane._base.metrics import Durations
 from windvane._base.run import Fence
 from windvane._base.watchdog import Watchdog
-from windvane._cache.follower import Follower
+from windvane._cache.informer import Informer
 from windvane._client.access import Rule
 from windvane._client.cluster import Cluster
-from windvane._client.connection import Connection
 from windvane._client.scope import Scope
+from windvane._config.connection import Connection
 from windvane._control.engine import Engine
 from windvane._flags.common import Common
 from windvane._lease.election import Election
@@ -73,7 +73,7 @@ class Plan:
     rules: list[Rule] = field(default_factory=list)
     models: list[Used] = field(default_factory=list)
     reconciled: list[Scope] = field(default_factory=list)
-    caches: list[Follower[Any]] = field(default_factory=list)
+    caches: list[Informer[Any]] = field(default_factory=list)
     controllers: list[tuple[Engine[Any], On]] = field(default_factory=list)
     tasks: list[tuple[Task, On]] = field(default_factory=list)
     startups: list[Callable[[], Any]] = field(default_factory=list)

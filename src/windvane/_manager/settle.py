@@ -61,7 +61,7 @@ async def _quiet(root: Root) -> None:
         before = _activity(root)
         caches = [cache for plan in root.plan.walk() for cache in plan.caches if cache.reflector.problem() is None]
         for cache in caches:
-            cache.doubt()
+            cache.invalidate()
         results = await asyncio.gather(*(cache.wait(None) for cache in caches), return_exceptions=True)
         for result in results:
             if result is not None and not isinstance(result, Error):

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from windvane.testing._accounts import Account
-    from windvane.testing._etcd import Etcd
+    from windvane._local.accounts import Account
+    from windvane._local.etcd import Etcd
+    from windvane._local.host import free_port
+    from windvane._local.waiting import until
     from windvane.testing._faults import Fault
-    from windvane.testing._host import free_port
     from windvane.testing._plane import Plane
     from windvane.testing._process import Process
     from windvane.testing._relay import Relay
     from windvane.testing._running import Running
-    from windvane.testing._waiting import until
     from windvane.testing._wire import Request
 
 __all__ = ["Account", "Etcd", "Fault", "Plane", "Process", "Relay", "Request", "Running", "free_port", "until"]

@@ -11,6 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
 from windvane._base.errors import NotFound
+from windvane._local.accounts import Account
+from windvane._local.admin import Json, RawClient
+from windvane._local.admission import webhooks_in_effect
+from windvane._local.certificates import Authority
+from windvane._local.host import scratch
+from windvane._local.names import CRDS
 from windvane._manager.plan import Root
 from windvane._manifests.crd import schemaless_crd
 from windvane._manifests.names import Names
@@ -18,12 +24,6 @@ from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configurations
 from windvane._model.meta import Kind
 from windvane._serve.address import Address, show
-from windvane.testing._accounts import Account
-from windvane.testing._admin import Json, RawClient
-from windvane.testing._admission import webhooks_in_effect
-from windvane.testing._certificates import Authority
-from windvane.testing._host import scratch
-from windvane.testing._names import CRDS
 
 if TYPE_CHECKING:
     from windvane.testing._plane import Plane

@@ -15,18 +15,18 @@ from windvane._base.timeouts import Timeouts
 from windvane._base.yaml import load_yaml
 from windvane._client.api import Api, unrestricted
 from windvane._client.cluster import Cluster
-from windvane._client.connection import Connection
+from windvane._config.connection import Connection
+from windvane._local import servers
+from windvane._local.accounts import Account, grant, in_effect
+from windvane._local.admin import Admin, Json
+from windvane._local.admission import CONFIGURATIONS, webhooks_in_effect
+from windvane._local.certificates import Authority
+from windvane._local.etcd import Etcd
+from windvane._local.host import Port, Server, scratch
+from windvane._local.names import Schemas
 from windvane._manager.operator import Operator
 from windvane._model.meta import R
-from windvane.testing import _servers
-from windvane.testing._accounts import Account, grant, in_effect
-from windvane.testing._admin import Admin, Json
-from windvane.testing._admission import CONFIGURATIONS, webhooks_in_effect
-from windvane.testing._certificates import Authority
-from windvane.testing._etcd import Etcd
-from windvane.testing._host import Port, Server, scratch
 from windvane.testing._install import Placement
-from windvane.testing._names import Schemas
 from windvane.testing._process import Process, spawn
 from windvane.testing._relay import Relay
 from windvane.testing._running import Running, run
@@ -64,7 +64,7 @@ class Plane:
             self._port = Port()
             cleanup.callback(self._port.release)
             self._authority = Authority()
-            ca, token = self._authority.cert, _servers.write_credentials(folder, self._authority)
+            ca, token = self._authority.cert, servers.write_credentials(folder, self._authority)
             server = f"https://127.0.0.1:{self._port.number}"
             self.admin = Account(user="admin", namespace="default", server=server, ca=ca, token=token, _folder=folder)
             self._admin = Admin(self._port.number, ca, token)
@@ -77,7 +77,7 @@ class Plane:
             if self._controllers:
                 manager = Server("kube-controller-manager", folder)
                 cleanup.callback(manager.stop)
-                manager.start(_servers.controller_manager(self._version, folder, self.kubeconfig, self._controllers))
+                manager.start(servers.controller_manager(self._version, folder, self.kubeconfig, self._controllers))
                 # With no port open, its log is the only sign that it has got past its flags to the controllers.
                 manager.wait(lambda: "aches to sync" in manager.output() or "aches are synced" in manager.output())
             self._cleanup = cleanup.pop_all()
@@ -116,7 +116,7 @@ class Plane:
         await asyncio.to_thread(self._start_apiserver)
 
     def _start_apiserver(self) -> None:
-        command = _servers.apiserver(self._version, self._folder, self._port.number, self.etcd.url, self._flags)
+        command = servers.apiserver(self._version, self._folder, self._port.number, self.etcd.url, self._flags)
         self._apiserver.start(command)
         needed = ("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system")
         self._apiserver.wait(lambda: all(map(self._admin.answers, needed)))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def plane(pytestconfig: pytest.Config) -> "Iterator[Plane]":
     """A real control plane, started on first use and shared by the tests of this process."""
     from windvane._base.errors import Error
-    from windvane.testing._binaries import binary
+    from windvane._local.binaries import binary
 
     try:
         from windvane.testing._plane import Plane

@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, final
 
-from windvane._client.connection import Connection
+from windvane._config.connection import Connection
+from windvane._local.accounts import Account
+from windvane._local.host import Port, scratch
 from windvane.testing import _wire
-from windvane.testing._accounts import Account
 from windvane.testing._faults import Cut, Delay, DropResponse, Effect, Expire, Fault, Hold, Partition, Refuse, Selection
-from windvane.testing._host import Port, scratch
 from windvane.testing._link import Link, Streams
 from windvane.testing._wire import Request
 

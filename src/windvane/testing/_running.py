@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeVar, final, overload
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
 from windvane._client.cluster import Write
+from windvane._local.accounts import Account
+from windvane._local.host import free_port, is_lent
+from windvane._local.waiting import until
 from windvane._manager import lifecycle, status
 from windvane._manager.operator import Operator, declare
 from windvane._manager.plan import Root
 from windvane._manager.settle import busy, settle
 from windvane._serve.address import Address
-from windvane.testing._accounts import Account
-from windvane.testing._host import free_port, is_lent
 from windvane.testing._install import Installation, Placement, addresses
 from windvane.testing._metrics import Samples
-from windvane.testing._waiting import until
 
 if TYPE_CHECKING:
     from windvane.testing._plane import Plane
@@ -39,7 +39,7 @@ class Running:
         self.account, self.writes = account, []
         self._root = root
         self._awaited = False
-        root.plan.cluster.writes_observers.append(lambda write: self.writes.append(write))
+        root.plan.cluster.write_listeners.append(lambda write: self.writes.append(write))
         self._task = asyncio.create_task(lifecycle.run(root), name=f"operator {root.name}")
 
     @property

@@ -11,8 +11,8 @@ import signal
 from pathlib import Path
 
 from windvane._base.errors import Error
-from windvane._client.connection import Connection
-from windvane._client.loading import current_context
+from windvane._config.connection import Connection
+from windvane._config.loading import current_context
 from windvane._manager.loader import explain_operators
 
 
@@ -42,7 +42,7 @@ def main(argv: list[str]) -> int:
     # After the flags, so that --help needs no extra.
     from windvane._cli.dev.session import Session, Target
     from windvane._cli.dev.supervisor import supervise
-    from windvane.testing._host import free_port, scratch
+    from windvane._local.host import free_port, scratch
 
     folder = scratch("dev")
     if given.existing:

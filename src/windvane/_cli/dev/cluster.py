@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from windvane._base.errors import Error, NotFound
-from windvane._client.connection import Connection
 from windvane._client.transport import Transport
-from windvane.testing._admin import RawClient
+from windvane._config.connection import Connection
+from windvane._local.admin import RawClient
 
 MANAGER = "windvane-dev"  # the server takes the field manager from the user agent
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1"

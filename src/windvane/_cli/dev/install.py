@@ -9,18 +9,18 @@ from urllib.parse import quote, urlsplit
 from windvane._base.errors import ApiError, Conflict, Error
 from windvane._cli.dev.cluster import MANAGER, WEBHOOKS, Developer
 from windvane._cli.dev.session import Session, say
-from windvane._client.connection import Connection
+from windvane._config.connection import Connection
+from windvane._local.accounts import in_effect
+from windvane._local.admin import Json
+from windvane._local.admission import CONFIGURATIONS, follow_with_marker, webhooks_in_effect
+from windvane._local.certificates import Authority
+from windvane._local.names import CRDS, Schemas
 from windvane._manager.plan import Root
 from windvane._manifests.names import NAME_LABEL, Names
 from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configurations
 from windvane._serve.address import is_loopback
-from windvane.testing._accounts import in_effect
-from windvane.testing._admin import Json
-from windvane.testing._admission import CONFIGURATIONS, follow_with_marker, webhooks_in_effect
-from windvane.testing._certificates import Authority
 from windvane.testing._install import certify, stand_ins
-from windvane.testing._names import CRDS, Schemas
 
 _SESSION_LABEL = "dev.windvane/session"
 

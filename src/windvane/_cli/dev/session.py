@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from windvane._base.errors import Error
-from windvane._client.connection import Connection
+from windvane._config.connection import Connection
 
 
 class Target(msgspec.Struct, frozen=True):

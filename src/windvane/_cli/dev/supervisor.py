@@ -15,9 +15,9 @@ from windvane._base.errors import Error
 from windvane._cli.dev import sources
 from windvane._cli.dev.cluster import WEBHOOKS, Developer, remove
 from windvane._cli.dev.session import Report, Session, say
-from windvane._client.connection import Connection
-from windvane.testing._binaries import binary
-from windvane.testing._host import process_group
+from windvane._config.connection import Connection
+from windvane._local.binaries import binary
+from windvane._local.host import process_group
 from windvane.testing._plane import Plane
 
 _POLL = 0.2

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Self, final
 
 from windvane._base.errors import Error
-from windvane.testing._binaries import binary
-from windvane.testing._host import Port, Server, scratch
+from windvane._local.binaries import binary
+from windvane._local.host import Port, Server, scratch
 
 
 @final

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from windvane._client.endpoint import Endpoint, parse_proxy
+from windvane._http.endpoint import Endpoint, parse_proxy
 
 
 def proxy_from_env(server: Endpoint, env: Mapping[str, str]) -> Endpoint | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import final
 
 from windvane._base.errors import Error
-from windvane._client.endpoint import parse_proxy, parse_server
-from windvane._client.user import User, bearer
+from windvane._config.user import User, bearer
+from windvane._http.endpoint import parse_proxy, parse_server
 
 
 @final
@@ -70,6 +70,6 @@ class Connection:
 
         `env` stands in for the process's environment in that search. Raises `Error`, naming the file and the setting.
         """
-        from windvane._client.loading import load  # which builds Connections, and so imports this module
+        from windvane._config.loading import load  # which builds Connections, and so imports this module
 
         return load(kubeconfig, context, os.environ if env is None else env)

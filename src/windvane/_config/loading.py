@@ -10,13 +10,14 @@ from typing import Any
 import msgspec
 
 from windvane._base.errors import Error
-from windvane._client.connection import Connection
-from windvane._client.endpoint import join_host_port
-from windvane._client.files import read_file, read_token
-from windvane._client.kubeconfig import AuthInfo, Cluster, Entry, Exec, Kubeconfig, read_kubeconfig
-from windvane._client.status import one_line
-from windvane._client.tls import client_context
-from windvane._client.user import Oidc, Plugin, User, basic, bearer, impersonation
+from windvane._base.text import one_line
+from windvane._config.connection import Connection
+from windvane._config.files import read_file, read_token
+from windvane._config.kubeconfig import AuthInfo, Cluster, Entry, Exec, Kubeconfig, read_kubeconfig
+from windvane._config.user import Oidc, Plugin, User, bearer, impersonation
+from windvane._http.endpoint import join_host_port
+from windvane._http.headers import basic
+from windvane._http.tls import client_context
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

@@ -9,10 +9,10 @@ from functools import cached_property
 from ipaddress import ip_address
 from typing import cast
 
-from windvane._client.endpoint import Endpoint
-from windvane._client.tls import client_context
-from windvane._client.user import basic, header
-from windvane._client.wire import Wire
+from windvane._http.endpoint import Endpoint
+from windvane._http.headers import basic, header
+from windvane._http.tls import client_context
+from windvane._http.wire import Wire
 
 _SOCKS_REFUSALS = {
     2: "its rules forbid the connection",

@@ -1,15 +1,12 @@
 """The ways to be somebody that only a kubeconfig can ask for, and the headers that say who we are."""
 
-import base64
 import math
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from windvane._base.errors import Error
-
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+from windvane._http.headers import header
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -56,20 +53,9 @@ class Grant:
     """On the wall clock, which unlike the monotonic one goes on while a laptop sleeps."""
 
 
-def header(name: str, value: str, what: str) -> bytes:
-    """One header line. Raises `Error`, naming `what` and not the value, if the value would not stay on its line."""
-    if _CONTROL.search(value):
-        raise Error(f"{what} holds a line break or another control character")
-    return f"{name}: {value}\r\n".encode()
-
-
 def bearer(token: str, what: str) -> bytes:
     """The header line for a token, less the white space around it."""
     return header("Authorization", f"Bearer {token.strip()}", what)
-
-
-def basic(name: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{name}:{password}".encode(errors="replace")).decode()
 
 
 def impersonation(name: str, uid: str, groups: list[str], extra: dict[str, list[str]]) -> bytes:

@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import quote
 
 from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachable, describe
-from windvane.testing._waiting import until
+from windvane._local.waiting import until
 
 Json = dict[str, Any]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec import inspect
 
 from windvane._base.errors import Error
+from windvane._local.admin import Json, RawClient, prefix
 from windvane._model.meta import Kind, Resource
-from windvane.testing._admin import Json, RawClient, prefix
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 

@@ -15,9 +15,9 @@ from typing import IO
 import msgspec
 
 from windvane._base.errors import Error
-from windvane._client.status import one_line
-from windvane._client.tls import client_context
-from windvane._client.user import Grant, Plugin, bearer
+from windvane._base.text import one_line
+from windvane._config.user import Grant, Plugin, bearer
+from windvane._http.tls import client_context
 
 MAX_OUTPUT = 1 << 20
 _KEPT_STDERR = 1 << 16

@@ -9,7 +9,7 @@ import msgspec
 
 from windvane._base.errors import Error
 from windvane._base.yaml import load_yaml
-from windvane._client.files import read_file
+from windvane._config.files import read_file
 
 T = TypeVar("T")
 

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from windvane._base.errors import Error, Unreachable
 from windvane._base.timeouts import Timeouts
-from windvane._client.connection import Connection
-from windvane._client.files import read_file, read_token
-from windvane._client.tls import client_context
-from windvane._client.user import Grant, bearer, header
+from windvane._config.connection import Connection
+from windvane._config.files import read_file, read_token
+from windvane._config.user import Grant, bearer
+from windvane._http.headers import header
+from windvane._http.tls import client_context
 
 log = logging.getLogger("windvane.client")
 
@@ -75,7 +76,7 @@ class Credentials:
             self._due = 0
         return (self.fresh() or await self.renew()) != refused
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """Has the files read again before the next request."""
         self._due = 0
 
@@ -158,11 +159,11 @@ def _pem(data: bytes | None, file: Path | None, what: str) -> bytes | None:
 def _issuer(connection: Connection, timeouts: Timeouts) -> Issuer | None:
     """Imported on demand: an operator in a pod needs neither."""
     if (plugin := connection._user.plugin) is not None:
-        from windvane._client.auth_exec import PluginIssuer
+        from windvane._config.auth_exec import PluginIssuer
 
         return PluginIssuer(plugin, _PLUGIN_PATIENCE * timeouts.request)
     if (oidc := connection._user.oidc) is not None:
-        from windvane._client.auth_oidc import OidcIssuer
+        from windvane._config.auth_oidc import OidcIssuer
 
         return OidcIssuer(oidc, timeouts)
     return None

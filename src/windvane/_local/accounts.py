@@ -11,9 +11,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any, final
 
-from windvane._client.connection import Connection
-from windvane.testing._admin import Json, RawClient
-from windvane.testing._waiting import until
+from windvane._config.connection import Connection
+from windvane._local.admin import Json, RawClient
+from windvane._local.waiting import until
 
 RBAC = "rbac.authorization.k8s.io"
 

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from windvane._client.wire import Wire
+from windvane._http.wire import Wire
 
 # Below the minute after which load balancers commonly close an idle connection: a write that met the close halfway
 # could not be repeated.

@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Iterable
 
 from windvane._base.errors import ApiError
-from windvane.testing._admin import RawClient
-from windvane.testing._host import Port
-from windvane.testing._waiting import until
+from windvane._local.admin import RawClient
+from windvane._local.host import Port
+from windvane._local.waiting import until
 
 CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 

@@ -29,7 +29,7 @@ class _Stamped(Model):
     metadata: _Stamp
 
 
-class Follower(Generic[R]):
+class Informer(Generic[R]):
     """The running half of a `Cache`: what the manager starts, probes and measures."""
 
     def __init__(
@@ -66,21 +66,21 @@ class Follower(Generic[R]):
 
     def start(self) -> asyncio.Task[None]:
         self._running = True
-        self._cluster.followers(self.scope.kind).append(self)
+        self._cluster.observers(self.scope.kind).append(self)
         task = asyncio.create_task(self.reflector.run(), name=f"cache {self.scope}")
         task.add_done_callback(self._stopped)
         return task
 
     def _stopped(self, _: object) -> None:
         self._running = False
-        self._cluster.followers(self.scope.kind).remove(self)
+        self._cluster.observers(self.scope.kind).remove(self)
         self.barriers.drop()
 
     def expect_version(self, meta: Meta, raw: bytes | None) -> None:
         if self.scope.namespace not in (None, meta.namespace) or self.scope.name not in (None, meta.name):
             return
         if self.reflector.absent:
-            self.doubt()  # the kind may have appeared since we last looked
+            self.invalidate()  # the kind may have appeared since we last looked
             return
         # A write outside the selector brings this watch no event, unless it is what took the object out.
         inside = raw is not None and self.scope.holds(meta, raw)
@@ -91,11 +91,11 @@ class Follower(Generic[R]):
 
     def expect_removal(self, key: Key, uid: str) -> None:
         if not uid or self.reflector.absent:
-            self.doubt()
+            self.invalidate()
         elif self.scope.namespace in (None, key.namespace):
             self.barriers.add(key, math.nan, uid)
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """Makes the next read catch up with the server first."""
         self._doubts += 1
 

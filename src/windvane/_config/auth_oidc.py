@@ -17,16 +17,17 @@ from urllib.parse import quote, quote_plus, urlencode, urljoin, urlsplit
 import msgspec
 
 from windvane._base.errors import Error
+from windvane._base.text import one_line
 from windvane._base.timeouts import Timeouts
 from windvane._base.yaml import load_yaml
-from windvane._client.dial import Dialer, explain
-from windvane._client.endpoint import parse_server
-from windvane._client.files import read_file
-from windvane._client.kubeconfig import read_kubeconfig
-from windvane._client.proxy import proxy_from_env
-from windvane._client.status import one_line
-from windvane._client.tls import client_context
-from windvane._client.user import Grant, Oidc, basic, bearer, header
+from windvane._config.files import read_file
+from windvane._config.kubeconfig import read_kubeconfig
+from windvane._config.user import Grant, Oidc, bearer
+from windvane._http.dial import Dialer, explain
+from windvane._http.endpoint import parse_server
+from windvane._http.headers import basic, header
+from windvane._http.proxy import proxy_from_env
+from windvane._http.tls import client_context
 
 log = logging.getLogger("windvane.client")
 

@@ -1,0 +1,51 @@
+"""`apply` on a cache, which sends nothing while the object is as the same apply left it."""
+
+from hashlib import blake2b
+from typing import Generic
+
+from windvane._base.errors import Error
+from windvane._cache.informer import Informer
+from windvane._cache.store import version_of
+from windvane._cache.tracking import Readers
+from windvane._client import creating, sending
+from windvane._client.handle import Handle
+from windvane._model import codec, selectors
+from windvane._model.meta import Key, R
+
+
+class Applier(Generic[R]):
+    def __init__(self, handle: Handle[R], informer: Informer[R], readers: Readers) -> None:
+        self._handle = handle
+        self._informer = informer
+        self._store = informer.store
+        self._by_key = readers
+        # For each object, a version and the digests of the applies that are known to leave it at that version.
+        self._applied: dict[Key, tuple[str, bytes]] = {}
+
+    def forget(self, key: Key) -> None:
+        self._applied.pop(key, None)
+
+    async def apply(self, obj: R, subresource: str | None, manager: str, dry_run: bool) -> R:
+        """Skips the request while nothing has touched the object since the very same one.
+
+        That the object already has every desired field would prove nothing: a field may have been dropped.
+        """
+        if dry_run:
+            return await creating.apply(self._handle, obj, subresource, manager, dry_run)
+        key = obj.key
+        if subresource is None and not selectors.matches(self._handle.scope.labels, obj.metadata.labels):
+            raise Error(f"{key} lacks the labels of the cache of {self._handle.scope}, so drift in it would go unseen")
+        if not self._informer.readable(key):
+            await self._informer.wait(key)
+        self._by_key.track(key)
+        entry = self._store.entry(key)
+        digest = blake2b(codec.encode((manager, subresource, obj)), digest_size=12).digest()
+        version, digests = self._applied.get(key, ("", b""))
+        if isinstance(entry, bytes) and version == version_of(entry) and digest in digests:
+            sending.skipped(self._handle, "apply", key, subresource)
+            return self._store.decode(entry)
+        result = await creating.apply(self._handle, obj, subresource, manager, dry_run)
+        newest = result.metadata.resource_version
+        # Applies that changed nothing leave one another's memory good, so two appliers of one object both come to rest.
+        self._applied[key] = (newest, digest + (digests[:84] if newest == version else b""))
+        return result

@@ -1,0 +1,55 @@
+"""`create` and `apply`: writes that describe an object."""
+
+import asyncio
+
+from windvane._base.errors import ApiError, Error, Unreachable
+from windvane._base.run import current_run
+from windvane._client.handle import Handle
+from windvane._client.sending import note_unconditional_write, send
+from windvane._model import edits
+from windvane._model.meta import R, Resource
+
+_APPLY = "application/apply-patch+yaml"
+
+
+async def create(handle: Handle[R], obj: R, *, owner: Resource | None = None, dry_run: bool = False) -> R:
+    handle.need("create")
+    obj = desired(handle, obj, owner)
+    path = handle.scope.path(obj.metadata.namespace)
+    try:
+        return handle.decode(await send(handle, "create", "POST", path, edits.body(obj), dry_run=dry_run))
+    except (ApiError, asyncio.CancelledError) as error:
+        if not dry_run and _may_have_landed(error):
+            # A second attempt that trusted the cache would make a second object.
+            for observer in handle.observers:
+                observer.invalidate()
+        raise
+
+
+async def apply(handle: Handle[R], obj: R, subresource: str | None, manager: str, dry_run: bool) -> R:
+    path = handle.scope.path(*obj.key, subresource)
+    query = {"fieldManager": manager, "force": "true"}
+    note_unconditional_write()
+    return handle.decode(
+        await send(handle, "apply", "PATCH", path, edits.body(obj), _APPLY, subresource, dry_run, query)
+    )
+
+
+def desired(handle: Handle[R], obj: R, owner: Resource | None) -> R:
+    if not isinstance(obj, Resource) or obj.KIND.name != handle.scope.kind.name:
+        raise Error(f"a handle on {handle.scope} cannot write a {type(obj).__name__}")
+    key = handle.scope.key(obj.key)
+    if handle.scope.kind.namespaced and not key.namespace:
+        raise Error(f"{handle.scope.kind.name} {key.name or obj.metadata.generate_name} needs a namespace")
+    return edits.desired(obj, key.namespace, owner)
+
+
+def applier(handle: Handle[R]) -> str:
+    run = current_run.get()
+    return handle.cluster.field_manager if run is None else f"{handle.cluster.field_manager}/{run.controller}"
+
+
+def _may_have_landed(error: ApiError | asyncio.CancelledError) -> bool:
+    if isinstance(error, Unreachable):
+        return error.sent
+    return not isinstance(error, ApiError) or not 0 < error.code < 500

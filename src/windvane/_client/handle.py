@@ -1,0 +1,97 @@
+"""What stands behind an `Api`: its cluster, model, scope and verbs. Other packages are handed this, not the facade."""
+
+from typing import Any, Generic
+
+import msgspec
+
+from windvane._base.errors import ApiError, Error, NotFound, Undecodable
+from windvane._client import watch
+from windvane._client.cluster import Cluster
+from windvane._client.scope import Scope
+from windvane._model import codec, nesting
+from windvane._model.base import M
+from windvane._model.meta import Key, R, Resource
+
+
+class Answer(Resource):
+    """Whatever a write returns: the object, a subresource's own kind, or a Status."""
+
+    kind: str
+
+
+class Handle(Generic[R]):
+    def __init__(
+        self,
+        cluster: Cluster,
+        model: type[R],
+        scope: Scope,
+        verbs: set[str] | None,
+        *,
+        metadata_only: bool = False,
+        page_size: int = 500,
+    ) -> None:
+        """`verbs` is None for all of them. The set grows while `setup` runs, as options such as `finalizer=` ask."""
+        self.cluster = cluster
+        self.model = model
+        self.scope = scope
+        self.verbs = verbs
+        self.metadata_only = metadata_only
+        self.page_size = page_size
+        self.observers = cluster.observers(scope.kind)
+        self.resource = str(scope.kind)
+
+    def unfiltered(self) -> "Handle[R]":
+        """The same kind, namespace and verbs, with no selector."""
+        scope = Scope(self.scope.kind, self.scope.namespace, self.scope.name)
+        return Handle(
+            self.cluster, self.model, scope, self.verbs, metadata_only=self.metadata_only, page_size=self.page_size
+        )
+
+    def allowed(self, verb: str, subresource: str | None = None) -> bool:
+        return self.verbs is None or (verb if subresource is None else f"{subresource}:{verb}") in self.verbs
+
+    def need(self, verb: str, subresource: str | None = None) -> None:
+        if not self.allowed(verb, subresource):
+            word = verb if subresource is None else f"{subresource}:{verb}".replace("status:patch", "status")
+            raise Error(
+                f'"{word}" is not declared for {self.scope}: '
+                f"add it to the verbs in mgr.api({self.model.__name__}, ...) or mgr.cache({self.model.__name__}, ...)"
+            )
+
+    async def whole(self, key: Key) -> dict[str, Any]:
+        """The object with all its fields, known or not."""
+        kind, transport = self.scope.kind, self.cluster.transport
+        if self.allowed("get"):
+            found = [await transport.request("GET", self.scope.path(*key))]
+            self.answer(found[0], Answer)
+        else:
+            scope = Scope(kind, key.namespace or None, key.name)
+            listed = watch.pages(transport, scope, size=self.page_size, metadata_only=False)
+            found = [bytes(item) async for page in listed for item in page.items or ()]
+        if not found:
+            raise NotFound(f"{self.resource} {key} does not exist", code=404, reason="NotFound")
+        return {"apiVersion": kind.api_version, "kind": kind.name, **self.document(found[0], key)}
+
+    def decode(self, raw: bytes | msgspec.Raw) -> R:
+        try:
+            return codec.decode(raw, self.model)
+        except Undecodable as error:
+            if not (key := self.answer(raw, Resource).key).name:
+                raise self.garbled() from None
+            raise Undecodable(f"{self.resource} {key} {error}") from None
+
+    def answer(self, raw: bytes | msgspec.Raw, envelope: type[M]) -> M:
+        try:
+            return codec.decode(raw, envelope)
+        except Undecodable:
+            raise self.garbled() from None
+
+    def garbled(self) -> ApiError:
+        """A proxy's error page, say. Unlike an object that does not fit its model, it may be gone at the next try."""
+        return ApiError(f"{self.resource}: the answer is not a Kubernetes object")
+
+    def document(self, raw: bytes, key: Key | str) -> dict[str, Any]:
+        if nesting.too_deep(raw):
+            raise Undecodable(f"{self.resource} {key} {nesting.TOO_DEEP}")
+        document: dict[str, Any] = codec.loads(raw)
+        return document

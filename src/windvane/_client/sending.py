@@ -1,0 +1,91 @@
+"""Sends one write, and tells the caches and the running reconcile of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from windvane._base.run import current_fence, current_run
+from windvane._client.cluster import Write
+from windvane._client.handle import Answer, Handle
+from windvane._model import codec
+from windvane._model.base import Model
+from windvane._model.meta import Key, Meta, R
+
+
+class _Details(Model):
+    uid: str = ""
+
+
+class _Status(Model):
+    details: _Details = _Details()
+
+
+async def send(
+    handle: Handle[R],
+    verb: str,
+    method: str,
+    path: str,
+    body: bytes,
+    content_type: str = "application/json",
+    subresource: str | None = None,
+    dry_run: bool = False,
+    query: Mapping[str, str] | None = None,
+    key: Key | None = None,
+) -> bytes:
+    if query is None:
+        query = {"fieldManager": handle.cluster.field_manager}
+    if dry_run:
+        query = {**query, "dryRun": "All"}
+    raw = await handle.cluster.transport.request(
+        method, path, query=query, body=body, content_type=content_type, fence=current_fence.get()
+    )
+    answer = handle.answer(raw, Answer)
+    if dry_run:
+        return raw
+    meta, key = answer.metadata, key or answer.key
+    removed: str | None
+    if verb == "delete" and answer.kind == "Status":
+        removed = handle.answer(raw, _Status).details.uid
+    else:
+        removed = meta.uid if _is_removed(handle, meta, verb) else None
+    for observer in handle.observers:
+        if removed is not None:
+            observer.expect_removal(key, removed)
+        elif meta.resource_version:
+            observer.expect_version(meta, raw if answer.kind == handle.scope.kind.name else None)
+    resource = handle.resource if subresource is None else f"{handle.resource}/{subresource}"
+    if (run := current_run.get()) is not None:
+        run.wrote(verb, f"{resource} {key}", (meta.resource_version, removed or ""))
+    for listener in handle.cluster.write_listeners:
+        listener(Write(verb, resource, key))
+    return raw
+
+
+def _is_removed(handle: Handle[R], meta: Meta, verb: str) -> bool:
+    """Whether the write removed the object. The response then bears a version that no event will."""
+    if verb != "delete" and meta.deletion_timestamp is None:
+        return False
+    # A Namespace lingers on finalizers of its own, in its spec.
+    return not meta.finalizers and not meta.deletion_grace_period_seconds and handle.resource != "namespaces"
+
+
+def skipped(handle: Handle[R], verb: str, key: Key, subresource: str | None) -> None:
+    if (run := current_run.get()) is not None:
+        run.wrote(verb, f"{handle.resource}{f'/{subresource}' if subresource else ''} {key}", ())
+
+
+async def post(handle: Handle[R], key: Key | str, subresource: str, body: Model | Mapping[str, Any]) -> dict[str, Any]:
+    handle.need("create", subresource)
+    path = handle.scope.path(*handle.scope.key(key), subresource)
+    raw = await handle.cluster.transport.request(
+        "POST", path, body=codec.encode(codec.to_json(body)), fence=current_fence.get()
+    )
+    handle.answer(raw, Answer)
+    if subresource in ("eviction", "binding"):  # they change the object, and the answer does not say how
+        for observer in handle.observers:
+            observer.invalidate()
+    return handle.document(raw, key)
+
+
+def note_unconditional_write() -> None:
+    if (run := current_run.get()) is not None:
+        run.unconditional = True
