@@ -33,6 +33,6 @@ jobs:
         uses: actions/cache@v4
         with:
           path: ~/.cache/windvane
-          key: servers-${{ runner.os }}-${{ hashFiles('src/windvane/testing/_binaries.py') }}
+          key: servers-${{ runner.os }}-${{ hashFiles('src/windvane/_local/binaries.py') }}
       - run: make test
       - run: make soak ARGS="--seconds 40"

@@ -173,7 +173,7 @@ for _ in range(6000):  # a signal that comes just before a sleep begins is not a
 def test_a_port_that_one_process_holds_is_not_given_to_another():
     held = testing.free_port()
     script = f"""
-from windvane.testing import _host
+from windvane._local import host as _host
 _host._PORTS = range({held}, {held + 1})
 _host.free_port()
 """

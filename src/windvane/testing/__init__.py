@@ -19,16 +19,16 @@ __all__ = ["Account", "Etcd", "Fault", "Plane", "Process", "Relay", "Request", "
 
 # Names load on first use, because pytest imports this package, for its plugin, in every run.
 _HOMES = {
-    "Account": "_accounts",
-    "Etcd": "_etcd",
-    "Fault": "_faults",
-    "Plane": "_plane",
-    "Process": "_process",
-    "Relay": "_relay",
-    "Request": "_wire",
-    "Running": "_running",
-    "free_port": "_host",
-    "until": "_waiting",
+    "Account": "_local.accounts",
+    "Etcd": "_local.etcd",
+    "Fault": "testing._faults",
+    "Plane": "testing._plane",
+    "Process": "testing._process",
+    "Relay": "testing._relay",
+    "Request": "testing._wire",
+    "Running": "testing._running",
+    "free_port": "_local.host",
+    "until": "_local.waiting",
 }
 
 if not TYPE_CHECKING:
@@ -36,4 +36,4 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(import_module(f"windvane.{_HOMES[name]}"), name)
