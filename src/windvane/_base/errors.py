@@ -1,5 +1,6 @@
 """The exceptions of the runtime. There is a class only where a caller would act differently."""
 
+import math
 from collections.abc import Sequence
 
 
@@ -12,6 +13,27 @@ class Terminal(Error):
 
     From a reconciler, the key rests until something it read changes. From a task, the process exits with status 1.
     """
+
+
+class Waiting(Exception):
+    """Raise it from a reconciler that can go no further until something that it read changes.
+
+    It is no failure, and so no `Error`: there is no back-off, and the log and the metrics show no error. With
+    `condition=`, the condition is False with this reason and message. `after` also runs the key in that many seconds.
+    """
+
+    def __init__(self, reason: str, message: str, after: float | None = None) -> None:
+        if not (isinstance(reason, str) and reason and isinstance(message, str)):
+            raise Error('Waiting takes a reason, such as "RollingOut", and a message, both as text')
+        if after is not None and (not isinstance(after, int | float) or after != after):
+            raise Error(f"Waiting takes a number of seconds for `after`, not {after!r}")
+        super().__init__(reason, message, after)
+        self.reason = reason
+        self.message = message
+        self.after = after
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"
 
 
 class Denied(Error):
@@ -71,6 +93,16 @@ class Deposed(Error):
 
 class Undecodable(Terminal):
     """A stored object does not fit its model. Only a change to the object can cure that."""
+
+
+def waiting_in(error: BaseException) -> Waiting | None:
+    """The error as a `Waiting`. A task group whose tasks raised nothing else waits as its soonest does."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, Waiting) else None
+    waits = [wait for each in error.exceptions if (wait := waiting_in(each)) is not None]
+    if len(waits) < len(error.exceptions):
+        return None
+    return min(waits, key=lambda wait: math.inf if wait.after is None else wait.after)
 
 
 def encodable(text: str) -> str:
