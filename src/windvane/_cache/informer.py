@@ -9,6 +9,7 @@ from typing import Generic, Literal
 from windvane._base.errors import ApiError, Error, Unwatched
 from windvane._cache.barrier import Barriers, number
 from windvane._cache.reflector import Reflector
+from windvane._cache.statistics import CacheStatistics
 from windvane._cache.store import Store, version_of
 from windvane._cache.tracking import Change, Readers
 from windvane._client import watch
@@ -75,6 +76,25 @@ class Informer(Generic[R]):
         self._running = False
         self._cluster.observers(self.scope.kind).remove(self)
         self.barriers.drop()
+
+    def statistics(self) -> CacheStatistics:
+        """Any thread may ask."""
+        store, reflector, invalid = self.store, self.reflector, list(self.store.broken)
+        return CacheStatistics(
+            name=store.name,
+            objects=len(store),
+            invalid=len(invalid),
+            invalid_keys=tuple(map(str, invalid[:20])),
+            decode_errors=store.decode_errors,
+            lists=reflector.lists,
+            tried=reflector.tried(),
+            absent=reflector.absent,
+            problem=reflector.problem(),
+        )
+
+    async def until_tried(self) -> None:
+        """Returns once the first list and watch have worked, or have failed."""
+        await self.barriers.until(self.reflector.tried)
 
     def expect_version(self, meta: Meta, raw: bytes | None) -> None:
         if self.scope.namespace not in (None, meta.namespace) or self.scope.name not in (None, meta.name):

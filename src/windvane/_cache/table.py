@@ -4,6 +4,7 @@ import builtins
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, final, overload
 
+from windvane._cache.statistics import TableStatistics
 from windvane._cache.tracking import Change, K, Keys, Readers, Source
 
 V = TypeVar("V")
@@ -106,3 +107,8 @@ class Table(Generic[K, V]):
         self._readers.wake(change.key, change)
         self._readers.wake(_EVERYTHING, change)
         change.delivered()
+
+
+def statistics_of(table: Table[Any, Any]) -> TableStatistics:
+    source = table._source
+    return TableStatistics(name=source.name, rows=len(source.rows), synced=source.synced.is_set())

@@ -118,6 +118,11 @@ class Keys(Generic[K_co]):
         return Keys(_Fixed(keys), None)
 
 
+def parts_of(keys: Keys[K]) -> tuple[Source, Callable[[Any, Any], Iterable[K]] | None]:
+    """The source, and the function of its names and values that gives the keys, if they are not its own."""
+    return keys._source, keys._function
+
+
 class _Fixed(Source):
     def __init__(self, keys: tuple[Hashable, ...]) -> None:
         super().__init__("fixed keys")

@@ -33,24 +33,15 @@ class WriteObserver(Protocol):
 class Cluster:
     """Made unconnected while an operator declares its handles, since the limits to connect with come later."""
 
-    def __init__(
-        self,
-        connection: Connection | None,
-        *,
-        field_manager: str,
-        qps: float = 0,
-        burst: int = 0,
-        timeouts: Timeouts | None = None,
-        observe: Callable[[str, int], None] | None = None,
-    ) -> None:
+    def __init__(self, connection: Connection | None, *, field_manager: str) -> None:
         self.field_manager = field_manager
-        self.timeouts = timeouts or Timeouts()
+        self.timeouts = Timeouts()
         self.write_listeners: list[Callable[[Write], None]] = []
         self.outage_told_by: object = None  # every cache meets an outage, and the first speaks for them all
         self._observers: dict[tuple[str, str], list[WriteObserver]] = {}
         self._transport: Transport | None = None
         if connection is not None:
-            self.connect(connection, qps=qps, burst=burst, timeouts=self.timeouts, observe=observe)
+            self.connect(connection, qps=0, burst=0, timeouts=self.timeouts, observe=None)
 
     def connect(
         self,

@@ -1,0 +1,23 @@
+"""What a cache or a table tells about itself. Metrics, probes and the debug port read nothing else."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheStatistics:
+    name: str
+    objects: int
+    invalid: int
+    invalid_keys: tuple[str, ...]  # the first few
+    decode_errors: int
+    lists: int
+    tried: bool  # the first list and watch have worked, or have failed
+    absent: bool  # the kind is optional and not served, so it reads as empty
+    problem: str | None  # why it fails readiness
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableStatistics:
+    name: str
+    rows: int
+    synced: bool
