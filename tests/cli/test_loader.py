@@ -10,7 +10,7 @@ from windvane._base.errors import Error
 from windvane._base.version import version
 from windvane._cli.main import main
 from windvane._flags.parse import Help
-from windvane._manager.loader import load
+from windvane._loader import load
 
 HEAD = "import windvane as wv\ndef make(name): return wv.Operator(name, lambda mgr: None)\n"
 

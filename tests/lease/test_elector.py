@@ -10,8 +10,8 @@ import pytest
 from windvane._base.errors import Error, NotFound
 from windvane._client.transport import Transport
 from windvane._lease import clock, lookout
-from windvane._lease.election import Election
 from windvane._lease.elector import Elector
+from windvane._plan.election import Election
 from windvane.testing import until
 
 ANNOTATION = "control-plane.alpha.kubernetes.io/leader"

@@ -9,11 +9,11 @@ import pytest
 import windvane as wv
 from tests.support.serving import call, served_certificate, write_pair
 from windvane import pki, testing
+from windvane._base.address import listen, parse_address
 from windvane._base.run import current_run
-from windvane._base.watchdog import Watchdog
-from windvane._serve.address import listen, parse_address
+from windvane._inspect.debug import debug_routes
+from windvane._inspect.watchdog import Watchdog
 from windvane._serve.admission import MAX_BODY, Webhook
-from windvane._serve.debug import debug_routes
 from windvane._serve.probes import probe
 from windvane._serve.routes import serve_routes
 from windvane._serve.threaded import MAX_CONNECTIONS, ThreadedServer

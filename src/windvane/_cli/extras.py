@@ -12,7 +12,7 @@ def missing_extra(error: ModuleNotFoundError) -> str | None:
     """One line of advice, or `None` when the import is not one of windvane's own."""
     modules = [str(frame.f_globals.get("__name__")) for frame, _ in walk_tb(error.__traceback__)]
     importers = [module for module in modules if not module.startswith(("importlib", "_frozen_importlib"))]
-    if (error.name or "windvane").startswith("windvane") or importers[-1] == "windvane._manager.loader":
+    if (error.name or "windvane").startswith("windvane") or importers[-1] == "windvane._loader":
         return None
     extra = next(filter(None, map(_extra_of, importers)), None)
     if not extra or not (requirements := _requirements(extra)):

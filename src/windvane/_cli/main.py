@@ -74,7 +74,7 @@ def _dispatch(argv: list[str]) -> int:
 
 
 def _usage() -> str:
-    from windvane._manager.loader import explain_operators
+    from windvane._loader import explain_operators
 
     commands = (f"  {f'{name} {arguments}':<28}{does}" for name, (arguments, does) in _COMMANDS.items())
     return "\n".join(

@@ -14,7 +14,7 @@ from windvane._flags.common import Common, Klog
 from windvane._flags.option import Option, dashed, options_of
 from windvane._flags.scan import scan
 from windvane._flags.values import redact
-from windvane._manager.loader import explain_operators, load
+from windvane._loader import explain_operators, load
 from windvane._manager.operator import Operator, declare
 from windvane._manager.plan import Root
 from windvane._manifests.deployment import mounts_certificates

@@ -8,10 +8,10 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlencode
 
+from windvane._base.address import parse_address, show
 from windvane._base.errors import Error, describe
 from windvane._flags.parse import Help
 from windvane._flags.values import printable, quote
-from windvane._serve.address import parse_address, show
 
 DEFAULT_ADDRESS = ("127.0.0.1", 6060)
 _PATIENCE = 15  # longer than the port takes to report a blocked loop

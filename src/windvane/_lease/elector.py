@@ -19,9 +19,9 @@ from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Conflict, Deposed, Error, NotFound, Unreachable, describe
 from windvane._client.transport import Transport
 from windvane._lease import clock
-from windvane._lease.election import Election
 from windvane._lease.lock import Json, Lock, locks_for
 from windvane._lease.lookout import Lookout
+from windvane._plan.election import Election
 
 log = logging.getLogger("windvane.lease")
 

@@ -14,7 +14,7 @@ import msgspec
 from windvane._base.errors import ApiError, NotFound
 from windvane._client.transport import Transport
 from windvane._lease import clock
-from windvane._lease.election import Election
+from windvane._plan.election import Election
 
 Json = dict[str, Any]
 

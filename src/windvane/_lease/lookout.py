@@ -9,7 +9,7 @@ from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Error, describe
 from windvane._client.transport import Transport
 from windvane._lease import clock
-from windvane._lease.election import Election
+from windvane._plan.election import Election
 
 log = logging.getLogger("windvane.lease")
 

@@ -18,9 +18,9 @@ import msgspec
 from windvane._base.errors import Conflict, Error, NotFound, Terminal, describe
 from windvane._client.transport import Transport
 from windvane._lease import clock
-from windvane._lease.election import Election
 from windvane._lease.elector import Elector, within
 from windvane._lease.lock import Json, LeaseLock
+from windvane._plan.election import Election
 
 log = logging.getLogger("windvane.lease")
 

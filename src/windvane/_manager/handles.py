@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from windvane._base.errors import Error
-from windvane._client import access
 from windvane._client.handle import Handle
 from windvane._client.scope import Scope
 from windvane._manager.plan import Plan, Used
 from windvane._model import codec, selectors
 from windvane._model.meta import Kind, Resource
+from windvane._plan import access
 
 
 def use(plan: Plan, model: type[Resource], *, optional: bool = False) -> Kind:

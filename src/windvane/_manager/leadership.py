@@ -11,8 +11,8 @@ from windvane._base.run import Fence
 from windvane._control.engine import Engine
 from windvane._lease.elector import Elector
 from windvane._lease.shards import Shards, shard_of
+from windvane._manager.executor import threads
 from windvane._manager.plan import Root
-from windvane._manager.threads import threads
 from windvane._manager.work import cancel, spawn
 
 log = logging.getLogger("windvane.manager")

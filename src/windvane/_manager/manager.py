@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, final, overload
 
+from windvane._base.address import parse_address
 from windvane._base.errors import Error
 from windvane._base.run import current_fence
 from windvane._base.timeouts import Timeouts
 from windvane._cache.cache import Cache, informer_of
 from windvane._cache.table import Table, V
 from windvane._cache.tracking import Change, K, Keys
-from windvane._client.access import Rule
 from windvane._client.api import Api, handle_of
 from windvane._client.handle import Handle
 from windvane._config.connection import Connection
@@ -22,16 +22,16 @@ from windvane._control.controller import Controller
 from windvane._control.engine import Engine, Tuning
 from windvane._control.reconciler import Handler, Reconciler
 from windvane._control.run import Requeue
-from windvane._manager import files, handles, mounts
-from windvane._manager.deployment import Deployment, amend
+from windvane._manager import followed_files, handles, mounts
 from windvane._manager.events import Events
 from windvane._manager.plan import Check, On, Plan, Root, Server
 from windvane._manager.tasks import Task
 from windvane._model.meta import Key, R, Resource
 from windvane._model.selectors import Fields, Labels
-from windvane._serve import conversion
-from windvane._serve.address import parse_address
-from windvane._serve.admission import Registration, Review, Webhook
+from windvane._plan.access import Rule
+from windvane._plan.deployment import Deployment, amend
+from windvane._plan.webhooks import CONVERSION_PATH, Conversion, Registration, Webhook
+from windvane._serve.admission import Review
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -133,8 +133,8 @@ class Manager:
     def file(self, path: Path, *, every: float = 10) -> Table[Path, bytes]:
         """A table that holds the file's content, or nothing while it is absent. Unreadable at start, it is fatal."""
         table: Table[Path, bytes] = self.table(f"file {path}")
-        self.startup(partial(files.refresh, table, path))
-        self.task(name=f"follow {path}", every=every, on="all")(partial(files.refresh, table, path))
+        self.startup(partial(followed_files.refresh, table, path))
+        self.task(name=f"follow {path}", every=every, on="all")(partial(followed_files.refresh, table, path))
         return table
 
     def events(self, *, component: str | None = None, namespace: str | None = None) -> Events:
@@ -309,7 +309,7 @@ class Manager:
         root = self._root("a webhook")
         _require_async(function)
         handles.use(self._plan, model)
-        if any(each.path == path for each in root.webhooks) or (root.conversions and path == conversion.PATH):
+        if any(each.path == path for each in root.webhooks) or (root.conversions and path == CONVERSION_PATH):
             raise Error(f"two webhooks have the path {path}")
         if unknown := registration.keys() - Registration.__annotations__.keys():
             raise Error(f"a webhook has no option {min(unknown)!r}: it takes {', '.join(Registration.__annotations__)}")
@@ -336,9 +336,9 @@ class Manager:
             _require_async(function)
             if any((each.source, each.target) == (source, target) for each in root.conversions):
                 raise Error(f"two functions convert {source.__name__} to {target.__name__}")
-            if any(each.path == conversion.PATH for each in root.webhooks):
-                raise Error(f"two webhooks have the path {conversion.PATH}")
-            root.conversions.append(conversion.Conversion(source, target, function))
+            if any(each.path == CONVERSION_PATH for each in root.webhooks):
+                raise Error(f"two webhooks have the path {CONVERSION_PATH}")
+            root.conversions.append(Conversion(source, target, function))
             return function
 
         return decorate

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from windvane._base.backoff import backoff
 from windvane._base.errors import Error, Terminal, Undecodable, describe
 from windvane._base.run import current_fence
-from windvane._client import access
 from windvane._client.cluster import Cluster
 from windvane._config.connection import Connection
 from windvane._manager.plan import Plan
 from windvane._manager.work import Work, spawn
+from windvane._plan import access
 
 log = logging.getLogger("windvane.manager")
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeVar, final, overload
 
 from windvane._base.errors import Error
-from windvane._client.access import Rule
 from windvane._config.connection import Connection
 from windvane._flags.option import options_of
 from windvane._flags.parse import parse
-from windvane._lease.election import Election
 from windvane._manager.manager import NO_SHARDS, Manager
 from windvane._manager.plan import Root
-from windvane._manager.settings import election_from
 from windvane._model.base import Model
+from windvane._plan.access import Rule
+from windvane._plan.election import Election
+from windvane._plan.settings import election_from
 
 M = TypeVar("M", bound=Model)
 Dialect = Literal["pflag", "go"]

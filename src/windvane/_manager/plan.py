@@ -9,28 +9,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from windvane._base.address import Address
 from windvane._base.errors import Error
 from windvane._base.metrics import Durations
 from windvane._base.run import Fence
-from windvane._base.watchdog import Watchdog
 from windvane._cache.informer import Informer
-from windvane._client.access import Rule
 from windvane._client.cluster import Cluster
 from windvane._client.scope import Scope
 from windvane._config.connection import Connection
 from windvane._control.engine import Engine
 from windvane._flags.common import Common
-from windvane._lease.election import Election
+from windvane._inspect.watchdog import Watchdog
 from windvane._lease.elector import Elector
 from windvane._lease.shards import Shards
-from windvane._manager.deployment import Deployment
 from windvane._manager.events import Events
-from windvane._manager.settings import Settings
 from windvane._manager.tasks import Task
 from windvane._model.meta import Resource
-from windvane._serve.address import Address
-from windvane._serve.admission import Webhook
-from windvane._serve.conversion import Conversion
+from windvane._plan.access import Rule
+from windvane._plan.deployment import Deployment
+from windvane._plan.election import Election
+from windvane._plan.settings import Settings
+from windvane._plan.webhooks import Conversion, Webhook
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry

@@ -8,13 +8,13 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
+from windvane._base.address import Address
 from windvane._base.errors import Error
 from windvane._manager.plan import Root
 from windvane._manifests.names import Names
 from windvane._manifests.schema import Json
 from windvane._manifests.webhooks import SERVICE_PORT, serves_webhooks
 from windvane._model.codec import to_json
-from windvane._serve.address import Address
 
 _USER = 65532  # "nonroot" in distroless images
 _DEFAULT_CERT_DIR = "/tmp/k8s-webhook-server/serving-certs"

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from windvane._client.access import Rule
 from windvane._manager.plan import Root
 from windvane._manifests.names import Names
 from windvane._manifests.schema import Json
+from windvane._plan.access import Rule
 
 _GROUP = "rbac.authorization.k8s.io"
 

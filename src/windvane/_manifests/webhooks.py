@@ -14,8 +14,7 @@ from windvane._manifests.crd import crd, defined
 from windvane._manifests.names import NAME_LABEL, Names
 from windvane._manifests.schema import Json
 from windvane._model.codec import to_json
-from windvane._serve import conversion
-from windvane._serve.admission import Webhook
+from windvane._plan.webhooks import CONVERSION_PATH, Webhook, route
 
 SERVICE_PORT = 443
 
@@ -34,8 +33,8 @@ def crds(root: Root, *, url: str | None = None, ca: bytes | None = None) -> list
         if not serves_webhooks(root):
             raise Error(f"{name} needs its conversion webhook, but the webhook port is turned off")
         for source, target in itertools.permutations(models, 2):
-            conversion.route(root.conversions, source.KIND.name, source.KIND.api_version, target.KIND.api_version)
-        documents.append(document := crd(*models, conversion=_client(root, conversion.PATH, url, ca)))
+            route(root.conversions, source.KIND.name, source.KIND.api_version, target.KIND.api_version)
+        documents.append(document := crd(*models, conversion=_client(root, CONVERSION_PATH, url, ca)))
         for key, entries in _marks(root, {}).items():
             document["metadata"][key] = document["metadata"].get(key, {}) | entries
     return documents

@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -12,45 +11,13 @@ from windvane._base.errors import Denied, Error
 from windvane._base.stacks import crash
 from windvane._model.base import Model
 from windvane._model.codec import encode, from_json, to_json
-from windvane._model.meta import Meta, Resource
+from windvane._model.meta import Meta
+from windvane._plan.webhooks import Conversion, route
 
 log = logging.getLogger("windvane.webhook")
 
-PATH = "/convert"
 MAX_BODY = 64 * 1024 * 1024  # a whole LIST comes in one request
 TIMEOUT = 30  # the API server's own patience, which cannot be configured
-
-
-@dataclass(frozen=True)
-class Conversion:
-    """One direction between two versions of a kind."""
-
-    source: type[Resource]
-    target: type[Resource]
-    handler: Callable[[Any], Awaitable[Any]]
-
-    def __post_init__(self) -> None:
-        source, target = self.source.KIND, self.target.KIND
-        if str(source) != str(target) or source.version == target.version:
-            raise Error(f"convert: {self.source.__name__} and {self.target.__name__} must be two versions of one kind")
-        for model in (self.source, self.target):
-            # What a slim model leaves out would be lost for good in storage.
-            if not model.KIND.define or model.KIND._model not in (None, model):
-                raise Error(f"convert: {model.__name__} must be the whole definition, with its own Kind(define=True)")
-
-
-def route(conversions: Sequence[Conversion], kind: str, source: str, target: str) -> list[Conversion]:
-    """The shortest chain from one apiVersion of a kind to another. Raises `Error` if there is none."""
-    chains: dict[str, list[Conversion]] = {source: []}
-    for version in (frontier := [source]):
-        for each in conversions:
-            start, end = each.source.KIND, each.target.KIND.api_version
-            if (start.name, start.api_version) == (kind, version) and end not in chains:
-                chains[end] = [*chains[version], each]
-                frontier.append(end)
-    if target not in chains:
-        raise Error(f"nothing converts a {kind} from {source} to {target}: declare it with mgr.convert")
-    return chains[target]
 
 
 class _Request(Model):

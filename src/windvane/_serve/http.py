@@ -8,8 +8,8 @@ from pathlib import Path
 
 from aiohttp import web
 
+from windvane._base.address import Address, listen
 from windvane._base.timeouts import Timeouts
-from windvane._serve.address import Address, listen
 from windvane._serve.tls import ServingCertificate, Tuning
 
 _DRAIN = 5

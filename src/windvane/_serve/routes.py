@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from windvane._base.address import Address
 from windvane._base.errors import Denied
 from windvane._base.stacks import crash
 from windvane._base.timeouts import Timeouts
 from windvane._model.codec import encode
-from windvane._serve.address import Address
 from windvane._serve.tls import Tuning
 
 log = logging.getLogger("windvane.serve")

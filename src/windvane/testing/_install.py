@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+from windvane._base.address import Address, show
 from windvane._base.errors import NotFound
 from windvane._local.accounts import Account
 from windvane._local.admin import Json, RawClient
@@ -23,7 +24,6 @@ from windvane._manifests.names import Names
 from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configurations
 from windvane._model.meta import Kind
-from windvane._serve.address import Address, show
 
 if TYPE_CHECKING:
     from windvane.testing._plane import Plane

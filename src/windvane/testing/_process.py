@@ -15,10 +15,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from windvane._base.errors import Error
 from windvane._flags.parse import Help
+from windvane._loader import load
 from windvane._local.accounts import Account
 from windvane._local.host import free_port, is_lent, launch
 from windvane._local.waiting import until
-from windvane._manager.loader import load
 from windvane._manager.operator import declare, variables
 from windvane._manager.plan import Root
 from windvane._manifests.webhooks import serves_webhooks

@@ -6,6 +6,7 @@ import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, final, overload
 
+from windvane._base.address import Address
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
 from windvane._client.cluster import Write
@@ -16,7 +17,6 @@ from windvane._manager import lifecycle, status
 from windvane._manager.operator import Operator, declare
 from windvane._manager.plan import Root
 from windvane._manager.settle import busy, settle
-from windvane._serve.address import Address
 from windvane.testing._install import Installation, Placement, addresses
 from windvane.testing._metrics import Samples
 

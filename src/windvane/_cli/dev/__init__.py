@@ -13,7 +13,7 @@ from pathlib import Path
 from windvane._base.errors import Error
 from windvane._config.connection import Connection
 from windvane._config.loading import current_context
-from windvane._manager.loader import explain_operators
+from windvane._loader import explain_operators
 
 
 def main(argv: list[str]) -> int:

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from windvane._base.address import Address, listen, show
 from windvane._base.errors import Error
 from windvane._base.logs import configure_logging, early_records
 from windvane._cli.dev import sources
@@ -21,10 +22,9 @@ from windvane._cli.main import reported
 from windvane._cli.run import serve
 from windvane._cli.why import DEFAULT_ADDRESS
 from windvane._flags.parse import Help, parse
-from windvane._manager.loader import load
+from windvane._loader import load
 from windvane._manager.operator import Operator, declare, variables
 from windvane._manager.plan import Root
-from windvane._serve.address import Address, listen, show
 
 _LOOPBACK = "127.0.0.1"
 

@@ -6,6 +6,7 @@ import json
 from contextlib import aclosing, suppress
 from urllib.parse import quote, urlsplit
 
+from windvane._base.address import is_loopback
 from windvane._base.errors import ApiError, Conflict, Error
 from windvane._cli.dev.cluster import MANAGER, WEBHOOKS, Developer
 from windvane._cli.dev.session import Session, say
@@ -19,7 +20,6 @@ from windvane._manager.plan import Root
 from windvane._manifests.names import NAME_LABEL, Names
 from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configurations
-from windvane._serve.address import is_loopback
 from windvane.testing._install import certify, stand_ins
 
 _SESSION_LABEL = "dev.windvane/session"

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from windvane._base.address import Address, parse_address
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
 from windvane._flags.common import Common
-from windvane._lease.election import Election
-from windvane._serve.address import Address, parse_address
+from windvane._plan.election import Election
 
 _FLAGS = {"metrics": "--metrics-bind-address", "probes": "--health-probe-bind-address", "debug": "--debug-bind-address"}
 

@@ -7,8 +7,8 @@ from importlib import resources
 from typing import Any
 from urllib.parse import urlencode
 
-from windvane._serve.page.markup import Content, Markup, duration, tag
-from windvane._serve.page.pictures import Box, chart, flow
+from windvane._inspect.page.markup import Content, Markup, duration, tag
+from windvane._inspect.page.pictures import Box, chart, flow
 
 Json = Mapping[str, Any]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from windvane._serve.page.markup import Markup, tag
+from windvane._inspect.page.markup import Markup, tag
 
 _WIDTH, _TOP, _BASE = 480, 6, 66
 _BOXES_SHOWN = 8

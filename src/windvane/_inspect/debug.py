@@ -57,7 +57,7 @@ def debug_routes(
         return as_json(lambda: why(query["key"]))
 
     def home(query: Mapping[str, str]) -> Reply:
-        from windvane._serve import page
+        from windvane._inspect import page
 
         key = query.get("key", "").strip()
         facts = msgspec.json.decode(on_loop(lambda: (status(), trends(), why(key) if key else None)))
@@ -65,17 +65,17 @@ def debug_routes(
         return Reply(200, page.render(*facts, live="live" in query), "text/html; charset=utf-8", headers)
 
     def profile(query: Mapping[str, str]) -> Reply:
-        from windvane._serve import profiler
+        from windvane._inspect import profiler
 
         return _text(profiler.folded_stacks(_seconds(query, 10)))
 
     def tasks(_: Mapping[str, str]) -> Reply:
-        from windvane._serve import profiler
+        from windvane._inspect import profiler
 
         return _text(profiler.task_dump(loop))
 
     def heap(query: Mapping[str, str]) -> Reply:
-        from windvane._serve import profiler
+        from windvane._inspect import profiler
 
         return _text(profiler.memory(_seconds(query, 0)))
 

@@ -1,0 +1,1 @@
+"""How a running process is doing, for Prometheus, for probes and for people."""
