@@ -17,6 +17,7 @@ from typing import NoReturn, TypeVar
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Conflict, Deposed, Error, NotFound, Unreachable, describe
+from windvane._base.once import LogOnce
 from windvane._client.transport import Transport
 from windvane._lease import clock
 from windvane._lease.lock import Json, Lock, locks_for
@@ -53,7 +54,7 @@ class Elector:
         self._deposed = asyncio.Event()
         self._renewing = asyncio.Lock()
         self._failing_since: float | None = None
-        self._reported: set[int] = set()
+        self._faults = LogOnce(log)
         # A hung renewal must leave time for a second one.
         self._patience = min((election.renew_deadline - election.retry) / 2, 30)
 
@@ -235,15 +236,13 @@ class Elector:
         # One blip must not take a replica out of its webhook's Service.
         if lasting or clock.now() - self._failing_since >= self.election.renew_deadline:
             self.problem = message
-        if (fault := code if lasting else 0) not in self._reported and (lasting or not self._quiet):
-            self._reported.add(fault)
-            log.log(logging.ERROR if lasting else logging.WARNING, "%s", message)
+        if lasting or not self._quiet:
+            self._faults.log(logging.ERROR if lasting else logging.WARNING, message, topic=code if lasting else 0)
 
     def _succeeded(self) -> None:
-        if self._reported:
+        if self._faults.reset():
             log.info("the lease %s is within reach again", self.election)
         self.problem = self._failing_since = None
-        self._reported.clear()
 
 
 async def within(seconds: float, step: Awaitable[T]) -> T:

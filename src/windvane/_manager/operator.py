@@ -1,11 +1,11 @@
 """An operator, and the step from its command line to its plan."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeVar, final, overload
 
 from windvane._base.errors import Error
+from windvane._base.names import is_dns_label
 from windvane._config.connection import Connection
 from windvane._flags.option import options_of
 from windvane._flags.parse import parse
@@ -38,7 +38,7 @@ class Operator:
     def __init__(
         self, name: str, setup: Callable[..., None], options: type[Model] | None = None, *, flags: Dialect = "pflag"
     ) -> None:
-        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        if not is_dns_label(name):
             raise Error(f"the operator's name {name!r} must be lower-case letters, digits and dashes, at most 63")
         if inspect.iscoroutinefunction(setup):
             raise Error(f"{name}: setup only declares, so it is not async; put I/O under @mgr.startup or @mgr.task()")

@@ -1,14 +1,13 @@
 """The names and labels by which an operator's objects refer to each other."""
 
-import re
 from dataclasses import dataclass
 from typing import Self
 
 from windvane._base.errors import Error
+from windvane._base.names import is_dns_label
 from windvane._manager.plan import Root
 
 NAME_LABEL = "app.kubernetes.io/name"
-_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Names:
         name = root.deployment.get("name", root.name)
         account, service = root.deployment.get("service_account", name), root.deployment.get("service", name)
         for what, text in (("namespace", root.namespace), ("name", name), ("service", service)):
-            if not re.fullmatch(_LABEL, text):
+            if not is_dns_label(text):
                 raise Error(f"the {what} {text!r} must be lower-case letters, digits and dashes, at most 63")
         return cls(root.namespace, name, account, service, dict(root.deployment.get("labels") or {NAME_LABEL: name}))
 

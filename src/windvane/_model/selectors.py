@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from windvane._base.errors import Error
+from windvane._base.names import DOMAIN
 from windvane._model.base import Model
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
+_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){DOMAIN}/)?{_NAME}")
 _VALUE = re.compile(rf"(?:{_NAME})?")
 _INTEGER = re.compile(r"[0-9]{1,19}")
 _WORD = r"[^ \t\r\n,()=!<>]"

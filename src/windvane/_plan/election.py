@@ -1,12 +1,11 @@
 """Which lock is contested, and the timings of the contest."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from windvane._base.errors import Error
+from windvane._base.names import is_dns_label, is_dns_subdomain
 
-_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _MOST_SHARDS = 256  # each is renewed every retry period
 _LONGEST = 2**31 - 1  # leaseDurationSeconds is an int32
 
@@ -32,9 +31,9 @@ class Election:
         return f"{self.namespace}/{self.name}"
 
     def _fault(self) -> str | None:
-        if len(self.name) > 253 or not re.fullmatch(rf"{_LABEL}(?:\.{_LABEL})*", self.name):
+        if not is_dns_subdomain(self.name):
             return f"the resource-name {self.name!r} must be lower-case letters, digits, '-' and '.'"
-        if len(self.namespace) > 63 or not re.fullmatch(_LABEL, self.namespace):
+        if not is_dns_label(self.namespace):
             return f"the resource-namespace {self.namespace!r} must be lower-case letters, digits and '-'"
         if self.lock not in ("leases", "configmapsleases"):
             return f"the resource-lock {self.lock!r} must be leases or configmapsleases"

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
 from windvane._base.errors import Error
+from windvane._base.names import DOMAIN, is_dns_subdomain
 from windvane._model.meta import Resource
 from windvane._model.selectors import LabelSelector
 
 CONVERSION_PATH = "/convert"
 OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
-_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 
 
 class Registration(TypedDict, total=False):
@@ -44,9 +44,9 @@ class Webhook:
 
     def __post_init__(self) -> None:
         # The API server's rules for a webhook behind a Service. One that is registered by URL would escape them.
-        if not re.fullmatch(rf"/|(/{_LABEL}(\.{_LABEL})*)+/?", self.path):
+        if not re.fullmatch(rf"/|(/{DOMAIN})+/?", self.path):
             raise Error(f"webhook path {self.path!r} must start with / and be of lower-case letters, digits and dashes")
-        if not re.fullmatch(rf"{_LABEL}(\.{_LABEL}){{2,}}", self.name):
+        if not is_dns_subdomain(self.name) or self.name.count(".") < 2:
             raise Error(f"webhook {self.path}: the name {self.name!r} must be a domain such as guard.example.com")
         for selector in (self.namespace_selector, self.object_selector):
             if not isinstance(selector, LabelSelector | None):

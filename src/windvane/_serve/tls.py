@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from windvane._base.errors import Error
+from windvane._base.once import LogOnce
 
 log = logging.getLogger("windvane.serve")
 
@@ -58,13 +59,11 @@ class ServingCertificate:
 
     async def follow(self, every: float) -> NoReturn:
         """Takes up each new pair. While the files are missing, damaged or mismatched the last good one stays."""
-        complaint = ""
+        problems = LogOnce(log)
         while True:
             await asyncio.sleep(every)
             try:
                 await asyncio.to_thread(self._reload)
-                complaint = ""
+                problems.reset()
             except Error as error:
-                if complaint != str(error):
-                    complaint = str(error)
-                    log.warning("keeping the current certificate: %s", error)
+                problems.log(logging.WARNING, "keeping the current certificate: %s", error)

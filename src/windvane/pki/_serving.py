@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from windvane import Error, Key, Manager
+from windvane import Error, Key, LogOnce, Manager
 from windvane.kinds.core_v1 import Secret
 from windvane.pki._authority import DAY
 from windvane.pki._injection import Injector
@@ -108,16 +108,14 @@ def serve_provided(
 
 
 async def _when_provided(directory: Path, wait: float) -> bytes:
-    deadline, said = time.monotonic() + wait, ""
+    deadline, said = time.monotonic() + wait, LogOnce(log)
     while True:
         try:
             return await asyncio.to_thread(_provided, directory)
         except Error as error:
             if time.monotonic() >= deadline:
                 raise Error(f"no serving certificate after {wait:g}s: {error}") from None
-            if said != str(error):
-                said = str(error)
-                log.info("waiting for the serving certificate: %s", error)
+            said.log(logging.INFO, "waiting for the serving certificate: %s", error)
         await asyncio.sleep(0.25)
 
 
