@@ -18,10 +18,10 @@ from tests.support.connecting import (
     write_kubeconfig,
 )
 from windvane._base.errors import Error
+from windvane._base.files import MAX_FILE
 from windvane._client.transport import Transport
 from windvane._config import loading
 from windvane._config.connection import Connection
-from windvane._config.files import MAX_FILE
 
 SOMEWHERE = {"server": "https://127.0.0.1:9"}
 V1 = "client.authentication.k8s.io/v1"

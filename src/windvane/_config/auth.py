@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from windvane._base.errors import Error, Unreachable
+from windvane._base.files import read_file
 from windvane._base.timeouts import Timeouts
 from windvane._config.connection import Connection
-from windvane._config.files import read_file, read_token
-from windvane._config.user import Grant, bearer
+from windvane._config.user import Grant, bearer, read_token
 from windvane._http.headers import header
 from windvane._http.tls import client_context
 
@@ -109,7 +109,6 @@ class Credentials:
         if connection.token_file is not None:
             try:
                 token = read_token(connection.token_file)
-                bearer(token, f"the token file {connection.token_file}")
             except Error as error:
                 if not self._token:
                     raise

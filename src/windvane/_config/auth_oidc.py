@@ -7,7 +7,6 @@ import json
 import logging
 import os
 import ssl
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,10 +16,10 @@ from urllib.parse import quote, quote_plus, urlencode, urljoin, urlsplit
 import msgspec
 
 from windvane._base.errors import Error
+from windvane._base.files import read_file, replace_file
 from windvane._base.text import one_line
 from windvane._base.timeouts import Timeouts
 from windvane._base.yaml import load_yaml
-from windvane._config.files import read_file
 from windvane._config.kubeconfig import read_kubeconfig
 from windvane._config.user import Grant, Oidc, bearer
 from windvane._http.dial import Dialer, explain
@@ -178,7 +177,9 @@ class OidcIssuer:
                 if config.get(name):
                     data = data.replace(str(config[name]).encode(), token.encode())
             config.update(self._tokens)
-            _replace(file.resolve(), _render(documents, data))
+            if not os.access(file, os.W_OK):
+                raise Error("it is read-only")
+            replace_file(file.resolve(), _render(documents, data), file.stat().st_mode & 0o777)
 
 
 def _tokens_in(config: dict[str, str]) -> dict[str, str]:
@@ -219,22 +220,3 @@ def _locked(file: Path) -> Iterator[None]:
         yield
     finally:
         lock.unlink(missing_ok=True)
-
-
-def _replace(file: Path, data: bytes) -> None:
-    """A crash leaves the old file or the new one, never half of either."""
-    old = file.stat()
-    if not os.access(file, os.W_OK):
-        raise Error("it is read-only")
-    descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as new:
-            new.write(data)
-            new.flush()
-            with contextlib.suppress(PermissionError):
-                os.fchown(descriptor, old.st_uid, old.st_gid)
-            os.fchmod(descriptor, old.st_mode & 0o777)
-            os.fsync(descriptor)
-        Path(name).replace(file)
-    finally:
-        Path(name).unlink(missing_ok=True)

@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from windvane._base.errors import Error
+from windvane._base.files import read_file
 from windvane._base.yaml import load_yaml
-from windvane._config.files import read_file
 
 T = TypeVar("T")
 

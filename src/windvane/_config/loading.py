@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 from windvane._base.errors import Error
+from windvane._base.files import read_file, read_text
 from windvane._base.text import one_line
 from windvane._config.connection import Connection
-from windvane._config.files import read_file, read_token
 from windvane._config.kubeconfig import AuthInfo, Cluster, Entry, Exec, Kubeconfig, read_kubeconfig
-from windvane._config.user import Oidc, Plugin, User, bearer, impersonation
+from windvane._config.user import Oidc, Plugin, User, impersonation, read_token
 from windvane._http.endpoint import join_host_port
 from windvane._http.headers import basic
 from windvane._http.tls import client_context
@@ -76,7 +76,7 @@ def _pod_namespace(env: Mapping[str, str]) -> str:
     file = SERVICE_ACCOUNT / "namespace"
     if env.get("POD_NAMESPACE") or not _exists(file):
         return env.get("POD_NAMESPACE", "")
-    return read_file(file, "the pod's namespace").decode(errors="replace").strip()
+    return read_text(file, "the pod's namespace")
 
 
 def _in_cluster(env: Mapping[str, str], namespace: str) -> Connection:
@@ -178,7 +178,7 @@ def _inline(data: str, file: str, name: str) -> bytes | None:
 def _checked(connection: Connection) -> Connection:
     """Tries the files and the PEM now, so that a mistake stops the start and is not retried for ever."""
     if connection.token_file and not connection.token:
-        bearer(read_token(connection.token_file), f"the token file {connection.token_file}")
+        read_token(connection.token_file)
     ca = read_file(connection.ca_file, "the certificate authority") if connection.ca_file else connection.ca
     cert = read_file(connection.cert_file, "the client certificate") if connection.cert_file else connection.cert
     key = read_file(connection.key_file, "the client key") if connection.key_file else connection.key

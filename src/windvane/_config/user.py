@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from windvane._base.errors import Error
+from windvane._base.files import read_text
 from windvane._http.headers import header
 
 
@@ -56,6 +57,14 @@ class Grant:
 def bearer(token: str, what: str) -> bytes:
     """The header line for a token, less the white space around it."""
     return header("Authorization", f"Bearer {token.strip()}", what)
+
+
+def read_token(path: Path) -> str:
+    """Raises `Error`, naming the file, unless it holds a token that can be sent."""
+    if not (token := read_text(path, "the token file")):
+        raise Error(f"the token file {path} is empty")
+    bearer(token, f"the token file {path}")
+    return token
 
 
 def impersonation(name: str, uid: str, groups: list[str], extra: dict[str, list[str]]) -> bytes:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from windvane._base.errors import Error
-
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+from windvane._base.pem import CERTIFICATE
 
 
 def client_context(
@@ -38,9 +36,9 @@ def client_context(
 
 def _trust(context: ssl.SSLContext, bundle: bytes) -> None:
     trusted = False
-    for block in _CERTIFICATE.findall(bundle):
+    for block in CERTIFICATE.finditer(bundle):
         try:
-            context.load_verify_locations(cadata=block.decode())
+            context.load_verify_locations(cadata=block[0].decode())
         except ssl.SSLError:
             continue  # Go too passes over a damaged entry in a bundle
         trusted = True

@@ -3,10 +3,8 @@
 import asyncio
 from pathlib import Path
 
-from windvane._base.errors import Error
+from windvane._base.files import MissingFile, read_file
 from windvane._cache.table import Table
-
-MAX_FILE = 16 * 1024 * 1024
 
 
 async def refresh(table: Table[Path, bytes], path: Path) -> None:
@@ -16,12 +14,6 @@ async def refresh(table: Table[Path, bytes], path: Path) -> None:
 
 def _read(path: Path) -> dict[Path, bytes]:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE + 1)
-    except (FileNotFoundError, NotADirectoryError):
+        return {path: read_file(path, "the file")}
+    except MissingFile:
         return {}
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
-    if len(content) > MAX_FILE:
-        raise Error(f"{path} is larger than {MAX_FILE >> 20} MiB, the most that is followed")
-    return {path: content}

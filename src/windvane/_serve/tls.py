@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from windvane._base.errors import Error
+from windvane._base.files import read_file
 from windvane._base.once import LogOnce
 
 log = logging.getLogger("windvane.serve")
@@ -33,10 +34,7 @@ class ServingCertificate:
         connection.context = self._current
 
     def _read(self) -> list[bytes]:
-        try:
-            return [file.read_bytes() for file in self._files]
-        except OSError as error:
-            raise Error(f"cannot read the serving certificate: {error.filename}: {error.strerror}") from None
+        return [read_file(file, "the serving certificate") for file in self._files]
 
     def _load(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import re
 import ssl
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -15,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import NameOID
 
 from windvane import Error
+from windvane._base.pem import BEGIN, CERTIFICATE
 
 E = TypeVar("E", bound=x509.ExtensionType)
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
@@ -29,9 +29,6 @@ MALFORMED = (
     x509.DuplicateExtension,
     x509.UnsupportedGeneralNameType,
 )
-
-_BEGIN = b"-----BEGIN CERTIFICATE-----"
-_BLOCK = re.compile(_BEGIN + rb"([A-Za-z0-9+/=\s]*)-----END CERTIFICATE-----")
 
 
 @final
@@ -55,10 +52,10 @@ def certificates(pem: bytes) -> tuple[Certificate, ...]:
 
 
 def load_bundle(pem: bytes) -> list[tuple[Certificate, x509.Certificate]]:
-    blocks = list(_BLOCK.finditer(pem))
+    blocks = list(CERTIFICATE.finditer(pem))
     if not blocks:
         raise Error("no PEM certificate was found")
-    if len(blocks) != pem.count(_BEGIN):
+    if len(blocks) != pem.count(BEGIN):
         raise Error("a PEM certificate is cut short or damaged")
     try:
         return [_load(base64.b64decode(block[1])) for block in blocks]

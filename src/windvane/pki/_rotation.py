@@ -5,9 +5,8 @@ and only much later withdraw the old CA.
 """
 
 import asyncio
+import contextlib
 import logging
-import os
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from pathlib import Path
 from cryptography.exceptions import InvalidSignature
 
 from windvane import Api, Error, Key, replace
+from windvane._base.files import read_file, replace_file
 from windvane.kinds.core_v1 import Secret
 from windvane.pki import _trust
 from windvane.pki._authority import Authority, Pair
@@ -163,8 +163,9 @@ class Rotation:
 
 def _read(directory: Path) -> _Identity | None:
     try:
-        return _Identity.of(Pair((directory / "tls.crt").read_bytes(), (directory / "tls.key").read_bytes()))
-    except OSError:
+        cert, key = (read_file(directory / name, "the serving certificate") for name in ("tls.crt", "tls.key"))
+        return _Identity.of(Pair(cert, key))
+    except Error:
         return None
 
 
@@ -173,17 +174,10 @@ def _write(directory: Path, pair: Pair) -> None:
     try:
         directory.mkdir(parents=True, exist_ok=True)
         for name, content, mode in (("tls.key", pair.key, 0o600), ("tls.crt", pair.cert, 0o644)):
-            file = directory / name
-            if file.is_file() and file.read_bytes() == content:
-                continue
-            descriptor, temporary = tempfile.mkstemp(dir=directory, prefix=f".{name}.")
-            try:
-                with os.fdopen(descriptor, "wb") as stream:
-                    stream.write(content)
-                Path(temporary).chmod(mode)
-                Path(temporary).replace(file)
-            finally:
-                Path(temporary).unlink(missing_ok=True)
+            with contextlib.suppress(Error):
+                if read_file(directory / name, "the serving certificate") == content:
+                    continue
+            replace_file(directory / name, content, mode)
     except OSError as error:
         raise Error(
             f"cannot write the serving certificate to {directory}: {error.strerror}; give --cert-dir a writable place"

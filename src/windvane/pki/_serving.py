@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from windvane import Error, Key, LogOnce, Manager
+from windvane._base.files import read_file
 from windvane.kinds.core_v1 import Secret
 from windvane.pki._authority import DAY
 from windvane.pki._injection import Injector
@@ -123,12 +124,12 @@ def _provided(directory: Path) -> bytes:
     """The CA bundle, if all three files are there."""
     content = {}
     for file in (directory / "ca.crt", directory / "tls.crt", directory / "tls.key"):
+        content[file.name] = read_file(file, "the file")
         try:
-            content[file.name] = file.read_bytes()
             if file.suffix == ".crt":
                 certificates(content[file.name])
             else:
                 load_key(content[file.name])
-        except (OSError, Error) as error:
-            raise Error(f"{file}: {error.strerror if isinstance(error, OSError) else error}") from None
+        except Error as error:
+            raise Error(f"{file}: {error}") from None
     return content["ca.crt"]
