@@ -5,6 +5,7 @@ and it belongs to no event loop.
 """
 
 import asyncio
+import contextlib
 import http.client
 import json
 import ssl
@@ -17,6 +18,7 @@ from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachab
 from windvane._local.waiting import until
 
 Json = dict[str, Any]
+_ATTEMPT = 3
 
 
 class RawClient(ABC):
@@ -141,11 +143,12 @@ class Admin(RawClient):
             connection.close()
 
     def answers(self, path: str) -> bool:
-        try:
-            self.call("GET", path)
-        except ApiError:
-            return False
-        return True
+        """A server that is starting accepts connections long before it shakes hands, so one attempt waits briefly."""
+        connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=_ATTEMPT)
+        with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException):
+            connection.request("GET", path, headers={"Authorization": f"Bearer {self._token}", "User-Agent": "admin"})
+            return connection.getresponse().status == 200
+        return False
 
     async def request(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
         return await asyncio.to_thread(self.call, method, path, body, content_type)

@@ -19,7 +19,7 @@ from windvane._base.errors import Error
 
 # Below the range that kernels hand to outgoing connections, so a stopped server finds its port still free.
 _PORTS = range(15000, 30000)
-_START_TIMEOUT = 240
+_START_TIMEOUT = 200
 
 
 class _Keeper(NamedTuple):
@@ -156,13 +156,14 @@ class Server:
         self._child = launch(command, self._log, env)
 
     def wait(self, ready: Callable[[], bool]) -> None:
-        """Returns once `ready()`. Raises `Error`, with the server's last words, if it exits first."""
+        """Returns once `ready()`. Raises `Error`, with the server's last words, if it exits or takes too long."""
         child, deadline = self._child, time.monotonic() + _START_TIMEOUT
         while not ready():
             if child is None or child.poll() is not None:
                 raise Error(f"{self._name} exited while starting: {self._last_words()}")
             if time.monotonic() > deadline:
-                raise Error(f"{self._name} was not ready after {_START_TIMEOUT} s: {self._last_words()}")
+                tail = "\n".join(line[:300] for line in self.output().splitlines()[-30:])
+                raise Error(f"{self._name} was not ready after {_START_TIMEOUT} s. Its log ends:\n{tail}")
             time.sleep(0.1)
 
     def stop(self, *, grace: float = 0) -> None:
