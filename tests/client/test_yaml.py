@@ -1,7 +1,6 @@
 import json
 
 import pytest
-import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -34,10 +33,7 @@ SCALARS = {
 }
 
 
-@pytest.mark.parametrize("with_libyaml", [True, False])
-def test_scalars_have_the_values_that_kubernetes_gives_them(monkeypatch, with_libyaml):
-    if not with_libyaml:
-        monkeypatch.delattr(yaml, "CSafeLoader", raising=False)
+def test_scalars_have_the_values_that_kubernetes_gives_them():
     read = {text: load_yaml(f"a: {text}".encode(), "f")[0]["a"] for text in SCALARS}
     assert json.dumps(read) == json.dumps(SCALARS)
 
@@ -56,6 +52,17 @@ def test_an_alias_is_a_copy():
 
 def test_json_may_have_tabs_and_surrogate_pairs():
     assert load_yaml(b'{\n\t"a": "\\ud83d\\ude00\\/"\n}', "f") == [{"a": "\U0001f600/"}]
+
+
+def test_json_keeps_what_yaml_would_refuse_or_fold():
+    value = {"k" * 2000: "a\x85b\u2028c\x7f"}
+    assert load_yaml(json.dumps(value, ensure_ascii=False).encode(), "f") == [value]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["a: é\r\n", '{"a": "é"}\r\n'])
+def test_a_byte_order_mark_gives_the_encoding(text, encoding):
+    assert load_yaml(f"\ufeff{text}".encode(encoding), "f") == [{"a": "é"}]
 
 
 MULTIPLYING = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(20))

@@ -5,7 +5,7 @@ bound, and quote the file, which may hold secrets, in their errors.
 """
 
 import base64
-import codecs
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -37,24 +37,12 @@ def load_yaml(data: bytes, source: str) -> list[Any]:
     try:
         if len(data) > MAX_SIZE:
             raise _Refused(f"it is larger than the limit of {MAX_SIZE >> 20} MiB")
-        text = _decode(data)
-        if text.lstrip().startswith(("{", "[")):
-            try:  # not all JSON is YAML 1.1: tabs, surrogate pairs, long keys
-                return [_within_limits(json.loads(text, parse_constant=str), 0)]
-            except (ValueError, RecursionError):
-                pass
-        return _documents(text)
+        # JSON has its own parser because YAML's refuses surrogate pairs and long keys, and folds U+0085 in a string.
+        with contextlib.suppress(ValueError, RecursionError):
+            return [_within_limits(json.loads(data, parse_constant=str), 0)]
+        return _documents(data)
     except _Refused as refusal:
         raise Error(f"{source}: {refusal}") from None
-
-
-def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise _Refused(f"line {line} is not {'UTF-16' if wide else 'UTF-8'} text") from None
 
 
 def _check_depth(depth: int) -> None:
@@ -74,23 +62,23 @@ def _within_limits(value: Any, depth: int) -> Any:
     return value
 
 
-def _documents(text: str) -> list[Any]:
+def _documents(data: bytes) -> list[Any]:
     import yaml
 
-    events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    if not yaml.__with_libyaml__:
+        raise _Refused("reading YAML needs a PyYAML with libyaml, as its wheels are")
+    events = yaml.parse(data, Loader=yaml.CSafeLoader)  # its messages are fixed texts, which quote nothing
     builder = _Builder(events)
     try:
         return [builder.document() for event in events if isinstance(event, yaml.DocumentStartEvent)]
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        where = f"line {mark.line + 1}, column {mark.column + 1}" if mark else "it"
-        tab = mark is not None and "\t" in "".join(text.split("\n")[mark.line : mark.line + 1])[: mark.column + 1]
-        problem = (
-            "a tab is used to indent" if tab else re.sub(r"""(, but)? (found|got) ['"].*""", "", error.problem or "")
-        )
-        raise _Refused(f"{where} is not valid YAML: {problem}") from None
-    except (yaml.YAMLError, ValueError):
-        raise _Refused("it holds a control character, or is not text") from None
+        mark: Any = error.problem_mark
+        tab = b"".join(data.splitlines()[mark.line : mark.line + 1]).lstrip(b" ").startswith(b"\t")
+        problem = "a tab is used to indent" if tab else error.problem
+        raise _Refused(f"line {mark.line + 1}, column {mark.column + 1} is not valid YAML: {problem}") from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise _Refused(f"line {line} is not UTF-8 or UTF-16 text: {error.reason}") from None
 
 
 class _Builder:
@@ -165,9 +153,9 @@ def _scalar(event: Any) -> Any:
     text: str = event.value
     if event.tag == _TAG + "binary":
         try:
-            return base64.b64decode(text).decode(errors="replace")
+            return base64.b64decode(text).decode()
         except ValueError:
-            raise _at(event, "has a !!binary value that is not base64") from None
+            raise _at(event, "has a !!binary value that is not base64 of UTF-8 text") from None
     typed = event.tag in (_TAG + "bool", _TAG + "int", _TAG + "float", _TAG + "null")
     if not typed and (event.tag is not None or event.style):
         return text
