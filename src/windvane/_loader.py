@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from windvane._base.errors import Error
-from windvane._base.logs import follow_level
+from windvane._base.origin import claim
 from windvane._flags.parse import Help
 from windvane._flags.values import quote
 from windvane._manager.operator import Operator
@@ -113,7 +113,7 @@ def _import_module(name: str) -> ModuleType:
     parts = name.split(".")
     for depth in range(len(parts)):
         if file := getattr(sys.modules.get(".".join(parts[: depth + 1])), "__file__", None):
-            follow_level(Path(file).parent if Path(file).stem == "__init__" else Path(file))
+            claim(Path(file).parent if Path(file).stem == "__init__" else Path(file))
             break
     return module
 
@@ -130,7 +130,7 @@ def _import_file(path: Path) -> ModuleType:
     assert spec and spec.loader  # true of every .py file
     module = sys.modules[name] = module_from_spec(spec)
     _search_also(path.absolute().parent)
-    follow_level(path.absolute())
+    claim(path.absolute())
     execute = spec.loader.exec_module
     _authored(str(path), lambda: execute(module))
     return module

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.commands import command
-from windvane._base import logs
+from windvane._base import origin
 from windvane._base.errors import Error
 from windvane._base.version import version
 from windvane._cli.main import main
@@ -23,7 +23,7 @@ def write(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
-    monkeypatch.setattr(logs, "_own_code", set(logs._own_code))
+    monkeypatch.setattr(origin, "_claimed", set())
     yield write
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):

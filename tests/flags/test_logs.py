@@ -2,16 +2,15 @@ import io
 import json
 import logging
 import sys
-import sysconfig
 from datetime import datetime
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from windvane._base import logs
+from windvane._base import logs, origin
 from windvane._base.errors import Error
 from windvane._base.logs import configure_logging
+from windvane._base.origin import claim
 from windvane._base.run import current_run
 
 log = logging.getLogger("example")
@@ -21,7 +20,7 @@ log = logging.getLogger("example")
 def restore(monkeypatch):
     root = logging.getLogger()
     levels = {logger: logger.level for logger in (root, *map(logging.getLogger, logs._QUIET))}
-    monkeypatch.setattr(logs, "_own_code", set(logs._own_code))
+    monkeypatch.setattr(origin, "_claimed", set())
     yield
     for handler in root.handlers[:]:
         if isinstance(handler, logs._Handler):
@@ -107,10 +106,11 @@ def test_the_level_can_change_at_run_time_but_sdks_never_follow_it_down(capsys):
     assert [line["logger"] for line in lines(capsys.readouterr().err)] == ["example", "windvane.cache", "botocore"]
 
 
-def test_any_installed_library_stops_at_info_unless_it_is_the_operator(capsys):
+def test_any_installed_library_stops_at_info_unless_it_is_the_operator(capsys, tmp_path):
     configure_logging("debug", None)
-    installed = Path(sysconfig.get_path("purelib"))
-    logs.follow_level(installed / "pytest")
+    installed = tmp_path / "site-packages"
+    (installed / "pytest").mkdir(parents=True)
+    claim(installed / "pytest")
     for package in ("pytest", "pytest_other"):
         for level in (logging.DEBUG, logging.INFO):
             log.handle(log.makeRecord(package, level, str(installed / package / "a.py"), 1, "m", (), None))

@@ -6,10 +6,9 @@ it down to debug, because that is where SDKs log requests, credentials included.
 
 import json
 import logging
-import os
+import math
 import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import TextIO
 
 from windvane._base.errors import Error
+from windvane._base.origin import is_authors, is_windvanes
 from windvane._base.run import current_run
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
@@ -26,16 +26,9 @@ _QUIET = frozenset(
     "aiobotocore aiohttp asyncio azure boto3 botocore google grpc hpack httpcore httpx kubernetes msal oauthlib "  # noqa: SIM905
     "requests requests_oauthlib s3transfer urllib3".split()
 )
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 _STANDARD = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime", "taskName"}
+_DEEPEST = 10  # levels of an extra field, which may hold itself
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-_own_code = {f"{Path(__file__).parents[1]}{os.sep}"}
-
-
-def follow_level(path: Path) -> None:
-    """Marks an installed package's folder, or a single module, as the operator's own code and not a library."""
-    _own_code.add(f"{path}{os.sep}" if path.is_dir() else str(path))
 
 
 def configure_logging(level: str | None, format: str | None, file: str | None = None) -> None:
@@ -98,7 +91,6 @@ class _Held(logging.Handler):
 class _Handler(logging.StreamHandler[TextIO]):
     def __init__(self, file: str) -> None:
         self._opened = file not in ("stderr", "stdout")
-        self._stdlib = sysconfig.get_path("stdlib") + os.sep
         try:
             stream = (
                 Path(file).open("a", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
@@ -112,17 +104,12 @@ class _Handler(logging.StreamHandler[TextIO]):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING and record.name.partition(".")[0] in _QUIET:
             return False
-        if record.levelno < logging.INFO and self._is_library(record.pathname):
+        if record.levelno < logging.INFO and not (is_authors(record.pathname) or is_windvanes(record.pathname)):
             return False
         if run := current_run.get():
             vars(record).setdefault("controller", run.controller)
             vars(record).setdefault("key", str(run.key))
         return bool(super().filter(record))
-
-    def _is_library(self, path: str) -> bool:
-        if path.startswith(tuple(_own_code)):
-            return False
-        return path.startswith(self._stdlib) or any(folder in path for folder in _LIBRARY_FOLDERS)
 
     def close(self) -> None:
         super().close()
@@ -170,18 +157,19 @@ def _extras(record: logging.LogRecord) -> dict[str, object]:
     return {name: _plain(value) for name, value in vars(record).items() if name not in _STANDARD}
 
 
-def _plain(value: object) -> object:
+def _plain(value: object, depth: int = 0) -> object:
     """`value` as JSON can hold it. Bytes are what Secrets are made of, so only their length is kept."""
-    if isinstance(value, tuple) and type(value) is not tuple:
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, bytes | bytearray):
+        return f"<{len(value)} bytes>"
+    if not isinstance(value, dict | list) and type(value) is not tuple:
         return str(value)
-    try:
-        return json.loads(json.dumps(value, allow_nan=False, default=_describe))
-    except (TypeError, ValueError):
-        return str(value) if isinstance(value, float) else f"<{type(value).__name__}>"
-
-
-def _describe(value: object) -> str:
-    return f"<{len(value)} bytes>" if isinstance(value, bytes | bytearray) else str(value)
+    if depth == _DEEPEST:
+        return f"<{type(value).__name__}>"
+    if isinstance(value, dict):
+        return {str(_plain(key)): _plain(item, depth + 1) for key, item in value.items()}
+    return [_plain(item, depth + 1) for item in value]
 
 
 def _word(value: object) -> str:

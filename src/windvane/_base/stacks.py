@@ -1,14 +1,12 @@
 """Stacks as text: places in the code, never values."""
 
-import sysconfig
 import traceback
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import FrameType
 
 from windvane._base.errors import Error, describe
-
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+from windvane._base.origin import is_authors
 
 
 def place(frame: FrameType, line: int | None = None) -> str:
@@ -29,8 +27,8 @@ def outward(frame: FrameType | None) -> list[FrameType]:
 
 
 def culprit(frames: Sequence[FrameType]) -> FrameType:
-    """Of frames given innermost first, the one that a person would edit: the first outside installed libraries."""
-    return next((frame for frame in frames if not frame.f_code.co_filename.startswith(_LIBRARIES)), frames[0])
+    """Of frames given innermost first, the one that a person would edit: the first in the operator's own code."""
+    return next((frame for frame in frames if is_authors(frame.f_code.co_filename)), frames[0])
 
 
 def trail(places: Iterable[str]) -> str:

@@ -2,12 +2,11 @@
 
 import os
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
-_WINDVANE = Path(__file__).parents[2]
+from windvane._base.origin import is_authors
 
 Stamps = dict[Path, tuple[int, int, int] | None]
 
@@ -20,14 +19,7 @@ def loaded(error: BaseException | None = None) -> list[str]:
         names.append(error.filename if isinstance(error, SyntaxError) else None)
         error = error.__cause__
     files = {Path(name).absolute() for name in names if isinstance(name, str) and name.endswith(".py")}
-    standard = sysconfig.get_path("stdlib")
-    return sorted(str(file) for file in files if not file.is_relative_to(standard) and _is_edited(file))
-
-
-def _is_edited(file: Path) -> bool:
-    if {"site-packages", "dist-packages"}.intersection(file.parts):
-        return False
-    return not file.is_relative_to(_WINDVANE) or file.is_relative_to(_WINDVANE / "operators")
+    return sorted(filter(is_authors, map(str, files)))
 
 
 def stamps(files: Iterable[Path], *, neighbours: bool) -> Stamps:
