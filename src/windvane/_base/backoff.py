@@ -4,7 +4,7 @@ import random
 
 
 def backoff(failures: int, first: float, cap: float) -> float:
-    """The wait after `failures` failures in a row: doubling from `first` up to `cap`.
+    """The seconds to wait after `failures` failures in a row: doubling from `first` up to `cap`.
 
     Jitter only shortens it, so `cap` is a promise, and clients that failed together do not return together.
     """

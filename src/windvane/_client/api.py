@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Mapping
 from typing import Any, Generic
 
-from windvane._client import creating, deleting, patching, reading, sending
+from windvane._client import creating, deleting, finalizers, patching, reading, sending
 from windvane._client.cluster import Cluster
 from windvane._client.handle import Handle
 from windvane._client.scope import Scope
@@ -85,6 +85,18 @@ class Api(Generic[R]):
     async def set_status(self, obj: R, status: Model | Mapping[str, Any]) -> R:
         """`patch` for the status subresource: `status` becomes the object's, and nothing is sent if it is already."""
         return await self.patch(obj, edits.with_status(obj, status), subresource="status")
+
+    async def add_finalizer(self, obj: R, name: str, *, if_unchanged: bool = False) -> R | None:
+        """Stores the finalizer, unless `obj` has it. Returns the object, or None if it is gone or too late to hold.
+
+        Other programs' finalizers stay. If the object has changed since `obj` was read it is read again, or with
+        `if_unchanged` this raises `Conflict`. It needs `patch`. Prefer `finalizer=` on a reconciler where that fits.
+        """
+        return await finalizers.edit(self._handle, obj, add=name, if_unchanged=if_unchanged)
+
+    async def remove_finalizer(self, obj: R, *names: str, if_unchanged: bool = False) -> R | None:
+        """Removes those of the finalizers that `obj` has, as `add_finalizer` adds one. None if it was already gone."""
+        return await finalizers.edit(self._handle, obj, remove=names, if_unchanged=if_unchanged)
 
     async def delete(self, target: R | Key | str, *, grace: float | None = None, dry_run: bool = False) -> bool:
         """Deletes the object, and its dependants in the background. Returns False if it was already gone.

@@ -214,6 +214,29 @@ class Manager:
 
         return decorate
 
+    def singleton(
+        self,
+        *,
+        name: str | None = None,
+        resync: float | None = None,
+        timeout: float = 300,
+        backoff: tuple[float, float] = (0.1, 300),
+        on: On = "leader",
+    ) -> Callable[[Callable[[], Awaitable[Requeue | None]]], Controller[str]]:
+        """A controller with one key, its own name: the function runs at start, and whenever what it read changes.
+
+        The function takes no argument. Unlike a task's, its reads are tracked. The options are those of `controller`.
+        """
+        self._declaring("singleton")
+
+        def decorate(function: Callable[[], Awaitable[Requeue | None]]) -> Controller[str]:
+            _require_async(function)
+            key = name or _name(function)
+            declare = self.controller(Keys.of(key), name=key, resync=resync, timeout=timeout, backoff=backoff, on=on)
+            return declare(lambda _: function())
+
+        return decorate
+
     def _control(
         self,
         name: str,
