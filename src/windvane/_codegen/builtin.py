@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from windvane._codegen import source
-from windvane._codegen.source import Class, Field, Schema
+from windvane._codegen.source import Class, Field, OpenApi
 from windvane._model.meta import Kind
 
 _PACKAGE = (
@@ -22,10 +22,10 @@ _ALIASES = {
     **{_META + name: name for names in _SHARED.values() for name in names},
     _META + "ObjectMeta": "Meta",
     _META + "Time": "datetime",
-    "io.k8s.apimachinery.pkg.api.resource.Quantity": "str",
+    "io.k8s.apimachinery.pkg.api.resource.Quantity": "Quantity",
     "io.k8s.apimachinery.pkg.util.intstr.IntOrString": "int | str",
 }
-_ZEROS = {"str": '""', "int": "0", "bool": "False"}
+_ZEROS = {"str": '""', "Quantity": '""', "int": "0", "bool": "False"}
 _STABLE = re.compile(r"api/v\d+|apis/(?:apps|autoscaling|batch|policy|[a-z.]+\.k8s\.io)/v\d+")
 _COLLECTION = re.compile(r"/(?:api|apis/[^/]+)/v\d+/(?P<namespaced>namespaces/\{namespace\}/)?(?P<plural>[a-z]+)")
 
@@ -43,7 +43,7 @@ async def read_openapi(get: Callable[[str], Awaitable[Any]]) -> list[Any]:
 
 def modules(documents: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     """The text of each file of the package, by its name."""
-    schemas: dict[str, Schema] = {}
+    schemas: dict[str, OpenApi] = {}
     kinds: dict[tuple[str, str], Kind] = {}
     for document in documents:
         schemas.update(document["components"]["schemas"])
@@ -78,16 +78,18 @@ def _place(name: str) -> tuple[str, str]:
     return f"{group}_{version}", class_name
 
 
-def _reference(schema: Schema) -> str:
+def _reference(schema: OpenApi) -> str:
     reference: str = schema.get("allOf", [schema])[0].get("$ref", "")
     return reference.rpartition("/")[2]
 
 
 class _Generator:
-    def __init__(self, schemas: Mapping[str, Schema], kinds: Mapping[tuple[str, str], Kind]) -> None:
+    def __init__(self, schemas: Mapping[str, OpenApi], kinds: Mapping[tuple[str, str], Kind]) -> None:
         self._schemas = schemas
         self._kinds = kinds
         self._seen: set[str] = set()
+        lists = (each for schema in schemas.values() for each in schema.get("properties", {}).values())
+        self._keys = {(_reference(each["items"]), key) for each in lists for key in source.list_keys(each)}
         # Each class comes after those that it holds, since a default may call one.
         self.classes: dict[str, list[Class]] = {}
 
@@ -100,13 +102,17 @@ class _Generator:
         served = schema.get("x-kubernetes-group-version-kind")
         kind = self._kinds.get(_identity(served[0])) if served else None
         fields = tuple(
-            self._field(module, wire, value, required=wire in schema.get("required", ()))
+            source.noted(
+                self._field(module, wire, value, required=wire in schema.get("required", ())),
+                value,
+                is_key=(name, wire) in self._keys,
+            )
             for wire, value in schema["properties"].items()
             if not (kind and wire in ("apiVersion", "kind", "metadata"))
         )
         self.classes.setdefault(module, []).append(Class(class_name, fields, kind))
 
-    def _field(self, module: str, wire: str, schema: Schema, *, required: bool) -> Field:
+    def _field(self, module: str, wire: str, schema: OpenApi, *, required: bool) -> Field:
         type_ = source.annotation(schema, lambda each: self._named(module, each))
         # The schema states a zero default exactly where the server reads an absent field as that zero.
         if required and schema.get("default") in ("", 0, {}):
@@ -116,7 +122,7 @@ class _Generator:
                 return Field(wire, type_, factory=type_)
         return source.optional(wire, type_)
 
-    def _named(self, module: str, schema: Schema) -> str | None:
+    def _named(self, module: str, schema: OpenApi) -> str | None:
         name = _reference(schema)
         if not name or name in _ALIASES:
             return _ALIASES.get(name)
@@ -135,6 +141,8 @@ def _module(name: str, classes: list[Class]) -> str:
     offered = {
         "windvane._model.base": ("Model", "field"),
         "windvane._model.meta": sorted(("Kind", "Resource", *_SHARED["windvane._model.meta"])),
+        "windvane._model.quantity": ("Quantity",),
+        "windvane._model.schema": ("Schema",),
         "windvane._model.selectors": _SHARED["windvane._model.selectors"],
         "windvane.kinds": sorted({word.partition(".")[0] for word in used if word[0].islower() and "." in word}),
     }

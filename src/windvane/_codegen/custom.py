@@ -7,7 +7,7 @@ from typing import Any
 from windvane._base.errors import Error, Undecodable
 from windvane._codegen import source
 from windvane._codegen.names import class_name
-from windvane._codegen.source import Class, Field, Schema
+from windvane._codegen.source import Class, Field, OpenApi
 from windvane._model.codec import from_json
 from windvane._model.meta import Kind
 from windvane.kinds.apiextensions_v1 import CustomResourceDefinition, JSONSchemaProps
@@ -53,7 +53,7 @@ def module(crds: Iterable[Mapping[str, Any]]) -> str:
     )
 
 
-def _versions(crd: Mapping[str, Any]) -> Iterator[tuple[str, Kind, Schema]]:
+def _versions(crd: Mapping[str, Any]) -> Iterator[tuple[str, Kind, OpenApi]]:
     metadata = crd.get("metadata")
     title = f"CRD {metadata.get('name')!r}" if isinstance(metadata, Mapping) else "a CRD"
     if crd.get("apiVersion") != "apiextensions.k8s.io/v1":
@@ -82,7 +82,7 @@ def _versions(crd: Mapping[str, Any]) -> Iterator[tuple[str, Kind, Schema]]:
 class _Generator:
     def __init__(self) -> None:
         self.classes: list[Class] = []
-        self._taken = {"Any", "Mapping"}
+        self._taken = {"Annotated", "Any", "Mapping"}
         self._alike: dict[tuple[str, tuple[Field, ...]], str] = {}
 
     def reserve(self, wanted: str) -> str:
@@ -92,7 +92,7 @@ class _Generator:
         self._taken.add(name)
         return name
 
-    def resource(self, name: str, kind: Kind, schema: Schema) -> None:
+    def resource(self, name: str, kind: Kind, schema: OpenApi) -> None:
         properties = {
             wire: value
             for wire, value in (schema.get("properties") or {}).items()
@@ -102,26 +102,27 @@ class _Generator:
             properties = {"spec": {}, "status": {}}
         self.classes.append(Class(name, self._fields(name, {**schema, "properties": properties}), kind))
 
-    def _fields(self, parent: str, schema: Schema) -> tuple[Field, ...]:
+    def _fields(self, parent: str, schema: OpenApi, keys: tuple[str, ...] = ()) -> tuple[Field, ...]:
         required = schema.get("required") or ()
         return tuple(
-            self._field(parent, wire, value or {}, required=wire in required)
+            source.noted(
+                self._field(parent, wire, value or {}, required=wire in required), value or {}, is_key=wire in keys
+            )
             for wire, value in (schema.get("properties") or {}).items()
         )
 
-    def _field(self, parent: str, wire: str, schema: Schema, *, required: bool) -> Field:
+    def _field(self, parent: str, wire: str, schema: OpenApi, *, required: bool) -> Field:
         if _UNNAMEABLE.search(wire):
             raise Error(f"a model cannot have a field named {wire!r}")
-        type_ = source.annotation(schema, lambda each: self._named(parent, wire, each, whole=each is schema))
+        type_ = source.annotation(schema, lambda each: self._named(parent, wire, each, field=schema))
         nullable = type_ if type_ == "Any" else f"{type_} | None"
         if required and "default" not in schema:
             # With no default it is always written, and the server refuses an object without it, zero or not.
             return Field(wire, nullable if schema.get("nullable") else type_)
-        if schema.get("default"):
-            return Field(wire, nullable, "None")  # an empty collection must not be left out, and turn into the default
-        return source.optional(wire, type_)
+        return Field(wire, nullable, "None")  # a collection too: many kinds tell an empty one from none
 
-    def _named(self, parent: str, wire: str, schema: Schema, *, whole: bool) -> str | None:
+    def _named(self, parent: str, wire: str, schema: OpenApi, *, field: OpenApi) -> str | None:
+        whole = schema is field
         if not whole:
             from_json(schema, JSONSchemaProps)  # `items` and `additionalProperties` are untyped, so not yet checked
         if schema.get("type") != "object" or schema.get("additionalProperties"):
@@ -132,7 +133,7 @@ class _Generator:
         if known := _KNOWN.get(frozenset(properties)):
             return known
         wanted = parent + class_name(wire if whole else _singular(wire))
-        fields = self._fields(wanted, schema)
+        fields = self._fields(wanted, schema, source.list_keys(field))
         if (wire, fields) not in self._alike:
             self._alike[wire, fields] = self.reserve(wanted)
             self.classes.append(Class(self._alike[wire, fields], fields))

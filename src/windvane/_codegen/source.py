@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from windvane._codegen.names import default_wire_name, field_name
 from windvane._model.meta import Kind
 
-Schema = Mapping[str, Any]
+OpenApi = Mapping[str, Any]
 
 _WIDTH = 120
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 _STRING_FORMATS = {"byte": "bytes", "date-time": "datetime"}
-_STANDARD_IMPORTS = (("collections.abc", "Mapping"), ("datetime", "datetime"), ("typing", "Any"))
+_STANDARD_IMPORTS = {"collections.abc": ["Mapping"], "datetime": ["datetime"], "typing": ["Annotated", "Any"]}
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Field:
     annotation: str
     default: str | None = None
     factory: str | None = None
+    keys: tuple[str, ...] = ()
+    """The list keys, if the field is a list."""
+    filled_in: str | int | None = None
+    """The server's default, if the field is a list key."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Class:
     kind: Kind | None = None
 
 
-def annotation(schema: Schema, named: Callable[[Schema], str | None]) -> str:
+def annotation(schema: OpenApi, named: Callable[[OpenApi], str | None]) -> str:
     """The type of a value. `named` is asked first at each level, and gives the class for a schema that has one."""
     if name := named(schema):
         return name
@@ -47,7 +51,7 @@ def annotation(schema: Schema, named: Callable[[Schema], str | None]) -> str:
     return _SCALARS.get(type_, "Any")
 
 
-def _element(schema: object, named: Callable[[Schema], str | None]) -> str:
+def _element(schema: object, named: Callable[[OpenApi], str | None]) -> str:
     if not isinstance(schema, Mapping):
         return "Any"
     found = annotation(schema, named)
@@ -63,15 +67,31 @@ def optional(wire: str, type_: str) -> Field:
     return Field(wire, type_ if type_ == "Any" else f"{type_} | None", "None")
 
 
+def noted(field: Field, schema: OpenApi, *, is_key: bool) -> Field:
+    """`field` with what a write must know to tell the items of a list apart."""
+    default = schema.get("default") if is_key else None
+    return replace(field, keys=list_keys(schema), filled_in=default if type(default) in (str, int) else None)
+
+
+def list_keys(schema: OpenApi) -> tuple[str, ...]:
+    if schema.get("type") != "array":
+        return ()
+    merge_key = schema.get("x-kubernetes-patch-merge-key")
+    return tuple(schema.get("x-kubernetes-list-map-keys") or ([merge_key] if merge_key else ()))
+
+
 def standard_imports(classes: Iterable[Class]) -> list[str]:
     used = names_used(classes)
-    return [f"from {module} import {name}" for module, name in _STANDARD_IMPORTS if name in used]
+    found = {module: [name for name in names if name in used] for module, names in _STANDARD_IMPORTS.items()}
+    return [f"from {module} import {', '.join(names)}" for module, names in found.items() if names]
 
 
 def names_used(classes: Iterable[Class]) -> set[str]:
     """Every name, dotted or not, in these classes' annotations."""
     separators = str.maketrans("[],|", "    ")
-    return {word for each in classes for one in each.fields for word in one.annotation.translate(separators).split()}
+    fields = [one for each in classes for one in each.fields]
+    names = {word for each in fields for word in each.annotation.translate(separators).split()}
+    return names | ({"Annotated", "Schema"} if any(map(_note, fields)) else set())
 
 
 def render(class_: Class, *, prefix: str = "") -> str:
@@ -91,14 +111,27 @@ def render(class_: Class, *, prefix: str = "") -> str:
     return "\n".join(lines if len(lines) > 1 else [*lines, "    pass"]) + "\n"
 
 
+def _note(field: Field) -> str:
+    if field.keys:
+        return f"Schema(keys=[{', '.join(map(_quoted, field.keys))}])"
+    return f"Schema(default={json.dumps(field.filled_in, ensure_ascii=False)})" if field.filled_in else ""
+
+
 def _field(name: str, field: Field, prefix: str) -> list[str]:
-    head = f"{name}: {field.annotation}"
     renamed = [] if default_wire_name(name) == field.wire else [f"name={_quoted(field.wire)}"]
-    if field.factory:
-        return _call(f"{head} = {prefix}field", [f"default_factory={field.factory}", *renamed])
-    if renamed:
-        return _call(f"{head} = {prefix}field", [f"default={field.default}", *renamed] if field.default else renamed)
-    return [f"    {head} = {field.default}" if field.default else f"    {head}"]
+    given = (
+        [f"default_factory={field.factory}"] if field.factory else [f"default={field.default}"] * bool(field.default)
+    )
+    value = f" = {prefix}field(" if field.factory or renamed else f" = {field.default}" if field.default else ""
+    opening, head = [], f"{name}: {field.annotation}"
+    if note := _note(field):
+        parts = [field.annotation, prefix + note]
+        head = f"{name}: Annotated[{', '.join(parts)}]"
+        if len(f"    {head}{value}") > _WIDTH:
+            opening, head = [f"    {name}: Annotated[", *_indented(parts)], "]"
+    if field.factory or renamed:
+        return opening + _call(f"{head} = {prefix}field", [*given, *renamed])
+    return [*opening, f"    {head}{value}"]
 
 
 def _quoted(text: str) -> str:
@@ -106,12 +139,14 @@ def _quoted(text: str) -> str:
 
 
 def _call(head: str, arguments: list[str]) -> list[str]:
-    joined = ", ".join(arguments)
-    if len(line := f"    {head}({joined})") <= _WIDTH:
+    if len(line := f"    {head}({', '.join(arguments)})") <= _WIDTH:
         return [line]
-    if len(line := f"        {joined}") <= _WIDTH:
-        return [f"    {head}(", line, "    )"]
-    return [f"    {head}(", *(f"        {each}," for each in arguments), "    )"]
+    return [f"    {head}(", *_indented(arguments), "    )"]
+
+
+def _indented(parts: list[str]) -> list[str]:
+    line = f"        {', '.join(parts)}"
+    return [line] if len(line) <= _WIDTH else [f"        {each}," for each in parts]
 
 
 def module(docstring: str, imports: Iterable[list[str]], bodies: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from windvane._base.errors import Error
 from windvane._manifests.schema import PRESERVE, Json, schema_of
-from windvane._model.meta import Kind, Resource
+from windvane._model.meta import Kind, Resource, definer
 
 _STEP = re.compile(r"\.(?P<name>(?:[^.\[\\]|\\.)+)|\[[^\]]*\]")
 _COLUMN_TYPES = ("integer", "number", "boolean")
@@ -66,10 +66,8 @@ def defined(models: Iterable[type[Resource]]) -> dict[str, list[type[Resource]]]
     """
     found: dict[str, list[type[Resource]]] = {}
     for model in models:
-        if model.KIND.define:
-            definer = model.KIND._model or model
-            if definer not in (versions := found.setdefault(str(model.KIND), [])):
-                versions.append(definer)
+        if model.KIND.define and definer(model) not in (versions := found.setdefault(str(model.KIND), [])):
+            versions.append(definer(model))
     return dict(sorted(found.items()))
 
 

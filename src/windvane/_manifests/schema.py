@@ -1,12 +1,9 @@
 """A model as a structural OpenAPI schema: no references, no unions, and a type on every node."""
 
-import collections.abc
 import enum
-import types
-import typing
 from collections.abc import Sequence
 from datetime import date, datetime
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 from uuid import UUID
 
 import msgspec
@@ -15,7 +12,9 @@ from windvane._base.errors import Error
 from windvane._manifests import docstrings
 from windvane._model.codec import to_json
 from windvane._model.diff import same
+from windvane._model.hints import LISTS, MAPS, SETS, is_a, is_built_in, unwrap
 from windvane._model.meta import Condition, MicroTime, Resource
+from windvane._model.quantity import QUANTITY
 from windvane._model.schema import Schema
 
 Json = dict[str, Any]
@@ -36,9 +35,6 @@ _SCALARS: dict[object, Json] = {
     Any: {PRESERVE: True},
     object: {PRESERVE: True},
 }
-_LISTS = (tuple, list, collections.abc.Sequence)
-_SETS = (frozenset, set, collections.abc.Set)
-_MAPS = (dict, collections.abc.Mapping)
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
 _ZEROS: tuple[object, ...] = (None, "", 0, [], {})
 
@@ -50,26 +46,11 @@ def schema_of(model: type[Resource]) -> Json:
     return schema
 
 
-def _unwrap(hint: Any) -> tuple[list[Any], list[object], bool]:
-    """The alternatives in a hint, its annotations, and whether it allows None."""
-    if get_origin(hint) is Annotated:
-        members, notes, nullable = _unwrap(hint.__origin__)
-        return members, [*notes, *hint.__metadata__], nullable
-    if get_origin(hint) in (typing.Union, types.UnionType):
-        parts = [_unwrap(each) for each in get_args(hint)]
-        return [m for part in parts for m in part[0]], [n for part in parts for n in part[1]], any(p[2] for p in parts)
-    if isinstance(hint, typing.NewType):
-        return _unwrap(hint.__supertype__)
-    if type(hint).__name__ == "TypeAliasType":
-        return _unwrap(hint.__value__)
-    return ([], [], True) if hint in (None, types.NoneType) else ([hint], [], False)
-
-
 def _schema(hint: Any, path: str, within: tuple[Any, ...]) -> Json:
-    members, notes, _ = _unwrap(hint)
-    if len(members) == 1:
+    members, notes, _ = unwrap(hint)
+    if len(members) == 1 and QUANTITY not in notes:
         schema = _single(members[0], path, within)
-    elif set(members) == {int, str}:
+    elif set(members) == {int, str} or QUANTITY in notes:
         schema = {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
     elif set(members) == {int, float}:
         schema = {"type": "number"}
@@ -77,6 +58,8 @@ def _schema(hint: Any, path: str, within: tuple[Any, ...]) -> Json:
         schema = _enum([value for each in members for value in get_args(each)], path)
     else:
         raise Error(f"{path}: the only unions a CRD can express are `X | None` and `int | str`; use optional fields")
+    if within and is_built_in(within[-1]):
+        return schema  # Kubernetes lets a built-in list repeat a key, and a CRD that named the keys would not
     for note in notes:
         if isinstance(note, Schema):
             _constrain(schema, note, path)
@@ -93,34 +76,39 @@ def _single(hint: Any, path: str, within: tuple[Any, ...]) -> Json:
         return dict(_SCALARS[origin])
     if origin is Literal:
         return _enum(arguments, path)
-    if _is(origin, enum.Enum):
+    if is_a(origin, enum.Enum):
         return _enum([each.value for each in origin], path)
-    if _is(origin, msgspec.Struct):
+    if is_a(origin, msgspec.Struct):
         return _record(hint, path, within)
-    if origin in _MAPS:
+    if origin in MAPS:
         key, value = arguments or (str, Any)
         if _schema(key, path, within).get("type") != "string":
             raise Error(f"{path}: the keys of a map must be strings")
         values = _element(value, f"{path}[*]", within)
         return {"type": "object", **(values if values == {PRESERVE: True} else {"additionalProperties": values})}
-    if origin in _LISTS + _SETS and (origin is not tuple or arguments[1:] == (...,) or not arguments):
+    if origin in LISTS + SETS and (origin is not tuple or arguments[1:] == (...,) or not arguments):
         item = arguments[0] if arguments else Any
         schema: Json = {"type": "array", "items": _element(item, f"{path}[*]", within)}
-        if origin in _SETS:
+        if origin in SETS:
             schema[_LIST_TYPE] = "set"
-        elif _is(item, Condition):
+        elif is_a(item, Condition):
             schema |= {_LIST_TYPE: "map", _LIST_KEYS: ["type"]}
         return schema
     name = hint.__name__ if isinstance(hint, type) else hint
     raise Error(f"{path}: a CRD cannot express {name}; use a scalar, a Model, `tuple[X, ...]` or `Mapping[str, X]`")
 
 
-def _is(hint: object, base: type) -> bool:
-    return isinstance(hint, type) and issubclass(hint, base)
-
-
 def _element(hint: Any, path: str, within: tuple[Any, ...]) -> Json:
-    return _schema(hint, path, within) | ({"nullable": True} if _unwrap(hint)[2] else {})
+    schema = _schema(hint, path, within)
+    if unwrap(hint).nullable:
+        _allow_null(schema)
+    return schema
+
+
+def _allow_null(schema: Json) -> None:
+    schema["nullable"] = True
+    if "enum" in schema and None not in schema["enum"]:
+        schema["enum"] = [*schema["enum"], None]  # the server checks the choices even for a null
 
 
 def _enum(values: Sequence[Any], path: str) -> Json:
@@ -140,11 +128,11 @@ def _record(hint: Any, path: str, within: tuple[Any, ...]) -> Json:
     except NameError as error:
         raise Error(f"{path}: cannot resolve the annotations of {model.__name__}: {error}") from None
     texts = docstrings.of_fields(model)
-    properties: Json = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}} if _is(model, Resource) else {}
+    properties: Json = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}} if is_a(model, Resource) else {}
     required = []
     for field in fields:
         where = f"{path}.{field.encode_name}"
-        _, annotations, nullable = _unwrap(field.type)
+        _, annotations, nullable = unwrap(field.type)
         notes = [each for each in annotations if isinstance(each, Schema)]
         value = properties[field.encode_name] = _schema(field.type, where, (*within, hint))
         if field.name in texts and not any(note.description for note in notes):
@@ -152,9 +140,9 @@ def _record(hint: Any, path: str, within: tuple[Any, ...]) -> Json:
         if field.required or any(note.required for note in notes):
             required.append(field.encode_name)
         if nullable and field.default is not None:
-            value["nullable"] = True  # None is written out; pruned, it would read back as something else
+            _allow_null(value)  # None is written out; pruned, it would read back as something else
         _default(value, field, where)
-    if _is(model, Condition):
+    if is_a(model, Condition):
         properties["status"].setdefault("enum", ["True", "False", "Unknown"])
     schema: Json = {"description": text} if (text := docstrings.of_class(model)) else {}
     schema |= {"type": "object", "properties": properties, **({"required": required} if required else {})}
@@ -165,7 +153,7 @@ def _record(hint: Any, path: str, within: tuple[Any, ...]) -> Json:
 
 def _default(schema: Json, field: msgspec.structs.FieldInfo, path: str) -> None:
     """A field at its default is left out of a write, so the server has to fill in that same value."""
-    if _is(field.default_factory, msgspec.Struct) or field.default_factory in (dict, list, set):
+    if is_a(field.default_factory, msgspec.Struct) or field.default_factory in (dict, list, set):
         own = to_json(field.default_factory())
     elif field.default is msgspec.NODEFAULT or field.default is msgspec.UNSET:
         return

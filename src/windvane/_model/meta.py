@@ -131,6 +131,11 @@ class Resource(Model):
 R = TypeVar("R", bound=Resource)
 
 
+def definer(model: type[Resource]) -> type[Resource]:
+    """The model whose `KIND` this one borrows, or else itself."""
+    return model.KIND._model or model
+
+
 class Condition(Model):
     """One entry of `status.conditions`. `status` is `"True"`, `"False"` or `"Unknown"`."""
 

@@ -2,8 +2,13 @@
 
 import re
 from decimal import Decimal
+from typing import Annotated
 
 from windvane._base.errors import Error
+
+QUANTITY = "quantity"
+# Text in a model. In a document it may also be a number, which is read as its text.
+Quantity = Annotated[str, QUANTITY]
 
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE])i|([numkMGTPE])|([eE][+-]?[0-9]{1,3}))?")
 _POWERS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}

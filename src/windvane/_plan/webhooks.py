@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from windvane._base.errors import Error
 from windvane._base.names import DOMAIN, is_dns_subdomain
-from windvane._model.meta import Resource
+from windvane._model.meta import Resource, definer
 from windvane._model.selectors import LabelSelector
 
 CONVERSION_PATH = "/convert"
@@ -73,7 +73,7 @@ class Conversion:
             raise Error(f"convert: {self.source.__name__} and {self.target.__name__} must be two versions of one kind")
         for model in (self.source, self.target):
             # What a slim model leaves out would be lost for good in storage.
-            if not model.KIND.define or model.KIND._model not in (None, model):
+            if not model.KIND.define or definer(model) is not model:
                 raise Error(f"convert: {model.__name__} must be the whole definition, with its own Kind(define=True)")
 
 

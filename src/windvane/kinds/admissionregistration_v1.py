@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from windvane._model.base import Model, field
 from windvane._model.meta import Condition, Kind, Resource
+from windvane._model.schema import Schema
 from windvane._model.selectors import LabelSelector
 
 
@@ -37,7 +40,7 @@ class MutatingWebhook(Model):
     admission_review_versions: tuple[str, ...] = ()
     client_config: WebhookClientConfig = field(default_factory=WebhookClientConfig)
     failure_policy: str | None = None
-    match_conditions: tuple[MatchCondition, ...] = ()
+    match_conditions: Annotated[tuple[MatchCondition, ...], Schema(keys=["name"])] = ()
     match_policy: str | None = None
     name: str = ""
     namespace_selector: LabelSelector | None = None
@@ -55,7 +58,7 @@ class MutatingWebhookConfiguration(Resource):
         "mutatingwebhookconfigurations",
         namespaced=False,
     )
-    webhooks: tuple[MutatingWebhook, ...] = ()
+    webhooks: Annotated[tuple[MutatingWebhook, ...], Schema(keys=["name"])] = ()
 
 
 class AuditAnnotation(Model):
@@ -100,11 +103,11 @@ class Variable(Model):
 class ValidatingAdmissionPolicySpec(Model):
     audit_annotations: tuple[AuditAnnotation, ...] = ()
     failure_policy: str | None = None
-    match_conditions: tuple[MatchCondition, ...] = ()
+    match_conditions: Annotated[tuple[MatchCondition, ...], Schema(keys=["name"])] = ()
     match_constraints: MatchResources | None = None
     param_kind: ParamKind | None = None
     validations: tuple[Validation, ...] = ()
-    variables: tuple[Variable, ...] = ()
+    variables: Annotated[tuple[Variable, ...], Schema(keys=["name"])] = ()
 
 
 class ExpressionWarning(Model):
@@ -117,7 +120,7 @@ class TypeChecking(Model):
 
 
 class ValidatingAdmissionPolicyStatus(Model):
-    conditions: tuple[Condition, ...] = ()
+    conditions: Annotated[tuple[Condition, ...], Schema(keys=["type"])] = ()
     observed_generation: int | None = None
     type_checking: TypeChecking | None = None
 
@@ -158,7 +161,7 @@ class ValidatingWebhook(Model):
     admission_review_versions: tuple[str, ...] = ()
     client_config: WebhookClientConfig = field(default_factory=WebhookClientConfig)
     failure_policy: str | None = None
-    match_conditions: tuple[MatchCondition, ...] = ()
+    match_conditions: Annotated[tuple[MatchCondition, ...], Schema(keys=["name"])] = ()
     match_policy: str | None = None
     name: str = ""
     namespace_selector: LabelSelector | None = None
@@ -175,4 +178,4 @@ class ValidatingWebhookConfiguration(Resource):
         "validatingwebhookconfigurations",
         namespaced=False,
     )
-    webhooks: tuple[ValidatingWebhook, ...] = ()
+    webhooks: Annotated[tuple[ValidatingWebhook, ...], Schema(keys=["name"])] = ()

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Kind, Resource
+from windvane._model.schema import Schema
 
 
 class ServiceReference(Model):
@@ -109,7 +110,9 @@ class JSONSchemaProps(Model):
     x_kubernetes_list_type: str | None = field(default=None, name="x-kubernetes-list-type")
     x_kubernetes_map_type: str | None = field(default=None, name="x-kubernetes-map-type")
     x_kubernetes_preserve_unknown_fields: bool | None = field(default=None, name="x-kubernetes-preserve-unknown-fields")
-    x_kubernetes_validations: tuple[ValidationRule, ...] = field(default=(), name="x-kubernetes-validations")
+    x_kubernetes_validations: Annotated[tuple[ValidationRule, ...], Schema(keys=["rule"])] = field(
+        default=(), name="x-kubernetes-validations"
+    )
 
 
 class CustomResourceValidation(Model):
@@ -162,7 +165,7 @@ class CustomResourceDefinitionCondition(Model):
 
 class CustomResourceDefinitionStatus(Model):
     accepted_names: CustomResourceDefinitionNames | None = None
-    conditions: tuple[CustomResourceDefinitionCondition, ...] = ()
+    conditions: Annotated[tuple[CustomResourceDefinitionCondition, ...], Schema(keys=["type"])] = ()
     stored_versions: tuple[str, ...] = ()
 
 

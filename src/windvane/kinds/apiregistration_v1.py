@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import Annotated
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Kind, Resource
+from windvane._model.schema import Schema
 
 
 class ServiceReference(Model):
@@ -33,7 +35,7 @@ class APIServiceCondition(Model):
 
 
 class APIServiceStatus(Model):
-    conditions: tuple[APIServiceCondition, ...] = ()
+    conditions: Annotated[tuple[APIServiceCondition, ...], Schema(keys=["type"])] = ()
 
 
 class APIService(Resource):

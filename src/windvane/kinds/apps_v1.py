@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Kind, Resource
+from windvane._model.schema import Schema
 from windvane._model.selectors import LabelSelector
 from windvane.kinds import core_v1
 
@@ -45,7 +46,7 @@ class DaemonSetCondition(Model):
 
 class DaemonSetStatus(Model):
     collision_count: int | None = None
-    conditions: tuple[DaemonSetCondition, ...] = ()
+    conditions: Annotated[tuple[DaemonSetCondition, ...], Schema(keys=["type"])] = ()
     current_number_scheduled: int = 0
     desired_number_scheduled: int = 0
     number_available: int | None = None
@@ -95,7 +96,7 @@ class DeploymentCondition(Model):
 class DeploymentStatus(Model):
     available_replicas: int | None = None
     collision_count: int | None = None
-    conditions: tuple[DeploymentCondition, ...] = ()
+    conditions: Annotated[tuple[DeploymentCondition, ...], Schema(keys=["type"])] = ()
     observed_generation: int | None = None
     ready_replicas: int | None = None
     replicas: int | None = None
@@ -127,7 +128,7 @@ class ReplicaSetCondition(Model):
 
 class ReplicaSetStatus(Model):
     available_replicas: int | None = None
-    conditions: tuple[ReplicaSetCondition, ...] = ()
+    conditions: Annotated[tuple[ReplicaSetCondition, ...], Schema(keys=["type"])] = ()
     fully_labeled_replicas: int | None = None
     observed_generation: int | None = None
     ready_replicas: int | None = None
@@ -185,7 +186,7 @@ class StatefulSetCondition(Model):
 class StatefulSetStatus(Model):
     available_replicas: int | None = None
     collision_count: int | None = None
-    conditions: tuple[StatefulSetCondition, ...] = ()
+    conditions: Annotated[tuple[StatefulSetCondition, ...], Schema(keys=["type"])] = ()
     current_replicas: int | None = None
     current_revision: str | None = None
     observed_generation: int | None = None

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import Annotated
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Kind, Resource
+from windvane._model.quantity import Quantity
+from windvane._model.schema import Schema
 from windvane._model.selectors import LabelSelector
 
 
@@ -19,7 +22,7 @@ class HPAScalingRules(Model):
     policies: tuple[HPAScalingPolicy, ...] = ()
     select_policy: str | None = None
     stabilization_window_seconds: int | None = None
-    tolerance: str | None = None
+    tolerance: Quantity | None = None
 
 
 class HorizontalPodAutoscalerBehavior(Model):
@@ -29,9 +32,9 @@ class HorizontalPodAutoscalerBehavior(Model):
 
 class MetricTarget(Model):
     average_utilization: int | None = None
-    average_value: str | None = None
+    average_value: Quantity | None = None
     type: str = ""
-    value: str | None = None
+    value: Quantity | None = None
 
 
 class ContainerResourceMetricSource(Model):
@@ -99,8 +102,8 @@ class HorizontalPodAutoscalerCondition(Model):
 
 class MetricValueStatus(Model):
     average_utilization: int | None = None
-    average_value: str | None = None
-    value: str | None = None
+    average_value: Quantity | None = None
+    value: Quantity | None = None
 
 
 class ContainerResourceMetricStatus(Model):
@@ -140,7 +143,7 @@ class MetricStatus(Model):
 
 
 class HorizontalPodAutoscalerStatus(Model):
-    conditions: tuple[HorizontalPodAutoscalerCondition, ...] = ()
+    conditions: Annotated[tuple[HorizontalPodAutoscalerCondition, ...], Schema(keys=["type"])] = ()
     current_metrics: tuple[MetricStatus, ...] = ()
     current_replicas: int | None = None
     desired_replicas: int = 0

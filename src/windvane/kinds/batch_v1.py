@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import Annotated
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Kind, Meta, Resource
+from windvane._model.schema import Schema
 from windvane._model.selectors import LabelSelector
 from windvane.kinds import core_v1
 
@@ -105,7 +107,7 @@ class JobStatus(Model):
     active: int | None = None
     completed_indexes: str | None = None
     completion_time: datetime | None = None
-    conditions: tuple[JobCondition, ...] = ()
+    conditions: Annotated[tuple[JobCondition, ...], Schema(keys=["type"])] = ()
     failed: int | None = None
     failed_indexes: str | None = None
     ready: int | None = None

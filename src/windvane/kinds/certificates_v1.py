@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Annotated
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Kind, Resource
+from windvane._model.schema import Schema
 
 
 class CertificateSigningRequestSpec(Model):
@@ -31,7 +33,7 @@ class CertificateSigningRequestCondition(Model):
 
 class CertificateSigningRequestStatus(Model):
     certificate: bytes | None = None
-    conditions: tuple[CertificateSigningRequestCondition, ...] = ()
+    conditions: Annotated[tuple[CertificateSigningRequestCondition, ...], Schema(keys=["type"])] = ()
 
 
 class CertificateSigningRequest(Resource):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Annotated
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Condition, Kind, Meta, MicroTime, Resource
+from windvane._model.quantity import Quantity
+from windvane._model.schema import Schema
 from windvane._model.selectors import LabelSelector
 
 
@@ -85,7 +88,7 @@ class FileKeySelector(Model):
 
 class ResourceFieldSelector(Model):
     container_name: str | None = None
-    divisor: str | None = None
+    divisor: Quantity | None = None
     resource: str = ""
 
 
@@ -187,7 +190,7 @@ class ContainerPort(Model):
     host_ip: str | None = field(default=None, name="hostIP")
     host_port: int | None = None
     name: str | None = None
-    protocol: str | None = None
+    protocol: Annotated[str | None, Schema(default="TCP")] = None
 
 
 class ContainerResizePolicy(Model):
@@ -201,9 +204,9 @@ class ResourceClaim(Model):
 
 
 class ResourceRequirements(Model):
-    claims: tuple[ResourceClaim, ...] = ()
-    limits: Mapping[str, str] = {}
-    requests: Mapping[str, str] = {}
+    claims: Annotated[tuple[ResourceClaim, ...], Schema(keys=["name"])] = ()
+    limits: Mapping[str, Quantity] = {}
+    requests: Mapping[str, Quantity] = {}
 
 
 class ContainerRestartRuleOnExitCodes(Model):
@@ -278,14 +281,14 @@ class VolumeMount(Model):
 class Container(Model):
     args: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
-    env: tuple[EnvVar, ...] = ()
+    env: Annotated[tuple[EnvVar, ...], Schema(keys=["name"])] = ()
     env_from: tuple[EnvFromSource, ...] = ()
     image: str | None = None
     image_pull_policy: str | None = None
     lifecycle: Lifecycle | None = None
     liveness_probe: Probe | None = None
     name: str = ""
-    ports: tuple[ContainerPort, ...] = ()
+    ports: Annotated[tuple[ContainerPort, ...], Schema(keys=["containerPort", "protocol"])] = ()
     readiness_probe: Probe | None = None
     resize_policy: tuple[ContainerResizePolicy, ...] = ()
     resources: ResourceRequirements | None = None
@@ -298,8 +301,8 @@ class Container(Model):
     termination_message_path: str | None = None
     termination_message_policy: str | None = None
     tty: bool | None = None
-    volume_devices: tuple[VolumeDevice, ...] = ()
-    volume_mounts: tuple[VolumeMount, ...] = ()
+    volume_devices: Annotated[tuple[VolumeDevice, ...], Schema(keys=["devicePath"])] = ()
+    volume_mounts: Annotated[tuple[VolumeMount, ...], Schema(keys=["mountPath"])] = ()
     working_dir: str | None = None
 
 
@@ -317,14 +320,14 @@ class PodDNSConfig(Model):
 class EphemeralContainer(Model):
     args: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
-    env: tuple[EnvVar, ...] = ()
+    env: Annotated[tuple[EnvVar, ...], Schema(keys=["name"])] = ()
     env_from: tuple[EnvFromSource, ...] = ()
     image: str | None = None
     image_pull_policy: str | None = None
     lifecycle: Lifecycle | None = None
     liveness_probe: Probe | None = None
     name: str = ""
-    ports: tuple[ContainerPort, ...] = ()
+    ports: Annotated[tuple[ContainerPort, ...], Schema(keys=["containerPort", "protocol"])] = ()
     readiness_probe: Probe | None = None
     resize_policy: tuple[ContainerResizePolicy, ...] = ()
     resources: ResourceRequirements | None = None
@@ -338,8 +341,8 @@ class EphemeralContainer(Model):
     termination_message_path: str | None = None
     termination_message_policy: str | None = None
     tty: bool | None = None
-    volume_devices: tuple[VolumeDevice, ...] = ()
-    volume_mounts: tuple[VolumeMount, ...] = ()
+    volume_devices: Annotated[tuple[VolumeDevice, ...], Schema(keys=["devicePath"])] = ()
+    volume_mounts: Annotated[tuple[VolumeMount, ...], Schema(keys=["mountPath"])] = ()
     working_dir: str | None = None
 
 
@@ -483,7 +486,7 @@ class DownwardAPIVolumeSource(Model):
 
 class EmptyDirVolumeSource(Model):
     medium: str | None = None
-    size_limit: str | None = None
+    size_limit: Quantity | None = None
 
 
 class TypedLocalObjectReference(Model):
@@ -500,8 +503,8 @@ class TypedObjectReference(Model):
 
 
 class VolumeResourceRequirements(Model):
-    limits: Mapping[str, str] = {}
-    requests: Mapping[str, str] = {}
+    limits: Mapping[str, Quantity] = {}
+    requests: Mapping[str, Quantity] = {}
 
 
 class PersistentVolumeClaimSpec(Model):
@@ -757,34 +760,34 @@ class PodSpec(Model):
     active_deadline_seconds: int | None = None
     affinity: Affinity | None = None
     automount_service_account_token: bool | None = None
-    containers: tuple[Container, ...] = ()
+    containers: Annotated[tuple[Container, ...], Schema(keys=["name"])] = ()
     dns_config: PodDNSConfig | None = None
     dns_policy: str | None = None
     enable_service_links: bool | None = None
-    ephemeral_containers: tuple[EphemeralContainer, ...] = ()
-    host_aliases: tuple[HostAlias, ...] = ()
+    ephemeral_containers: Annotated[tuple[EphemeralContainer, ...], Schema(keys=["name"])] = ()
+    host_aliases: Annotated[tuple[HostAlias, ...], Schema(keys=["ip"])] = ()
     host_ipc: bool | None = field(default=None, name="hostIPC")
     host_network: bool | None = None
     host_pid: bool | None = field(default=None, name="hostPID")
     host_users: bool | None = None
     hostname: str | None = None
     hostname_override: str | None = None
-    image_pull_secrets: tuple[LocalObjectReference, ...] = ()
-    init_containers: tuple[Container, ...] = ()
+    image_pull_secrets: Annotated[tuple[LocalObjectReference, ...], Schema(keys=["name"])] = ()
+    init_containers: Annotated[tuple[Container, ...], Schema(keys=["name"])] = ()
     node_name: str | None = None
     node_selector: Mapping[str, str] = {}
     os: PodOS | None = None
-    overhead: Mapping[str, str] = {}
+    overhead: Mapping[str, Quantity] = {}
     preemption_policy: str | None = None
     priority: int | None = None
     priority_class_name: str | None = None
     readiness_gates: tuple[PodReadinessGate, ...] = ()
-    resource_claims: tuple[PodResourceClaim, ...] = ()
+    resource_claims: Annotated[tuple[PodResourceClaim, ...], Schema(keys=["name"])] = ()
     resources: ResourceRequirements | None = None
     restart_policy: str | None = None
     runtime_class_name: str | None = None
     scheduler_name: str | None = None
-    scheduling_gates: tuple[PodSchedulingGate, ...] = ()
+    scheduling_gates: Annotated[tuple[PodSchedulingGate, ...], Schema(keys=["name"])] = ()
     security_context: PodSecurityContext | None = None
     service_account: str | None = None
     service_account_name: str | None = None
@@ -793,8 +796,10 @@ class PodSpec(Model):
     subdomain: str | None = None
     termination_grace_period_seconds: int | None = None
     tolerations: tuple[Toleration, ...] = ()
-    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
-    volumes: tuple[Volume, ...] = ()
+    topology_spread_constraints: Annotated[
+        tuple[TopologySpreadConstraint, ...], Schema(keys=["topologyKey", "whenUnsatisfiable"])
+    ] = ()
+    volumes: Annotated[tuple[Volume, ...], Schema(keys=["name"])] = ()
 
 
 class PodTemplateSpec(Model):
@@ -819,9 +824,9 @@ class ModifyVolumeStatus(Model):
 class PersistentVolumeClaimStatus(Model):
     access_modes: tuple[str, ...] = ()
     allocated_resource_statuses: Mapping[str, str] = {}
-    allocated_resources: Mapping[str, str] = {}
-    capacity: Mapping[str, str] = {}
-    conditions: tuple[PersistentVolumeClaimCondition, ...] = ()
+    allocated_resources: Mapping[str, Quantity] = {}
+    capacity: Mapping[str, Quantity] = {}
+    conditions: Annotated[tuple[PersistentVolumeClaimCondition, ...], Schema(keys=["type"])] = ()
     current_volume_attributes_class_name: str | None = None
     modify_volume_status: ModifyVolumeStatus | None = None
     phase: str | None = None
@@ -857,7 +862,7 @@ class ComponentCondition(Model):
 
 class ComponentStatus(Resource):
     KIND = Kind("v1", "ComponentStatus", "componentstatuses", namespaced=False)
-    conditions: tuple[ComponentCondition, ...] = ()
+    conditions: Annotated[tuple[ComponentCondition, ...], Schema(keys=["type"])] = ()
 
 
 class ConfigMap(Resource):
@@ -921,11 +926,11 @@ class Event(Resource):
 
 
 class LimitRangeItem(Model):
-    default: Mapping[str, str] = {}
-    default_request: Mapping[str, str] = {}
-    max: Mapping[str, str] = {}
-    max_limit_request_ratio: Mapping[str, str] = {}
-    min: Mapping[str, str] = {}
+    default: Mapping[str, Quantity] = {}
+    default_request: Mapping[str, Quantity] = {}
+    max: Mapping[str, Quantity] = {}
+    max_limit_request_ratio: Mapping[str, Quantity] = {}
+    min: Mapping[str, Quantity] = {}
     type: str = ""
 
 
@@ -951,7 +956,7 @@ class NamespaceCondition(Model):
 
 
 class NamespaceStatus(Model):
-    conditions: tuple[NamespaceCondition, ...] = ()
+    conditions: Annotated[tuple[NamespaceCondition, ...], Schema(keys=["type"])] = ()
     phase: str | None = None
 
 
@@ -1062,10 +1067,10 @@ class AttachedVolume(Model):
 
 
 class NodeStatus(Model):
-    addresses: tuple[NodeAddress, ...] = ()
-    allocatable: Mapping[str, str] = {}
-    capacity: Mapping[str, str] = {}
-    conditions: tuple[NodeCondition, ...] = ()
+    addresses: Annotated[tuple[NodeAddress, ...], Schema(keys=["type"])] = ()
+    allocatable: Mapping[str, Quantity] = {}
+    capacity: Mapping[str, Quantity] = {}
+    conditions: Annotated[tuple[NodeCondition, ...], Schema(keys=["type"])] = ()
     config: NodeConfigStatus | None = None
     daemon_endpoints: NodeDaemonEndpoints | None = None
     features: NodeFeatures | None = None
@@ -1199,7 +1204,7 @@ class PersistentVolumeSpec(Model):
     aws_elastic_block_store: AWSElasticBlockStoreVolumeSource | None = None
     azure_disk: AzureDiskVolumeSource | None = None
     azure_file: AzureFilePersistentVolumeSource | None = None
-    capacity: Mapping[str, str] = {}
+    capacity: Mapping[str, Quantity] = {}
     cephfs: CephFSPersistentVolumeSource | None = None
     cinder: CinderPersistentVolumeSource | None = None
     claim_ref: ObjectReference | None = None
@@ -1258,7 +1263,7 @@ class ResourceHealth(Model):
 
 class ResourceStatus(Model):
     name: str = ""
-    resources: tuple[ResourceHealth, ...] = ()
+    resources: Annotated[tuple[ResourceHealth, ...], Schema(keys=["resourceID"])] = ()
 
 
 class ContainerStateRunning(Model):
@@ -1304,8 +1309,8 @@ class VolumeMountStatus(Model):
 
 
 class ContainerStatus(Model):
-    allocated_resources: Mapping[str, str] = {}
-    allocated_resources_status: tuple[ResourceStatus, ...] = ()
+    allocated_resources: Mapping[str, Quantity] = {}
+    allocated_resources_status: Annotated[tuple[ResourceStatus, ...], Schema(keys=["name"])] = ()
     container_id: str | None = field(default=None, name="containerID")
     image: str = ""
     image_id: str = field(default="", name="imageID")
@@ -1318,7 +1323,7 @@ class ContainerStatus(Model):
     state: ContainerState | None = None
     stop_signal: str | None = None
     user: ContainerUser | None = None
-    volume_mounts: tuple[VolumeMountStatus, ...] = ()
+    volume_mounts: Annotated[tuple[VolumeMountStatus, ...], Schema(keys=["mountPath"])] = ()
 
 
 class ContainerExtendedResourceRequest(Model):
@@ -1346,23 +1351,23 @@ class PodResourceClaimStatus(Model):
 
 
 class PodStatus(Model):
-    conditions: tuple[PodCondition, ...] = ()
+    conditions: Annotated[tuple[PodCondition, ...], Schema(keys=["type"])] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     ephemeral_container_statuses: tuple[ContainerStatus, ...] = ()
     extended_resource_claim_status: PodExtendedResourceClaimStatus | None = None
     host_ip: str | None = field(default=None, name="hostIP")
-    host_ips: tuple[HostIP, ...] = field(default=(), name="hostIPs")
+    host_ips: Annotated[tuple[HostIP, ...], Schema(keys=["ip"])] = field(default=(), name="hostIPs")
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     message: str | None = None
     nominated_node_name: str | None = None
     observed_generation: int | None = None
     phase: str | None = None
     pod_ip: str | None = field(default=None, name="podIP")
-    pod_ips: tuple[PodIP, ...] = field(default=(), name="podIPs")
+    pod_ips: Annotated[tuple[PodIP, ...], Schema(keys=["ip"])] = field(default=(), name="podIPs")
     qos_class: str | None = None
     reason: str | None = None
     resize: str | None = None
-    resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
+    resource_claim_statuses: Annotated[tuple[PodResourceClaimStatus, ...], Schema(keys=["name"])] = ()
     start_time: datetime | None = None
 
 
@@ -1394,7 +1399,7 @@ class ReplicationControllerCondition(Model):
 
 class ReplicationControllerStatus(Model):
     available_replicas: int | None = None
-    conditions: tuple[ReplicationControllerCondition, ...] = ()
+    conditions: Annotated[tuple[ReplicationControllerCondition, ...], Schema(keys=["type"])] = ()
     fully_labeled_replicas: int | None = None
     observed_generation: int | None = None
     ready_replicas: int | None = None
@@ -1418,14 +1423,14 @@ class ScopeSelector(Model):
 
 
 class ResourceQuotaSpec(Model):
-    hard: Mapping[str, str] = {}
+    hard: Mapping[str, Quantity] = {}
     scope_selector: ScopeSelector | None = None
     scopes: tuple[str, ...] = ()
 
 
 class ResourceQuotaStatus(Model):
-    hard: Mapping[str, str] = {}
-    used: Mapping[str, str] = {}
+    hard: Mapping[str, Quantity] = {}
+    used: Mapping[str, Quantity] = {}
 
 
 class ResourceQuota(Resource):
@@ -1447,7 +1452,7 @@ class ServicePort(Model):
     name: str | None = None
     node_port: int | None = None
     port: int = 0
-    protocol: str | None = None
+    protocol: Annotated[str | None, Schema(default="TCP")] = None
     target_port: int | str | None = None
 
 
@@ -1473,7 +1478,7 @@ class ServiceSpec(Model):
     load_balancer_class: str | None = None
     load_balancer_ip: str | None = field(default=None, name="loadBalancerIP")
     load_balancer_source_ranges: tuple[str, ...] = ()
-    ports: tuple[ServicePort, ...] = ()
+    ports: Annotated[tuple[ServicePort, ...], Schema(keys=["port", "protocol"])] = ()
     publish_not_ready_addresses: bool | None = None
     selector: Mapping[str, str] = {}
     session_affinity: str | None = None
@@ -1500,7 +1505,7 @@ class LoadBalancerStatus(Model):
 
 
 class ServiceStatus(Model):
-    conditions: tuple[Condition, ...] = ()
+    conditions: Annotated[tuple[Condition, ...], Schema(keys=["type"])] = ()
     load_balancer: LoadBalancerStatus | None = None
 
 
@@ -1514,7 +1519,7 @@ class ServiceAccount(Resource):
     KIND = Kind("v1", "ServiceAccount", "serviceaccounts")
     automount_service_account_token: bool | None = None
     image_pull_secrets: tuple[LocalObjectReference, ...] = ()
-    secrets: tuple[ObjectReference, ...] = ()
+    secrets: Annotated[tuple[ObjectReference, ...], Schema(keys=["name"])] = ()
 
 
 class TopologySelectorLabelRequirement(Model):

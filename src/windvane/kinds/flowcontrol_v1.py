@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import Annotated
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Kind, Resource
+from windvane._model.schema import Schema
 
 
 class FlowDistinguisherMethod(Model):
@@ -73,7 +75,7 @@ class FlowSchemaCondition(Model):
 
 
 class FlowSchemaStatus(Model):
-    conditions: tuple[FlowSchemaCondition, ...] = ()
+    conditions: Annotated[tuple[FlowSchemaCondition, ...], Schema(keys=["type"])] = ()
 
 
 class FlowSchema(Resource):
@@ -120,7 +122,7 @@ class PriorityLevelConfigurationCondition(Model):
 
 
 class PriorityLevelConfigurationStatus(Model):
-    conditions: tuple[PriorityLevelConfigurationCondition, ...] = ()
+    conditions: Annotated[tuple[PriorityLevelConfigurationCondition, ...], Schema(keys=["type"])] = ()
 
 
 class PriorityLevelConfiguration(Resource):

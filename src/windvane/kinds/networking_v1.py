@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from windvane._model.base import Model, field
 from windvane._model.meta import Condition, Kind, Resource
+from windvane._model.schema import Schema
 from windvane._model.selectors import LabelSelector
 from windvane.kinds import core_v1
 
@@ -154,7 +157,7 @@ class ServiceCIDRSpec(Model):
 
 
 class ServiceCIDRStatus(Model):
-    conditions: tuple[Condition, ...] = ()
+    conditions: Annotated[tuple[Condition, ...], Schema(keys=["type"])] = ()
 
 
 class ServiceCIDR(Resource):

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 
 from windvane._model.base import Model
 from windvane._model.meta import Kind, Resource
+from windvane._model.quantity import Quantity
 from windvane.kinds import core_v1
 
 
 class Overhead(Model):
-    pod_fixed: Mapping[str, str] = {}
+    pod_fixed: Mapping[str, Quantity] = {}
 
 
 class Scheduling(Model):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Annotated
 
 from windvane._model.base import Model
 from windvane._model.meta import Condition, Kind, Meta, Resource
+from windvane._model.schema import Schema
 from windvane._model.selectors import LabelSelector
 from windvane.kinds import meta_v1
 
@@ -26,7 +28,7 @@ class PodDisruptionBudgetSpec(Model):
 
 
 class PodDisruptionBudgetStatus(Model):
-    conditions: tuple[Condition, ...] = ()
+    conditions: Annotated[tuple[Condition, ...], Schema(keys=["type"])] = ()
     current_healthy: int = 0
     desired_healthy: int = 0
     disrupted_pods: Mapping[str, datetime] = {}

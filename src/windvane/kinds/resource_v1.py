@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Condition, Kind, Meta, Resource
+from windvane._model.quantity import Quantity
+from windvane._model.schema import Schema
 from windvane.kinds import core_v1
 
 
@@ -51,7 +53,7 @@ class DeviceConstraint(Model):
 
 
 class CapacityRequirements(Model):
-    requests: Mapping[str, str] = {}
+    requests: Mapping[str, Quantity] = {}
 
 
 class DeviceToleration(Model):
@@ -108,7 +110,7 @@ class DeviceRequestAllocationResult(Model):
     admin_access: bool | None = None
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
-    consumed_capacity: Mapping[str, str] = {}
+    consumed_capacity: Mapping[str, Quantity] = {}
     device: str = ""
     driver: str = ""
     pool: str = ""
@@ -135,7 +137,7 @@ class NetworkDeviceData(Model):
 
 
 class AllocatedDeviceStatus(Model):
-    conditions: tuple[Condition, ...] = ()
+    conditions: Annotated[tuple[Condition, ...], Schema(keys=["type"])] = ()
     data: Any = None
     device: str = ""
     driver: str = ""
@@ -153,8 +155,8 @@ class ResourceClaimConsumerReference(Model):
 
 class ResourceClaimStatus(Model):
     allocation: AllocationResult | None = None
-    devices: tuple[AllocatedDeviceStatus, ...] = ()
-    reserved_for: tuple[ResourceClaimConsumerReference, ...] = ()
+    devices: Annotated[tuple[AllocatedDeviceStatus, ...], Schema(keys=["driver", "device", "pool", "shareID"])] = ()
+    reserved_for: Annotated[tuple[ResourceClaimConsumerReference, ...], Schema(keys=["uid"])] = ()
 
 
 class ResourceClaim(Resource):
@@ -181,24 +183,24 @@ class DeviceAttribute(Model):
 
 
 class CapacityRequestPolicyRange(Model):
-    max: str | None = None
-    min: str | None = None
-    step: str | None = None
+    max: Quantity | None = None
+    min: Quantity | None = None
+    step: Quantity | None = None
 
 
 class CapacityRequestPolicy(Model):
-    default: str | None = None
+    default: Quantity | None = None
     valid_range: CapacityRequestPolicyRange | None = None
-    valid_values: tuple[str, ...] = ()
+    valid_values: tuple[Quantity, ...] = ()
 
 
 class DeviceCapacity(Model):
     request_policy: CapacityRequestPolicy | None = None
-    value: str | None = None
+    value: Quantity | None = None
 
 
 class Counter(Model):
-    value: str | None = None
+    value: Quantity | None = None
 
 
 class DeviceCounterConsumption(Model):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Annotated
 
 from windvane._model.base import Model, field
 from windvane._model.meta import Kind, Resource
+from windvane._model.quantity import Quantity
+from windvane._model.schema import Schema
 from windvane._model.selectors import LabelSelector
 from windvane.kinds import core_v1
 
@@ -45,7 +48,7 @@ class CSINodeDriver(Model):
 
 
 class CSINodeSpec(Model):
-    drivers: tuple[CSINodeDriver, ...] = ()
+    drivers: Annotated[tuple[CSINodeDriver, ...], Schema(keys=["name"])] = ()
 
 
 class CSINode(Resource):
@@ -55,8 +58,8 @@ class CSINode(Resource):
 
 class CSIStorageCapacity(Resource):
     KIND = Kind("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities")
-    capacity: str | None = None
-    maximum_volume_size: str | None = None
+    capacity: Quantity | None = None
+    maximum_volume_size: Quantity | None = None
     node_topology: LabelSelector | None = None
     storage_class_name: str = ""
 

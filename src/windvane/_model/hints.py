@@ -1,0 +1,138 @@
+"""What a model's annotations say about the value at each place in a document."""
+
+import collections.abc
+import importlib
+import types
+import typing
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
+
+import msgspec
+
+from windvane._model.meta import Condition, Kind, OwnerReference, Resource, definer
+from windvane._model.schema import Schema
+
+LISTS = (tuple, list, collections.abc.Sequence)
+SETS = (frozenset, set, collections.abc.Set)
+MAPS = (dict, collections.abc.Mapping)
+
+
+class Hint(NamedTuple):
+    """An annotation, taken apart."""
+
+    members: list[Any]
+    """The alternatives, None aside."""
+    notes: list[object]
+    """What `Annotated` adds."""
+    nullable: bool
+
+    @property
+    def record(self) -> Any:
+        """The model among the alternatives, if there is exactly one."""
+        found = [each for each in self.members if is_a(get_origin(each) or each, msgspec.Struct)]
+        return found[0] if len(found) == 1 else None
+
+    @property
+    def schemas(self) -> list[Schema]:
+        """The field's own rules and those of its model."""
+        return [each for each in (*self.notes, getattr(self.record, "SCHEMA", None)) if isinstance(each, Schema)]
+
+    @property
+    def item(self) -> "Hint":
+        """An element of this list."""
+        for each in self.members:
+            origin, arguments = get_origin(each), get_args(each)
+            if origin in LISTS + SETS and arguments and (origin is not tuple or arguments[1:] == (...,)):
+                return unwrap(arguments[0])
+        return ANY
+
+    def under(self, name: str) -> "Hint":
+        """The field with this wire name, or any value of this map."""
+        if (record := self.record) is not None:
+            return field_hints(record).get(name, ANY)
+        return next((unwrap(get_args(each)[1]) for each in self.members if get_origin(each) in MAPS), ANY)
+
+
+ANY = Hint([Any], [], False)
+
+
+def is_a(hint: object, base: type) -> bool:
+    return isinstance(hint, type) and issubclass(hint, base)
+
+
+def unwrap(hint: Any) -> Hint:
+    if get_origin(hint) is Annotated:
+        members, notes, nullable = unwrap(hint.__origin__)
+        return Hint(members, [*notes, *hint.__metadata__], nullable)
+    if get_origin(hint) in (typing.Union, types.UnionType):
+        parts = [unwrap(each) for each in get_args(hint)]
+        return Hint(
+            [member for part in parts for member in part.members],
+            [note for part in parts for note in part.notes],
+            any(part.nullable for part in parts),
+        )
+    if isinstance(hint, typing.NewType):
+        return unwrap(hint.__supertype__)
+    if type(hint).__name__ == "TypeAliasType":
+        return unwrap(hint.__value__)
+    if hint in (None, types.NoneType):
+        return Hint([], [], True)
+    return Hint([hint], [], get_origin(hint) is typing.Literal and None in get_args(hint))
+
+
+@cache
+def field_hints(record: Any) -> Mapping[str, Hint]:
+    """By wire name."""
+    return {each.encode_name: unwrap(each.type) for each in msgspec.structs.fields(record)}
+
+
+def is_built_in(model: Any) -> bool:
+    return bool(model.__module__.startswith("windvane.kinds."))
+
+
+@cache
+def _built_in(kind: Kind) -> type[Resource] | None:
+    if "." in kind.group and not kind.group.endswith(".k8s.io"):
+        return None
+    try:  # by name, so that a program loads only the groups that it uses
+        module = importlib.import_module(f"windvane.kinds.{kind.group.partition('.')[0] or 'core'}_{kind.version}")
+    except ModuleNotFoundError:
+        return None
+    model = getattr(module, kind.name, None)
+    return model if getattr(model, "KIND", None) == kind else None
+
+
+def whole(model: Any) -> Any:
+    """The fullest model known of the same kind, which can say what a slim one does not."""
+    if not (is_a(model, Resource) and hasattr(model, "KIND")):
+        return model
+    return _built_in(model.KIND) or definer(model)
+
+
+def list_keys(model: type[Resource], path: Iterable[str]) -> Mapping[str, object]:
+    """The fields that tell apart the items of the list at `path`, each with the server's default for it or None.
+
+    `path` holds wire names and map keys, and no list positions. The result is empty for a list that has no keys.
+    """
+    places = [unwrap(each) for each in (model, whole(model))]
+    for name in path:
+        places = [_innermost(each).under(name) for each in places]
+    keys = next((note.keys for each in places for note in each.schemas if note.keys), ())
+    for each in places:
+        keys = keys or (["type"] if is_a(each.item.record, Condition) else ())
+        keys = keys or (["uid"] if is_a(each.item.record, OwnerReference) else ())
+    return {key: _default(places[1].item, key) or _default(places[0].item, key) for key in keys}
+
+
+def _innermost(hint: Hint) -> Hint:
+    while (item := hint.item) is not ANY:
+        hint = item
+    return hint
+
+
+def _default(item: Hint, key: str) -> object:
+    given = [note.default for note in item.under(key).schemas]
+    if item.record is not None:
+        given += [each.default for each in msgspec.structs.fields(item.record) if each.encode_name == key]
+    return next((each for each in given if each and isinstance(each, str | int)), None)
