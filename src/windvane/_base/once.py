@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Hashable
+from typing import final
 
 _REMEMBERED = 1000
 
 
+@final
 class LogOnce:
     """Logs each distinct message once, and its repeats at debug level. It remembers the last 1,000."""
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from windvane._base.errors import Denied
+from windvane._serve.errors import HttpError
 from windvane._serve.threaded import Handler, Reply
 
 _LOOP_PATIENCE = 10
@@ -46,14 +46,14 @@ def debug_routes(
         try:
             return result.result(_LOOP_PATIENCE)
         except TimeoutError:
-            raise Denied("the event loop is blocked: /debug/pprof/tasks shows where", code=503) from None
+            raise HttpError(503, "the event loop is blocked: /debug/pprof/tasks shows where") from None
 
     def as_json(facts: Callable[[], object]) -> Reply:
         return Reply(200, msgspec.json.format(on_loop(facts)) + b"\n", "application/json")
 
     def explain(query: Mapping[str, str]) -> Reply:
         if "key" not in query:
-            raise Denied("say which key: /debug/why?key=NAMESPACE/NAME", code=400)
+            raise HttpError(400, "say which key: /debug/why?key=NAMESPACE/NAME")
         return as_json(lambda: why(query["key"]))
 
     def home(query: Mapping[str, str]) -> Reply:
@@ -102,5 +102,5 @@ def _seconds(query: Mapping[str, str], default: float) -> float:
     except ValueError:
         seconds = -1
     if not 0 <= seconds <= _MAX_SECONDS:
-        raise Denied(f"seconds must be a number from 0 to {_MAX_SECONDS}", code=400)
+        raise HttpError(400, f"seconds must be a number from 0 to {_MAX_SECONDS}")
     return seconds

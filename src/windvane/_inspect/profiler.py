@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from windvane._base import stacks
-from windvane._base.errors import Denied
+from windvane._serve.errors import HttpError
 
 _INTERVAL = 0.01
 _measuring = threading.Lock()
@@ -22,7 +22,7 @@ _measuring = threading.Lock()
 @contextlib.contextmanager
 def _alone() -> Iterator[None]:
     if not _measuring.acquire(blocking=False):
-        raise Denied("another profile is being taken", code=409)
+        raise HttpError(409, "another profile is being taken")
     try:
         yield
     finally:
