@@ -7,11 +7,15 @@ JOBS ?= $(shell $(PYTHON) -c "import os; print(min(8, len(os.sched_getaffinity(0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test test-newest lint soak bench demo venv
+.PHONY: check test test-newest lint soak bench demo venv
 .DELETE_ON_ERROR:
 
 test: lint
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS)
+
+# Lint, types and the tests that need no server.
+check: lint
+	$(BIN)/pytest --quick --quiet --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS)
 
 # The runtime's tests, without the operators', on the newest stable Python. Its TLS rules and its stack differ.
 NEWEST ?= $$($(BIN)/python scripts/newest_python.py)

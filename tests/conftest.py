@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from windvane._local import binaries
+
 # No test may look for a cloud's metadata service, or reach a cloud by an SDK's default address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:9"
@@ -17,9 +19,25 @@ def upstream():
     return Path(folder)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip the tests that start a server, and those marked slow")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick(pytestconfig):
+    """Skips a test where it would look for a server's program, so that no list of such tests can go stale."""
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            patch.delenv("KUBEBUILDER_ASSETS", raising=False)
+            patch.setattr(binaries, "_installed", lambda *_: pytest.skip("it needs a server"))
+        yield
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Tests that share servers go to one worker: a file's, or all of one operator's."""
     for item in items:
+        if config.getoption("quick") and item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.skip("it is slow"))
         if item.get_closest_marker("xdist_group") is None:
             item.add_marker(pytest.mark.xdist_group("-".join(item.nodeid.partition("::")[0].split("/")[1:3])))

@@ -19,6 +19,7 @@ def bench(*arguments):
     return subprocess.run(command, cwd=report.ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_run_checks_the_work_and_writes_its_medians(tmp_path):
     names, medians = ["idle", "sync", "sync-slim", "watch", "reconcile"], tmp_path / "medians.json"
     small = ("--runs=1", "--scale=0.002", "--peers=none")

@@ -129,6 +129,7 @@ def is_alive(pid):
         return False
 
 
+@pytest.mark.slow
 async def test_a_local_session_follows_each_edit_survives_mistakes_and_leaves_nothing(project):
     with started("dev", project.file) as dev:
         await leads(dev, 1)
@@ -285,6 +286,7 @@ def test_a_save_is_noticed_whatever_the_editor_does_to_the_file(tmp_path):
     assert sources.differences(before, sources.stamps([file], neighbours=False), since=0) == [os.path.relpath(file)]
 
 
+@pytest.mark.slow
 async def test_a_local_session_takes_only_the_named_variables_from_the_shell(tmp_path, monkeypatch):
     file = tmp_path / "sweeper.py"
     file.write_text(

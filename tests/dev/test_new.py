@@ -23,6 +23,7 @@ def python(*argv, cwd, **env):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_new_project_passes_its_test_with_the_windvane_that_it_carries(project, tmp_path):
     (wheel,) = (project / "vendor").iterdir()
     assert f'"./vendor/{wheel.name}[' in (project / "Dockerfile").read_text()

@@ -79,6 +79,7 @@ def test_awkward_names_and_meaningful_zeros_survive_a_round_trip(generate, monke
     assert (odd.spec.from_, odd.spec.pod_ip, odd.spec.policies) == ("from", "podIP", (module.OddSpecPolicy(port=1),))
 
 
+@pytest.mark.slow
 def test_models_of_other_projects_crds_have_every_field_and_pass_mypy(generate, upstream, tmp_path, monkeypatch):
     files = [file for file in sorted(upstream.rglob("*.yaml")) if "CustomResourceDefinition" in file.read_text()]
     assert len(files) > 30

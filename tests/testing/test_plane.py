@@ -151,6 +151,7 @@ async def test_etcd_comes_back_on_its_port_with_or_without_its_data():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 async def test_no_server_or_folder_outlives_the_test_process(number):
     script = """
 import signal, time

@@ -240,6 +240,7 @@ def test_the_demo_shows_each_step_cleans_up_and_leaves_the_shells_own_datastore_
     assert output.count("6432") >= 2 and not left_behind(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_demo_cleans_up_after_ctrl_c(tmp_path):
     with demo(tmp_path) as process:
         assert any(line.startswith("2.") for line in process.stdout)

@@ -106,6 +106,7 @@ async def test_it_moves_to_v1beta1_when_the_hub_comes_to_serve_it(new):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 async def test_the_printed_manifests_deploy_and_their_role_runs_500_clusters():
     def works():
         return [each.key.namespace for each in running.writes if each.resource.startswith("manifestworks")]
