@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import pytest
 
 import windvane as wv
-from windvane._control.history import _without_values
+from windvane._control.history import without_values
 from windvane._manager import trends
 from windvane.kinds.core_v1 import ConfigMap
 
@@ -170,4 +170,4 @@ async def test_a_backlog_is_charted_and_sampled_only_while_the_port_is_open(plan
     ],
 )
 def test_values_that_the_server_quotes_stay_off_the_debug_port(error, shown):
-    assert _without_values(error) == shown
+    assert without_values(error) == shown

@@ -40,7 +40,8 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def each_owed_key_waits_exactly_once(self):
-        assert sorted(self.queue.waiting()) == sorted(self.owed.keys() - self.running)
+        assert len(self.queue) == len(self.owed.keys() - self.running)
+        assert {key for key in range(8) if key in self.queue} == self.owed.keys() - self.running
 
     @invariant()
     def changes_go_first_and_the_backlog_does_not_starve(self):

@@ -17,3 +17,8 @@ class Durations:
     def observe(self, seconds: float) -> None:
         self.counts[bisect_left(BOUNDS, seconds)] += 1
         self.total += seconds
+
+    def copy(self) -> "Durations":
+        copied = Durations()
+        copied.counts, copied.total = self.counts.copy(), self.total
+        return copied

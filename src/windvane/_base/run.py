@@ -12,14 +12,18 @@ class Run(Protocol):
 
     controller: str
     key: Hashable
-    unconditional: bool
-    """It wrote without naming a version, so the echo of that write may also carry somebody else's change."""
 
     def read(self, readers: Any, question: Hashable) -> None:
         """Subscribes the key to the answer of `question`."""
 
-    def wrote(self, verb: str, target: str, marks: tuple[str, ...]) -> None:
-        """Records a write. A later change that bears one of `marks` is its echo; a skipped write has none."""
+    def wrote(self, verb: str, resource: str, name: Hashable, marks: tuple[str, ...] = ()) -> None:
+        """Records a write. A change that bears one of `marks` is its echo."""
+
+    def skipped(self, verb: str, resource: str, name: Hashable) -> None:
+        """Records a write that was not sent, because it would have changed nothing."""
+
+    def writes_unconditionally(self) -> None:
+        """Called before a write that names no version."""
 
 
 current_run: ContextVar[Run | None] = ContextVar("windvane.run", default=None)

@@ -54,7 +54,7 @@ async def send(
             observer.expect_version(meta, raw if answer.kind == handle.scope.kind.name else None)
     resource = handle.resource if subresource is None else f"{handle.resource}/{subresource}"
     if (run := current_run.get()) is not None:
-        run.wrote(verb, f"{resource} {key}", (meta.resource_version, removed or ""))
+        run.wrote(verb, resource, key, (meta.resource_version, removed or ""))
     for listener in handle.cluster.write_listeners:
         listener(Write(verb, resource, key))
     return raw
@@ -70,7 +70,7 @@ def _is_removed(handle: Handle[R], meta: Meta, verb: str) -> bool:
 
 def skipped(handle: Handle[R], verb: str, key: Key, subresource: str | None) -> None:
     if (run := current_run.get()) is not None:
-        run.wrote(verb, f"{handle.resource}{f'/{subresource}' if subresource else ''} {key}", ())
+        run.skipped(verb, f"{handle.resource}/{subresource}" if subresource else handle.resource, key)
 
 
 async def post(handle: Handle[R], key: Key | str, subresource: str, body: Model | Mapping[str, Any]) -> dict[str, Any]:
@@ -88,4 +88,4 @@ async def post(handle: Handle[R], key: Key | str, subresource: str, body: Model 
 
 def note_unconditional_write() -> None:
     if (run := current_run.get()) is not None:
-        run.unconditional = True
+        run.writes_unconditionally()

@@ -49,9 +49,6 @@ class Queue(Generic[K]):
     def __contains__(self, key: K) -> bool:
         return key in self._urgent or key in self._backlog
 
-    def waiting(self) -> list[K]:
-        return [*self._urgent, *self._backlog]
-
     def add(self, key: K, cause: Cause, *, urgent: bool) -> None:
         ticket = self._running.get(key) or self._urgent.get(key) or self._backlog.get(key)
         if ticket is None:

@@ -2,13 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Hashable
+from dataclasses import dataclass, field
 from typing import Any, final
 
 from windvane._base.errors import Error
+from windvane._base.run import current_run
 from windvane._cache.tracking import Change, Readers
+from windvane._control.echoes import Echoes
 from windvane._control.queue import Ticket
+from windvane._control.records import Outcome
 
 _WRITES_KEPT = 32
 
@@ -30,14 +33,14 @@ class Requeue:
 class KeyState:
     """Kept only for a key that has read something, written something or failed."""
 
-    __slots__ = ("_wake", "echoes", "error", "failures", "key", "last", "marks", "reads")
+    __slots__ = ("_wake", "echoes", "error", "failures", "key", "last", "reads", "self_wakes")
 
     def __init__(self, key: Hashable, wake: Callable[[Any, Change], None]) -> None:
         self.key = key
         self._wake = wake
         self.reads: tuple[Read, ...] = ()
-        self.marks: tuple[str, ...] = ()  # of the last run's writes
-        self.echoes = 0  # runs in a row that only its own writes caused
+        self.echoes: Echoes | None = None  # of the last run, if it wrote
+        self.self_wakes = 0  # runs in a row that only its own writes caused
         self.failures = 0
         self.error: Exception | None = None
         self.last: Run | None = None  # the run that failed
@@ -45,63 +48,38 @@ class KeyState:
     def wake(self, change: Change) -> None:
         self._wake(self.key, change)
 
-    def keep(self, held: "dict[Read, None] | tuple[Read, ...]", wanted: "dict[Read, None] | tuple[()]") -> None:
-        """Of the subscriptions `held`, ends all but those `wanted`."""
-        for read in held:
+    def wrote(self, change: Change) -> bool:
+        return self.echoes is not None and self.echoes.of_this_run(change.mark)
+
+    def subscribe_only(self, wanted: Collection[Read]) -> None:
+        for read in self.reads:
             if read not in wanted:
                 read[0].discard(read[1], self)
         self.reads = tuple(wanted)
 
+    def subscribe_also(self, wanted: Collection[Read]) -> None:
+        self.reads = tuple(dict.fromkeys((*self.reads, *wanted)))
 
+
+@dataclass(slots=True, eq=False)
 class Run:
     """What the layers below report to while a key runs, and afterwards that run's entry in the history."""
 
-    __slots__ = (
-        "_state_of",
-        "begun",
-        "cancelled",
-        "controller",
-        "duration",
-        "earlier_marks",
-        "error",
-        "key",
-        "marks",
-        "outcome",
-        "overdue",
-        "reads",
-        "started",
-        "task",
-        "ticket",
-        "unconditional",
-        "woken_by",
-        "writes",
-    )
-
-    def __init__(
-        self,
-        controller: str,
-        key: Hashable,
-        ticket: Ticket,
-        earlier_marks: tuple[str, ...],
-        state_of: Callable[[Any], KeyState],
-    ) -> None:
-        self.controller = controller
-        self.key = key
-        self.ticket = ticket
-        self.earlier_marks = earlier_marks
-        self._state_of = state_of
-        self.started = time.monotonic()
-        self.begun = self.unconditional = False
-        self.cancelled = 0.0  # when its deadline was last enforced
-        self.task: asyncio.Task[Any] | None = None
-        self.reads: dict[Read, None] = {}
-        self.writes: list[tuple[str, str, bool]] = []  # verb, target, and whether it was sent
-        self.marks: list[str] = []
-        self.woken_by: set[str] | None = None  # the marks of changes that came during the run
-        self.overdue = ""  # where it was waiting when its deadline passed
-        self.duration = 0.0
-        self.outcome = "running"
-        self.error = ""
+    controller: str
+    key: Hashable
+    ticket: Ticket
+    echoes: Echoes
+    _state_of: Callable[[Any], KeyState]
+    started: float = field(default_factory=time.monotonic)
+    begun: bool = False  # until then it has read nothing, so it will see whatever changes
+    task: asyncio.Task[Any] | None = None  # None once it has ended
+    reads: dict[Read, None] = field(default_factory=dict)
+    writes: list[tuple[str, str, Hashable, bool]] = field(default_factory=list)  # the fields of a `WriteRecord`
+    cancelled: float = 0.0  # when its deadline was last enforced
+    overdue: str = ""  # where it was waiting when its deadline passed
+    duration: float = 0.0
+    outcome: Outcome = "running"
+    error: str = ""
 
     def read(self, readers: Readers, question: Hashable) -> None:
         # A task that the reconciler started inherits the run, and may outlive it.
@@ -109,13 +87,30 @@ class Run:
             self.reads[readers, question] = None
             readers.add(question, self._state_of(self.key))
 
-    def wrote(self, verb: str, target: str, marks: tuple[str, ...]) -> None:
+    def wrote(self, verb: str, resource: str, name: Hashable, marks: tuple[str, ...] = ()) -> None:
         if self.task is not None:
-            self.marks += filter(None, marks)
+            self.echoes.wrote(marks)
             if len(self.writes) < _WRITES_KEPT:
-                self.writes.append((verb, target, bool(marks)))
+                self.writes.append((verb, resource, name, True))
 
-    def is_echo(self) -> bool:
-        """Whether only the key's own earlier writes caused this run."""
-        causes = self.ticket.causes
-        return all(isinstance(cause, Change) and cause.mark in self.earlier_marks for cause in causes)
+    def skipped(self, verb: str, resource: str, name: Hashable) -> None:
+        if self.task is not None and len(self.writes) < _WRITES_KEPT:
+            self.writes.append((verb, resource, name, False))
+
+    def writes_unconditionally(self) -> None:
+        self.echoes.unconditional = True
+
+    async def before_reading(self, wait: Awaitable[None]) -> None:
+        """For a run that has read nothing yet: the changes that come during `wait` call for no further run."""
+        self.begun = False
+        try:
+            await wait
+        finally:
+            self.begun = True
+
+
+def this_run() -> Run:
+    """The run of the calling code, which an engine must have started."""
+    run = current_run.get()
+    assert isinstance(run, Run)
+    return run

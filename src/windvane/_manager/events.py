@@ -85,7 +85,7 @@ class Events:
         if series.count > _PROMPT_REPEATS and time.monotonic() - series.sent < _REPEAT_EVERY:
             return
         if (run := current_run.get()) is not None:
-            run.wrote("record", f"event {reason} on {about.key}", ("",))
+            run.wrote("record", "event", f"{reason} on {about.key}")
         if len(self._pending) < _PENDING:
             self._pending[subject] = series
             self._idle.clear()

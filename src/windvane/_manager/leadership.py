@@ -23,6 +23,7 @@ class Leadership:
         self._root = root
         self._election: list[asyncio.Task[None]] = []
         self._sharing: list[asyncio.Task[None]] = []
+        self._taking: set[asyncio.Task[None]] = set()
         if root.election is not None:
             threads()
             transport = root.plan.cluster.transport
@@ -51,7 +52,7 @@ class Leadership:
 
     async def release(self, work_ended: bool) -> None:
         root = self._root
-        await cancel([*self._election, *self._sharing])
+        await cancel([*self._election, *self._sharing, *self._taking])
         electors = root.electors()
         free = [each for each in electors if work_ended and not threads().busy(each.fence)]
         if any(each.leader and each not in free for each in electors):
@@ -92,20 +93,16 @@ class Leadership:
         count = self._root.shards.count
         self._catch_up()
         for engine in self._sharded():
-            for key in engine.feed.present:
-                if shard_of(key, count) in gained:
-                    engine.enqueue(key, "shard taken", urgent=False)
+            task = spawn(engine.take(lambda key: shard_of(key, count) in gained), "shard taken", None)
+            self._taking.add(task)
+            task.add_done_callback(self._taking.discard)
 
     async def _drain(self, index: int) -> None:
         """Returns only when nothing of the shard runs, in a thread either; until then its Lease is kept."""
         root = self._root
         assert root.shards is not None
-        running = [
-            run.task
-            for engine in self._sharded()
-            for key, run in engine.running.items()
-            if run.task is not None and shard_of(key, root.shards.count) == index
-        ]
+        count = root.shards.count
+        running = [task for each in self._sharded() for task in each.tasks(lambda key: shard_of(key, count) == index)]
         if running:
             await asyncio.wait(running, timeout=root.settings.grace)
             await cancel(running)
@@ -113,7 +110,7 @@ class Leadership:
         while threads().busy(root.shards.electors[index].fence):
             await asyncio.sleep(0.05)
         for engine in self._sharded():
-            engine.shed()
+            await engine.shed()
 
 
 def _owner(shards: Shards, key: Hashable) -> Fence | None:

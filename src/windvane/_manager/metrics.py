@@ -14,8 +14,6 @@ from windvane._base.metrics import BOUNDS, Durations
 from windvane._control.engine import Engine
 from windvane._manager.plan import Root
 
-_FAILED = ("error", "conflict", "terminal", "timeout")
-
 Rows = Mapping[tuple[str, ...], Any]
 
 
@@ -39,7 +37,7 @@ def _family(kind: type[Any], name: str, text: str, labels: Iterable[str], rows: 
 
 
 def _failed(engine: Engine[Any]) -> int:
-    return sum(engine.outcomes[outcome] for outcome in _FAILED)
+    return engine.statistics().failed
 
 
 def _ages(engine: Engine[Any]) -> list[float]:

@@ -21,22 +21,18 @@ async def settle(root: Root, advance: float = 0, *, allow_failing: bool = False)
     """
     await _quiet(root)
     if advance > 0:
-        horizon = asyncio.get_running_loop().time() + advance
         for engine in _engines(root):
-            for key in [key for key, timer in engine.timers.items() if timer.when() <= horizon]:
-                engine.fire(key)
-            if engine.active and engine.tuning.resync is not None and engine.tuning.resync <= advance:
-                engine.resync("resync")
+            await engine.advance(advance)
         await _quiet(root)
     retried: Counter[tuple[int, Any]] = Counter()
     while True:
-        failing = [(engine, state) for engine in _engines(root) for state in engine.states.values() if state.error]
+        failing = [(engine, *failure) for engine in _engines(root) for failure in engine.failures()]
         due = [
-            (engine, state.key)
-            for engine, state in failing
-            if not isinstance(state.error, Terminal)
-            and state.key in engine.timers
-            and retried[id(engine), state.key] < (_CONFLICT_RETRIES if isinstance(state.error, Conflict) else _RETRIES)
+            (engine, key)
+            for engine, key, error, retrying in failing
+            if retrying
+            and not isinstance(error, Terminal)
+            and retried[id(engine), key] < (_CONFLICT_RETRIES if isinstance(error, Conflict) else _RETRIES)
         ]
         if not due:
             break
@@ -44,10 +40,10 @@ async def settle(root: Root, advance: float = 0, *, allow_failing: bool = False)
             retried[id(engine), key] += 1
             engine.fire(key)
         await _quiet(root)
-    for engine, state in failing:
-        if not allow_failing and state.error is not None:
-            state.error.add_note(f"in controller {engine.name}, key {state.key}")
-            raise state.error
+    if failing and not allow_failing:
+        engine, key, error, _ = failing[0]
+        error.add_note(f"in controller {engine.name}, key {key}")
+        raise error
 
 
 def _engines(root: Root) -> list[Engine[Any]]:
@@ -74,10 +70,8 @@ async def _quiet(root: Root) -> None:
 
 def _activity(root: Root) -> list[tuple[int, int]]:
     """Runs that failed again in the same way are no news, or a key in a short back-off would never let us rest."""
-    return [
-        (id(engine), engine.wakes.total() + engine.outcomes["success"] + engine.outcomes["requeue"])
-        for engine in _engines(root)
-    ]
+    figures = {id(engine): engine.statistics() for engine in _engines(root)}
+    return [(n, sum(each.wakes.values()) + each.count("success", "requeue")) for n, each in figures.items()]
 
 
 def busy(root: Root) -> str | None:
@@ -100,9 +94,10 @@ def busy(root: Root) -> str | None:
             if not cache.reflector.tried():
                 return f"the cache of {cache.scope} is listing"
         for engine, on in plan.controllers:
-            if engine.active and (engine.queue or engine.running):
-                return f"controller {engine.name} has {len(engine.queue)} keys queued and {len(engine.running)} running"
-            if not engine.active and not engine.feed.unsynced() and (on != "leader" or root.leading.is_set()):
+            now = engine.statistics()
+            if now.busy:
+                return f"controller {now.name} has {now.queued} keys queued and {len(now.running)} running"
+            if not now.active and not now.unsynced and (on != "leader" or root.leading.is_set()):
                 return f"controller {engine.name} is starting"
         if not all(events._idle.is_set() for events in plan.events):
             return "Events are being sent"

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from windvane._base.stacks import crash
-from windvane._control import history
 from windvane._control.engine import Engine
+from windvane._control.records import KeyRecord, RunRecord
 from windvane._manager.plan import On, Plan, Root
 
 
@@ -45,14 +45,29 @@ def _ask(reason: Callable[[], str | None]) -> str | None:
 
 
 def why(root: Root, key: str) -> dict[str, Any]:
-    """`{"key", "matches": [...], "waiting": {controller: reason}}`; `history` describes a match."""
+    """`{"key", "matches": [...], "waiting": {controller: reason}}`."""
     controllers = [
         (plan.path + engine.name, engine, on) for plan in root.plan.walk() for engine, on in plan.controllers
     ]
     return {
         "key": key,
-        "matches": [match for label, engine, _ in controllers for match in history.explain(engine, label, key)],
+        "matches": [_match(label, each) for label, engine, _ in controllers for each in engine.explain(key)],
         "waiting": {label: _waiting(root, engine, on) for label, engine, on in controllers if not engine.active},
+    }
+
+
+def _match(label: str, key: KeyRecord) -> dict[str, Any]:
+    waits_for = [": ".join(read) for read in key.waits_for]
+    return {"controller": label, **key._asdict(), "waits_for": waits_for, "runs": [_run(run) for run in key.runs]}
+
+
+def _run(run: RunRecord) -> dict[str, Any]:
+    writes = [(f"{each.verb} {each.resource} {each.name}", each.sent) for each in run.writes]
+    return run._asdict() | {
+        "causes": list(run.causes),
+        "reads": [": ".join(read) for read in run.reads],
+        "writes": [text for text, sent in writes if sent],
+        "skipped": [text for text, sent in writes if not sent],
     }
 
 
@@ -90,7 +105,7 @@ def overview(root: Root) -> dict[str, Any]:
                 "queued": len(engine.queue),
                 "running": len(engine.running),
                 "outcomes": dict(engine.outcomes),
-                "failing": history.failing(engine),
+                "failing": [each._asdict() for each in engine.statistics().failing],
             }
             for plan in plans
             for engine, on in plan.controllers

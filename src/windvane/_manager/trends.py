@@ -6,7 +6,6 @@ from collections import deque
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from windvane._control import history
 from windvane._control.engine import Engine
 from windvane._manager.plan import Root
 
@@ -60,7 +59,7 @@ class Trends:
                     for before, each in pairwise(samples)
                     if each.runs > before.runs
                 ],
-                "recent": history.recent(engine),
+                "recent": list(engine.statistics().recent),
             }
         return report
 

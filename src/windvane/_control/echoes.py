@@ -1,0 +1,50 @@
+"""Answers "is this change my own write?". No I/O and no clock."""
+
+from collections.abc import Iterable, Set
+
+_NONE: Set[str] = frozenset()
+
+
+class Echoes:
+    """What one run wrote, and what arrived while it ran.
+
+    A write comes back through the watch as a change, its echo, which bears a mark that the write's answer also has:
+    the new resourceVersion, or the uid of a removed object. The echo can overtake the answer, so what arrives during
+    a run is judged only at its end. It can also come late, so the marks of the run before count too.
+    """
+
+    __slots__ = ("_arrived", "_earlier", "_own", "unconditional")
+
+    def __init__(self, before: "Echoes | None" = None) -> None:
+        self._own: Set[str] = _NONE  # most runs need no set, so each is made when it is first added to
+        self._arrived = _NONE
+        self._earlier = _NONE if before is None else before._own
+        self.unconditional = False  # a write named no version, so its echo may carry somebody else's change too
+
+    def __bool__(self) -> bool:
+        return bool(self._own)
+
+    def wrote(self, marks: Iterable[str]) -> None:
+        for mark in filter(None, marks):
+            self._own = _with(self._own, mark)
+
+    def arrived(self, mark: str) -> None:
+        """A wake that no write can have caused has the empty mark."""
+        self._arrived = _with(self._arrived, mark)
+
+    def end(self) -> tuple[bool, bool]:
+        """Whether anything arrived during the run, and whether any of that was no echo."""
+        arrived, self._arrived = self._arrived, _NONE
+        return bool(arrived), not all(self.of_this_run(mark) or self.of_the_run_before(mark) for mark in arrived)
+
+    def of_this_run(self, mark: str) -> bool:
+        return mark in self._own
+
+    def of_the_run_before(self, mark: str) -> bool:
+        return mark in self._earlier
+
+
+def _with(marks: Set[str], mark: str) -> set[str]:
+    grown = marks if isinstance(marks, set) else set()
+    grown.add(mark)
+    return grown
