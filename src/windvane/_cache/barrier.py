@@ -36,6 +36,8 @@ class Barrier:
 
 
 class Barriers:
+    """One cache's open barriers, and the reads that wait for them. Those of one key pass in order."""
+
     def __init__(self, store: Store[Any]) -> None:
         self._store = store
         self.position: float = math.nan  # the newest version that the watch has shown
@@ -118,7 +120,7 @@ class Barriers:
                 # While a list is on its way, it may yet bring an older state of the object.
                 if barrier.absent is None or self._listing_since is not None or self._stored(key, barrier.absent):
                     return
-                self._rest(key, barrier)
+                self._make_dormant(key, barrier)
             barriers.pop(0).passed = True
         del self.open[key]
 
@@ -126,7 +128,7 @@ class Barriers:
         entry = self._store.entry(key)
         return entry is not None and uid in ("", uid_of(entry))
 
-    def _rest(self, key: Key, barrier: Barrier) -> None:
+    def _make_dormant(self, key: Key, barrier: Barrier) -> None:
         self._dormant.pop((key, barrier.absent), None)
         self._dormant[key, barrier.absent] = barrier
         oldest = time.monotonic() - _DORMANT_FOR

@@ -25,7 +25,7 @@ class Index(Generic[K, R]):
         self._keys: dict[K, set[Key]] = {}
         self._unindexed: dict[Key, str] = {}
         self._readers = Readers(self._store.name, lambda term: f"index {term}")
-        self._turned_away = Readers(self._store.name, lambda _: "invalid objects")
+        self._refused_readers = Readers(self._store.name, lambda _: "invalid objects")
         for key, obj in self._store.values():
             self._add(key, obj)
 
@@ -47,7 +47,7 @@ class Index(Generic[K, R]):
         self._readers.track(term)
         store = self._store
         if not self._skip_invalid and (store.broken or self._unindexed):
-            self._turned_away.track(None)
+            self._refused_readers.track(None)
             key = next(iter(store.broken or self._unindexed))
             problem = store.broken[key].problem if store.broken else self._unindexed[key]
             raise Undecodable(f"{store.name}: {key} {problem}")
@@ -81,7 +81,7 @@ class Index(Generic[K, R]):
         if change.new is not None:
             terms += self._add(key, change.new)
         if not self._skip_invalid and (broke or key in self._unindexed):
-            self._turned_away.wake(None, change)
+            self._refused_readers.wake(None, change)
             terms = tuple(self._readers.asked)  # type: ignore[arg-type]
         for term in dict.fromkeys(terms):
             self._readers.wake(term, change)

@@ -6,15 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Generic, Literal
 
-from windvane._base.errors import ApiError, Error, Unwatched
+from windvane._base.errors import ApiError, Error
 from windvane._cache.barrier import Barriers, number
+from windvane._cache.health import State
 from windvane._cache.reflector import Reflector
 from windvane._cache.statistics import CacheStatistics
 from windvane._cache.store import Store, version_of
-from windvane._cache.tracking import Change, Readers
 from windvane._client import watch
-from windvane._client.cluster import Cluster
-from windvane._client.scope import Scope
+from windvane._client.handle import Handle
 from windvane._model import codec
 from windvane._model.base import Model
 from windvane._model.meta import Key, Meta, R
@@ -31,38 +30,21 @@ class _Stamped(Model):
 
 
 class Informer(Generic[R]):
-    """The running half of a `Cache`: what the manager starts, probes and measures."""
+    """The running half of a `Cache`: what the manager starts, probes and measures.
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        scope: Scope,
-        store: Store[R],
-        *,
-        optional: bool | Literal["unserved"],
-        metadata_only: bool,
-        page_size: int,
-        unheard: Callable[[], bool],
-    ) -> None:
-        self.scope = scope
+    The store may be read only while `readable` holds, or in the step in which `wait` returns. It then shows a whole
+    list or a later state, and every write that this process finished before the read began.
+    """
+
+    def __init__(self, handle: Handle[R], store: Store[R], optional: bool | Literal["unserved"]) -> None:
+        self.scope = handle.scope
         self.store = store
         self.barriers = Barriers(store)
-        self.reflector = Reflector(
-            cluster,
-            scope,
-            store,
-            self.barriers,
-            optional=optional,
-            metadata_only=metadata_only,
-            page_size=page_size,
-            unheard=unheard,
-            recovered=self._recovered,
-        )
-        self._cluster = cluster
-        self._page_size = page_size
-        self._turned_away = Readers(store.name, lambda _: "to be available")
+        self.reflector = Reflector(handle, store, self.barriers, optional)
+        self._cluster = handle.cluster
+        self._page_size = handle.page_size
         self._running = False
-        self._doubts = self._doubts_cleared = 0
+        self._invalidations = self._caught_up = 0
         self._catching_up = asyncio.Lock()
 
     def start(self) -> asyncio.Task[None]:
@@ -88,7 +70,7 @@ class Informer(Generic[R]):
             decode_errors=store.decode_errors,
             lists=reflector.lists,
             tried=reflector.tried(),
-            absent=reflector.absent,
+            absent=reflector.state is State.ABSENT,
             problem=reflector.problem(),
         )
 
@@ -99,7 +81,7 @@ class Informer(Generic[R]):
     def expect_version(self, meta: Meta, raw: bytes | None) -> None:
         if self.scope.namespace not in (None, meta.namespace) or self.scope.name not in (None, meta.name):
             return
-        if self.reflector.absent:
+        if self.reflector.state is State.ABSENT:
             self.invalidate()  # the kind may have appeared since we last looked
             return
         # A write outside the selector brings this watch no event, unless it is what took the object out.
@@ -110,22 +92,22 @@ class Informer(Generic[R]):
             self.reflector.relist()
 
     def expect_removal(self, key: Key, uid: str) -> None:
-        if not uid or self.reflector.absent:
+        if not uid or self.reflector.state is State.ABSENT:
             self.invalidate()
         elif self.scope.namespace in (None, key.namespace):
             self.barriers.add(key, math.nan, uid)
 
     def invalidate(self) -> None:
         """Makes the next read catch up with the server first."""
-        self._doubts += 1
+        self._invalidations += 1
 
     def readable(self, key: Key | None) -> bool:
         """Whether `wait` would return at once; on nearly every read it would."""
         return (
             self._running
-            and self._doubts == self._doubts_cleared
+            and self._invalidations == self._caught_up
             and self.store.synced.is_set()
-            and self.reflector.refusal is None
+            and self.reflector.state is not State.REFUSED
             and not (self.barriers.open and (key is None or key in self.barriers.open))
         )
 
@@ -133,8 +115,8 @@ class Informer(Generic[R]):
         """Returns when one key, or all of them, may be read. Raises `Error` if that cannot be soon."""
         await self.barriers.until(lambda: self.store.synced.is_set() or self._unavailable())
         self._check()
-        if self._doubts != self._doubts_cleared:
-            await self._catch_up(self._doubts)
+        if self._invalidations != self._caught_up:
+            await self._catch_up(self._invalidations)
         began, waiting = time.monotonic(), self.barriers.blocking(key)
 
         def passed() -> bool:
@@ -144,22 +126,17 @@ class Informer(Generic[R]):
                 waiting.extend(self.barriers.blocking(key, began))
             return not waiting
 
-        await self._soon(passed, "this process's own write")
+        await self._wait_or_relist(passed, "this process's own write")
 
     def _unavailable(self) -> bool:
-        return not self._running or self.reflector.refusal is not None
+        return not self._running or self.reflector.state is State.REFUSED
 
     def _check(self) -> None:
         if not self._running:
             raise Error(f"the cache of {self.scope} is not running: before caches start, read through its `live`")
-        if (refusal := self.reflector.refusal) is not None:
-            self._turned_away.track(None)
-            raise Unwatched(str(refusal), code=refusal.code, reason=refusal.reason)
+        self.reflector.raise_if_refused()
 
-    def _recovered(self) -> None:
-        self._turned_away.wake(None, Change(self.store.name, "the kind itself", False, True, None))
-
-    async def _soon(self, met: Callable[[], bool], what: str) -> None:
+    async def _wait_or_relist(self, met: Callable[[], bool], what: str) -> None:
         patience, lists = self._cluster.timeouts.own_write, self.reflector.lists
         try:
             async with asyncio.timeout(patience):
@@ -171,20 +148,20 @@ class Informer(Generic[R]):
             raise ApiError(f"the cache of {self.scope} has not seen {what} in {patience:g} s; listing again") from None
         self._check()
 
-    async def _catch_up(self, doubts: int) -> None:
+    async def _catch_up(self, invalidations: int) -> None:
         """Waits until the store shows all that the server holds now.
 
         The list's own version is no target: that counter is shared by all kinds, and a quiet watch never reaches it.
         """
         async with self._catching_up:
-            if self._doubts_cleared >= doubts:
+            if self._caught_up >= invalidations:
                 return
-            doubts = self._doubts
-            if self.reflector.absent or math.isnan(self.barriers.position):  # no version to wait for
-                await self._soon(self.reflector.look_again(), "a new list")
+            invalidations = self._invalidations
+            if self.reflector.state is State.ABSENT or math.isnan(self.barriers.position):
+                await self._wait_or_relist(self.reflector.look_again(), "a new list")
             else:
                 listed, newest, taken = await self._stamps()
-                await self._soon(lambda: not listed or self.barriers.position >= newest, "the latest changes")
+                await self._wait_or_relist(lambda: not listed or self.barriers.position >= newest, "the latest changes")
                 store = self.store
                 extra = [key for key in store.names() if key not in listed]
 
@@ -193,8 +170,8 @@ class Informer(Generic[R]):
                         extra.pop()
                     return not extra
 
-                await self._soon(dropped, "the latest deletions")
-            self._doubts_cleared = doubts
+                await self._wait_or_relist(dropped, "the latest deletions")
+            self._caught_up = invalidations
 
     async def _stamps(self) -> tuple[set[Key], float, float]:
         """The keys on the server, the newest version among them, and the version of that list."""

@@ -37,7 +37,7 @@ class Cluster:
         self.field_manager = field_manager
         self.timeouts = Timeouts()
         self.write_listeners: list[Callable[[Write], None]] = []
-        self.outage_told_by: object = None  # every cache meets an outage, and the first speaks for them all
+        self.outage_reporter: object = None  # every cache meets an outage, and the first speaks for them all
         self._observers: dict[tuple[str, str], list[WriteObserver]] = {}
         self._transport: Transport | None = None
         if connection is not None:

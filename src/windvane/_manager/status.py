@@ -92,7 +92,7 @@ def overview(root: Root) -> dict[str, Any]:
                 "name": f"{plan.path}{cache.scope}",
                 "objects": len(cache.store),
                 "invalid": [str(key) for key in list(cache.store.broken)[:20]],
-                "absent": cache.reflector.absent,
+                "absent": cache.statistics().absent,
                 "problem": cache.reflector.problem(),
             }
             for plan in plans

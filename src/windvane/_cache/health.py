@@ -1,0 +1,66 @@
+"""How well a reflector is doing, and what the log says of it."""
+
+import logging
+import time
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from windvane._base.errors import ApiError, Error, Unreachable
+from windvane._client.cluster import Cluster
+
+log = logging.getLogger("windvane.cache")
+
+
+class State(Enum):
+    LISTING = auto()  # reads get the last complete list, if there is one
+    WATCHING = auto()  # or reconnecting, from the last version seen
+    REFUSED = auto()  # the server will not show the kind, so reads raise
+    ABSENT = auto()  # the same, but the kind is optional and reads as empty
+
+
+@dataclass(frozen=True)
+class Health:
+    """The failures in a row since a watch last worked. It is replaced whole, so any thread may read it."""
+
+    failures: int = 0
+    since: float = 0
+    cause: str = ""
+
+    def after(self, cause: str) -> "Health":
+        return Health(self.failures + 1, self.since if self.failures else time.monotonic(), cause)
+
+
+class Reporter:
+    """Logs each kind of failure once until the watch works again. Of a cluster's caches, one reports an outage."""
+
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self._cluster = cluster
+        self._name = name
+        self._topic: int | None = None  # the status of the refusal last logged, or 0 for any other failure
+
+    def failed(self, error: Exception, cause: str, level: int) -> None:
+        if isinstance(error, Unreachable):
+            self._cluster.outage_reporter = self._cluster.outage_reporter or self
+            level = level if self._cluster.outage_reporter is self else logging.DEBUG
+        else:
+            self.resign()
+        topic = error.code if isinstance(error, ApiError) and is_refusal(error) else 0
+        if level == logging.DEBUG or topic == self._topic:
+            log.debug("%s: %s", self._name, cause)
+        else:
+            self._topic = topic
+            log.log(level, "%s: %s; trying again", self._name, cause, exc_info=not isinstance(error, Error))
+
+    def recovered(self) -> None:
+        if self._topic is not None:
+            log.info("%s: watching", self._name)
+        self._topic = None
+        self.resign()
+
+    def resign(self) -> None:
+        if self._cluster.outage_reporter is self:
+            self._cluster.outage_reporter = None
+
+
+def is_refusal(error: ApiError) -> bool:
+    return 400 <= error.code < 500 and error.code not in (408, 410, 429)
