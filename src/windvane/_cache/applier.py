@@ -7,7 +7,7 @@ from windvane._base.errors import Error
 from windvane._cache.informer import Informer
 from windvane._cache.store import version_of
 from windvane._cache.tracking import Readers
-from windvane._client import creating, sending
+from windvane._client import ownership, sending
 from windvane._client.handle import Handle
 from windvane._model import codec, selectors
 from windvane._model.meta import Key, R
@@ -25,13 +25,13 @@ class Applier(Generic[R]):
     def forget(self, key: Key) -> None:
         self._applied.pop(key, None)
 
-    async def apply(self, obj: R, subresource: str | None, manager: str, dry_run: bool) -> R:
+    async def apply(self, obj: R, subresource: str | None, manager: str, dry_run: bool, claim: ownership.Claim) -> R:
         """Skips the request while nothing has touched the object since the very same one.
 
         That the object already has every desired field would prove nothing: a field may have been dropped.
         """
         if dry_run:
-            return await creating.apply(self._handle, obj, subresource, manager, dry_run)
+            return await ownership.apply(self._handle, obj, subresource, manager, dry_run, claim)
         key = obj.key
         if subresource is None and not selectors.matches(self._handle.scope.labels, obj.metadata.labels):
             raise Error(f"{key} lacks the labels of the cache of {self._handle.scope}, so drift in it would go unseen")
@@ -44,7 +44,8 @@ class Applier(Generic[R]):
         if isinstance(entry, bytes) and version == version_of(entry) and digest in digests:
             sending.skipped(self._handle, "apply", key, subresource)
             return self._store.decode(entry)
-        result = await creating.apply(self._handle, obj, subresource, manager, dry_run)
+        cached = entry if isinstance(entry, bytes) else entry is not None
+        result = await ownership.apply(self._handle, obj, subresource, manager, dry_run, claim, cached)
         newest = result.metadata.resource_version
         # Applies that changed nothing leave one another's memory good, so two appliers of one object both come to rest.
         self._applied[key] = (newest, digest + (digests[:84] if newest == version else b""))

@@ -2,9 +2,9 @@
 
 import builtins
 from collections.abc import Mapping
-from typing import Any, Generic
+from typing import Any, Generic, Literal
 
-from windvane._client import creating, deleting, finalizers, patching, reading, sending
+from windvane._client import creating, deleting, finalizers, ownership, patching, reading, sending, touched
 from windvane._client.cluster import Cluster
 from windvane._client.handle import Handle
 from windvane._client.scope import Scope
@@ -28,6 +28,7 @@ class Api(Generic[R]):
 
     async def get(self, key: Key | str) -> R | None:
         """The object, or None. A bare name is in the handle's namespace. The handle's selectors do not apply."""
+        touched.note(self._handle, key)
         return await reading.get(self._handle, key)
 
     async def list(
@@ -49,13 +50,14 @@ class Api(Generic[R]):
 
     async def create(self, obj: R, *, owner: Resource | None = None, dry_run: bool = False) -> R:
         """Creates the object, controlled by `owner` if one is given. Raises `Conflict` if the name is taken."""
-        return await creating.create(self._handle, obj, owner=owner, dry_run=dry_run)
+        return await ownership.create(self._handle, obj, owner, dry_run)
 
     async def apply(
         self,
         obj: R,
         *,
         owner: Resource | None = None,
+        adopt: bool = True,
         subresource: str | None = None,
         field_manager: str | None = None,
         dry_run: bool = False,
@@ -63,14 +65,18 @@ class Api(Generic[R]):
         """Server-side apply, forced: the object gets these fields, and loses those that an earlier apply had set.
 
         The field manager is `OPERATOR/CONTROLLER` unless one is given. Fields that others set are left alone.
+        With an `owner`, it raises `Error` for an object that another owner controls. One that has no controller is
+        adopted, unless `adopt` is false.
         """
         handle = self._handle
         handle.need("apply", subresource)
         manager = field_manager or creating.applier(handle)
-        return await self._apply(creating.desired(handle, obj, owner), subresource, manager, dry_run)
+        obj = creating.desired(handle, obj, owner)
+        touched.note(handle, obj.key)
+        return await self._apply(obj, subresource, manager, dry_run, ownership.claim(obj, owner, adopt))
 
-    async def _apply(self, obj: R, subresource: str | None, manager: str, dry_run: bool) -> R:
-        return await creating.apply(self._handle, obj, subresource, manager, dry_run)
+    async def _apply(self, obj: R, subresource: str | None, manager: str, dry_run: bool, claim: ownership.Claim) -> R:
+        return await ownership.apply(self._handle, obj, subresource, manager, dry_run, claim)
 
     async def patch(
         self, old: R, new: R | Mapping[str, Any], *, subresource: str | None = None, dry_run: bool = False
@@ -80,6 +86,7 @@ class Api(Generic[R]):
         Raises `Conflict` if the object has changed since `old` was read. With a mapping for `new`, that JSON merge
         patch is made whatever else has changed, though never to another object of the same name.
         """
+        touched.note(self._handle, old.key)
         return await patching.patch(self._handle, old, new, subresource=subresource, dry_run=dry_run)
 
     async def set_status(self, obj: R, status: Model | Mapping[str, Any]) -> R:
@@ -92,18 +99,28 @@ class Api(Generic[R]):
         Other programs' finalizers stay. If the object has changed since `obj` was read it is read again, or with
         `if_unchanged` this raises `Conflict`. It needs `patch`. Prefer `finalizer=` on a reconciler where that fits.
         """
+        touched.note(self._handle, obj.key)
         return await finalizers.edit(self._handle, obj, add=name, if_unchanged=if_unchanged)
 
     async def remove_finalizer(self, obj: R, *names: str, if_unchanged: bool = False) -> R | None:
         """Removes those of the finalizers that `obj` has, as `add_finalizer` adds one. None if it was already gone."""
         return await finalizers.edit(self._handle, obj, remove=names, if_unchanged=if_unchanged)
 
-    async def delete(self, target: R | Key | str, *, grace: float | None = None, dry_run: bool = False) -> bool:
+    async def delete(
+        self,
+        target: R | Key | str,
+        *,
+        grace: float | None = None,
+        propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
+        dry_run: bool = False,
+    ) -> bool:
         """Deletes the object, and its dependants in the background. Returns False if it was already gone.
 
-        Given an object, it spares any other that has since taken the name. `grace` is a pod's grace period.
+        Given an object, it spares any other that has since taken the name. `grace` is a pod's grace period,
+        rounded up to whole seconds. With `propagation="Foreground"` the object lingers until its dependants have
+        gone, and with `"Orphan"` they stay.
         """
-        return await deleting.delete(self._handle, target, grace=grace, dry_run=dry_run)
+        return await deleting.delete(self._handle, target, grace=grace, propagation=propagation, dry_run=dry_run)
 
     async def post(self, key: Key | str, subresource: str, body: Model | Mapping[str, Any]) -> dict[str, Any]:
         """Creates a subresource that is a request of its own, such as `token` or `eviction`, and returns the answer."""
