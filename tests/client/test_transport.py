@@ -10,7 +10,6 @@ from tests.support.connecting import b64, closing, connect, listening
 from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachable
 from windvane._client.transport import Transport
 from windvane._config.connection import Connection
-from windvane._http import wire
 from windvane._http.ratelimit import RateLimiter
 from windvane.testing import free_port, until
 
@@ -194,11 +193,10 @@ async def test_the_largest_objects_arrive_whole_and_the_limits_are_named(plane, 
         assert [json.loads(line)["object"]["data"] for line in lines] == [data] * 3
         assert [item["data"] for item in json.loads(await transport.request("GET", secrets))["items"]] == [data] * 3
 
-        monkeypatch.setattr(wire, "MAX_LINE", 1 << 20)
+        monkeypatch.setattr("windvane._client.transport.MAX_OBJECT", 1 << 20)
         with pytest.raises(ApiError, match="one event is larger than the limit of 1 MiB"):
             async with transport.stream(secrets, query=query) as batches:
                 await anext(batches)
-        monkeypatch.setattr(wire, "MAX_BODY", 1 << 20)
         with pytest.raises(ApiError, match="the answer is larger than the limit of 1 MiB"):
             await transport.request("GET", secrets)
 

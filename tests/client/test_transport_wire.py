@@ -77,12 +77,21 @@ async def test_a_cut_at_any_byte_is_a_fault(data):
         (zipped(gzip.compress(bytes(100_000))), "the answer is larger"),
         (OK + b"Content-Length: 1001\r\n\r\n", "the answer is larger"),
         (OK + b"A: " + b"a" * MAX_HEADERS, "the head of the answer is larger"),
+        (OK + b"A: a\r\n" * 30_000, "a repeated header is larger"),
     ],
-    ids=["other protocol", "bad gzip", "short gzip", "large when unpacked", "large", "large head"],
+    ids=["other protocol", "bad gzip", "short gzip", "large when unpacked", "large", "large head", "many headers"],
 )
 async def test_a_bad_answer_is_refused_by_name(data, message):
     with pytest.raises(Malformed, match=message):
         await answered(data, step=4096, limit=1000)
+
+
+async def test_an_answer_is_inflated_a_slice_in_each_step():
+    answer, steps = asyncio.create_task(answered(zipped(gzip.compress(bytes(8 << 20))), step=1 << 20)), 0
+    while not answer.done():
+        await asyncio.sleep(0)
+        steps += 1
+    assert steps >= 32 and answer.result() == (bytes(8 << 20), True)
 
 
 @QUICK

@@ -63,7 +63,7 @@ async def _list(handle: Handle[R], scope: Scope, skip_invalid: bool) -> list[R]:
         for item in page.items or ():
             try:
                 found.append(handle.decode(item))
-            except Undecodable:
+            except (Undecodable, ApiError):  # the second, if even its metadata does not fit
                 if not skip_invalid:
                     raise
     return found

@@ -1,13 +1,19 @@
-"""Requests and streams to one API server: credentials, rate limit, fence, retries and typed errors."""
+"""Requests and streams to one API server: credentials, rate limit, fence, retries and typed errors.
+
+Three kinds of request never wait for one another: lease renewals (`urgent`), those of a webhook that is deciding, and
+all the rest. Every answer is bounded, and only the API server's own refusal can mean "absent" or "changed".
+"""
 
 import asyncio
 import os
 import re
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import lru_cache
 from urllib.parse import quote, urlencode, urljoin, urlsplit
+
+import msgspec
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Error, Unreachable
@@ -22,15 +28,19 @@ from windvane._http.headers import header
 from windvane._http.pool import Pool
 from windvane._http.proxy import proxy_from_env
 from windvane._http.ratelimit import RateLimiter
-from windvane._http.wire import Lines, Malformed, TooLarge, Wire
+from windvane._http.wire import MAX_BODY, Lines, Malformed, TooLarge, Wire
+from windvane._model.surrogates import mended
 
-__all__ = ["Oversize", "Transport", "error_from_status"]
+MAX_OBJECT = 20 << 20  # the server takes 3 MiB, and may escape each byte as six
+MAX_LIST = MAX_BODY  # from a server that does not page
+BATCH = 64  # objects that are decoded in one step of the event loop
 
 _MAX_IN_FLIGHT = 64
 _MAX_REDIRECTS = 5
 _FAULT_ATTEMPTS = 3
 _THROTTLED_ATTEMPTS = 10
 _LONGEST_WAIT = 60  # a longer Retry-After is left to the caller, who can read it from the error
+_ABOUT_THE_OBJECT = (403, 404, 409, 410)  # callers conclude from these what exists, or at which version
 _TARGET = re.compile(r"/[!-~]*")
 _DEFAULT_TIMEOUTS = Timeouts()
 
@@ -41,6 +51,10 @@ class _Unusable(ApiError):
 
 class Oversize(_Unusable):
     """The answer is larger than its limit."""
+
+
+class _Kinded(msgspec.Struct):
+    kind: str = ""
 
 
 class Transport:
@@ -72,6 +86,9 @@ class Transport:
         self._credentials = Credentials(connection, timeouts, self._drop_pooled)
         self._limiter = RateLimiter(qps, burst or int(qps)) if qps > 0 else None
         self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
+        # A webhook's write may itself be waiting for a webhook, which reads.
+        self._webhook_reads = asyncio.Semaphore(_MAX_IN_FLIGHT)
+        self._webhook_writes = asyncio.Semaphore(_MAX_IN_FLIGHT)
         self._pool, self._urgent_pool = Pool(), Pool()
         self._busy: set[Wire] = set()
         self._warnings = Warnings()
@@ -96,8 +113,8 @@ class Transport:
 
         `timeout` is for each attempt. `fence` is awaited last of all before each attempt, which then leaves without
         yielding to the event loop. An `urgent` request has connections of its own and waits for no other request.
-        Without `retry`, only a 401 is tried again, and only with other credentials. A `limit` lowers that on the
-        size of the answer.
+        Without `retry`, only a 401 is tried again, and only with other credentials. The answer is one object of
+        at most `MAX_OBJECT` bytes, whose text is made decodable, unless `limit` gives the size of some other answer.
         """
         target = self._target(path, query)
         headers = f"Accept: {accept}\r\n{self._gzip}"
@@ -112,12 +129,9 @@ class Transport:
         while True:
             attempt += 1
             try:
-                if urgent:
-                    return (await self._ask(method, path, target, rest, pool, fence, timeout, limit))[1]
-                if self._limiter is not None and not admitting.get():
-                    await self._limiter.wait()
-                async with self._slots:
-                    return (await self._ask(method, path, target, rest, pool, fence, timeout, limit))[1]
+                async with await self._turn(method, urgent):
+                    _, answer = await self._ask(method, path, target, rest, pool, fence, timeout, limit or MAX_OBJECT)
+                return answer if limit or accept == "*/*" else mended(answer)
             except _Fenced as stopped:
                 raise stopped.error from stopped.error.__cause__
             except ApiError as error:
@@ -130,7 +144,7 @@ class Transport:
     async def stream(
         self, path: str, *, query: Mapping[str, str], accept: str = "application/json"
     ) -> AsyncIterator[AsyncIterator[list[bytes]]]:
-        """Opens a long GET on a connection of its own, and gives its body as batches of whole lines.
+        """Opens a long GET on a connection of its own, and gives its body as whole lines, a batch in each step.
 
         Entering raises as `request` does without `retry`. The batches end when the server ends them or has been silent
         for `Timeouts.watch_idle`; a cut raises `Unreachable`.
@@ -152,6 +166,16 @@ class Transport:
             wire.close()
         await self._credentials.close()
         await asyncio.sleep(0)  # the loop closes the sockets in its next step
+
+    async def _turn(self, method: str, urgent: bool) -> AbstractAsyncContextManager[None]:
+        """Waits for the rate limit, if that applies, and gives the slots that the request must take one of."""
+        if urgent:
+            return nullcontext()
+        if admitting.get():
+            return self._webhook_reads if method == "GET" else self._webhook_writes
+        if self._limiter is not None:
+            await self._limiter.wait()
+        return self._slots
 
     def _target(self, path: str, query: Mapping[str, str] | None) -> str:
         if not _TARGET.fullmatch(path):
@@ -194,8 +218,7 @@ class Transport:
                 redirects += 1
                 target = self._follow(f"{method} {path}", target, status, headers[b"location"], redirects)
             else:
-                wait = parse_retry_after(headers.get(b"retry-after"))
-                raise error_from_status(status, body, what=f"{method} {path}", retry_after=wait)
+                raise _refusal(f"{method} {path}", status, headers, body)
 
     async def _send(
         self,
@@ -286,23 +309,43 @@ class _Batches:
         self._what = what
         self._idle = idle
         self._on_silence = on_silence
-        self._lines = Lines()
+        self._lines = Lines(MAX_OBJECT)
+        self._ready: list[bytes] = []
 
     def __aiter__(self) -> "_Batches":
         return self
 
     async def __anext__(self) -> list[bytes]:
+        if self._ready:
+            await asyncio.sleep(0)
         try:
-            while data := await self._wire.read(self._idle):
-                if lines := self._lines.feed(data):
-                    return lines
+            while not self._ready and (data := await self._wire.read(self._idle)):
+                self._ready = self._lines.feed(data)
         except TimeoutError:
             self._on_silence()
         except Malformed as fault:
             raise _Unusable(f"{self._what}: {fault}") from None
         except OSError as fault:
             raise Unreachable(f"{self._what}: the stream broke off: {explain(fault)}", sent=True) from fault
-        raise StopAsyncIteration
+        if not (batch := self._ready[:BATCH]):
+            raise StopAsyncIteration
+        del self._ready[:BATCH]
+        return batch
+
+
+def _refusal(what: str, status: int, headers: Mapping[bytes, bytes], body: bytes) -> ApiError:
+    error = error_from_status(status, body, what=what, retry_after=parse_retry_after(headers.get(b"retry-after")))
+    # For a group that it does not serve, the API server answers in plain text. Its Audit-Id is on every answer.
+    if status not in _ABOUT_THE_OBJECT or b"audit-id" in headers or _is_status(body):
+        return error
+    return ApiError(f"{error} (from a gateway, not from the API server)", code=502, retry_after=error.retry_after)
+
+
+def _is_status(body: bytes) -> bool:
+    try:
+        return msgspec.json.decode(body, type=_Kinded).kind == "Status"
+    except (ValueError, RecursionError):
+        return False
 
 
 @lru_cache(maxsize=64)

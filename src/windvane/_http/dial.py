@@ -5,7 +5,8 @@ import os
 import re
 import socket
 import ssl
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from ipaddress import ip_address
 from typing import cast
 
@@ -13,6 +14,9 @@ from windvane._http.endpoint import Endpoint
 from windvane._http.headers import basic, header
 from windvane._http.tls import client_context
 from windvane._http.wire import Wire
+
+# Not the loop's default executor, which the program's own blocking work can fill.
+_resolvers = ThreadPoolExecutor(8, thread_name_prefix="resolver")
 
 _SOCKS_REFUSALS = {
     2: "its rules forbid the connection",
@@ -101,10 +105,11 @@ def explain(fault: OSError) -> str:
 async def _connect(to: Endpoint) -> socket.socket:
     import aiohappyeyeballs
 
+    resolve = partial(socket.getaddrinfo, to.host, to.port, type=socket.SOCK_STREAM)
     try:  # an address needs no resolver, and so no thread
-        found = socket.getaddrinfo(to.host, to.port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+        found = resolve(flags=socket.AI_NUMERICHOST)
     except socket.gaierror:
-        found = await asyncio.get_running_loop().getaddrinfo(to.host, to.port, type=socket.SOCK_STREAM)
+        found = await asyncio.get_running_loop().run_in_executor(_resolvers, resolve)
     # Of several addresses, one that swallows packets must not use up the whole timeout.
     sock = await aiohappyeyeballs.start_connection(found, happy_eyeballs_delay=0.25)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

@@ -1,7 +1,10 @@
 """One HTTP/1.1 connection: bytes out, a parsed and bounded answer in.
 
-llhttp (through httptools) does the parsing. A general HTTP client would cost about twice the CPU for each request, and
-would not let a write leave in the same step of the event loop in which its fence let it pass.
+llhttp (through httptools) does the parsing. We write the request ourselves so that it leaves in the very step of the
+event loop in which its caller decided to send it, which a general HTTP client does not promise.
+
+The parser's callbacks only buffer. A compressed or streamed body is taken from the buffer by its reader, a slice in
+each step of the loop, and the socket is not read while the reader is behind.
 """
 
 import asyncio
@@ -12,9 +15,11 @@ from typing import cast
 import httptools
 
 MAX_HEADERS = 1 << 20
-MAX_BODY = 1 << 30
-MAX_LINE = 64 << 20
-_BACKLOG = 1 << 20  # of a stream, before we stop reading and TCP slows the server
+MAX_BODY = 64 << 20
+MAX_ERROR = 4 << 20
+_MAX_REPEATED = 64 << 10  # the values of one name, which are copied each time that another is joined to them
+_BACKLOG = 1 << 20  # what may wait for the reader before we stop reading, and TCP slows the server
+_SLICE = 256 << 10
 
 
 class Malformed(OSError):
@@ -22,7 +27,7 @@ class Malformed(OSError):
 
 
 class TooLarge(Malformed):
-    pass
+    """The answer is beyond a limit."""
 
 
 def _too_large(what: str, limit: int) -> Malformed:
@@ -45,12 +50,14 @@ class Wire(asyncio.Protocol):
         self._timer: asyncio.TimerHandle | None = None
         self._fault: OSError | None = None
         self._gzip: zlib._Decompress | None = None
-        self._chunks: list[bytes] = []
-        self._size = 0
+        self._inflating = False  # zlib has more to give for the input that it already has
+        self._body = bytearray()  # as it came, so still compressed
         self._limit = MAX_BODY
         self._head_size = 0
         self._complete = True
         self._streaming = False
+        self._sliced = False  # the body is streamed or compressed
+        self._received = False  # some of a sliced body
         self._paused = False
         self._patience = self._due = self._timer_due = 0.0
 
@@ -58,35 +65,53 @@ class Wire(asyncio.Protocol):
         """Sends `request` before it first yields, and returns the body of the answer.
 
         With `stream`, an answer of 200 returns nothing as soon as its head has come: `read` gives the body.
+        Any other body may have `limit` bytes once inflated. An error's is left out if it is too large.
         """
         if not self.open:
             raise ConnectionResetError("the connection was closed")
-        self.status = self._size = self._head_size = 0
+        self.status = self._head_size = 0
         self.headers = {}
         self._gzip = None
-        self._complete = False
+        self._complete = self._sliced = self._received = False
         self._streaming = stream
-        self._limit = limit or MAX_BODY
+        self._limit = min(limit or MAX_BODY, MAX_BODY)
         self._allow(timeout)
         try:
             self._transport.write(request)
-            while not self._complete and not (self._streaming and self.status):
+            while not self._complete and not self._sliced:
                 await self._wait()
-        except BaseException:
+            if self._streaming:
+                return b""
+            if self._sliced:
+                return await self._inflate()
+            body = bytes(self._body)
+            self._body.clear()
+            return body
+        except BaseException as fault:
             self.close()
+            self._body.clear()
+            if isinstance(fault, TooLarge) and self.status >= 300:
+                return b""
             raise
-        return b"" if self._streaming else self._take()
 
-    async def read(self, idle: float) -> bytes:
-        """More of a streamed body, or nothing at its end. Raises `TimeoutError` after `idle` seconds of silence."""
-        while not self._chunks and not self._complete:
-            self._allow(idle)
-            await self._wait()
-        data = self._take()
-        if self._paused and self.open:
-            self._paused = False
-            self._transport.resume_reading()
-        return data
+    async def read(self, idle: float | None) -> bytes:
+        """The next slice of the body, or nothing at its end. It never returns a slice without yielding first.
+
+        Raises `TimeoutError` after `idle` seconds of silence or, without `idle`, at the deadline of the exchange.
+        """
+        while True:
+            if self._body or self._inflating:
+                await asyncio.sleep(0)
+            elif self._complete:
+                if self._gzip is not None and not self._gzip.eof and self._received:
+                    raise Malformed("the compressed answer ends early")
+                return b""
+            else:
+                if idle is not None:
+                    self._allow(idle)
+                await self._wait()
+            if data := self._slice():
+                return data
 
     def close(self, fault: OSError | None = None) -> None:
         if self.open:
@@ -98,10 +123,35 @@ class Wire(asyncio.Protocol):
             self._transport.abort()  # a polite TLS close would wait for a peer that may be gone
             self._wake()
 
-    def _take(self) -> bytes:
-        data = b"".join(self._chunks)
-        self._chunks.clear()
-        self._size = 0
+    async def _inflate(self) -> bytes:
+        slices: list[bytes] = []
+        room = self._limit
+        try:
+            while data := await self.read(None):
+                if (room := room - len(data)) < 0:
+                    raise _too_large("the answer", self._limit)
+                slices.append(data)
+            return b"".join(slices)
+        finally:
+            slices.clear()  # an error that is kept keeps this frame too
+
+    def _slice(self) -> bytes:
+        gzip = self._gzip
+        if gzip is not None and self._inflating:
+            data = gzip.unconsumed_tail
+        else:
+            data = bytes(self._body[:_SLICE])
+            del self._body[:_SLICE]
+            if self._paused and self.open and not self._body:
+                self._paused = False
+                self._transport.resume_reading()
+        if gzip is None:
+            return data
+        try:
+            data = b"" if gzip.eof else gzip.decompress(data, _SLICE)
+        except zlib.error:
+            raise Malformed("the answer is not valid HTTP: its compression is damaged") from None
+        self._inflating = len(data) == _SLICE
         return data
 
     def _wait(self) -> asyncio.Future[None]:
@@ -130,7 +180,8 @@ class Wire(asyncio.Protocol):
 
     def _check_deadline(self) -> None:
         self._timer = None
-        if self._waiter is None:  # time that the reader spends elsewhere is not the server's silence
+        # Time that the reader of a stream spends elsewhere is not the server's silence.
+        if self._complete or (self._streaming and self.status and self._waiter is None):
             return
         if self._due > self._timer_due:
             self._set_timer()
@@ -159,7 +210,7 @@ class Wire(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         framed = b"content-length" in self.headers or b"transfer-encoding" in self.headers
         if self.open and self.status and not framed and exc is None:
-            self._complete = self._gzip is None or self._gzip.eof
+            self._complete = True
         self.close(exc if isinstance(exc, OSError) else ConnectionResetError("the connection was cut"))
 
     # Called by the parser.
@@ -170,7 +221,11 @@ class Wire(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()
-        self.headers[name] = self.headers[name] + b", " + value if name in self.headers else value
+        if name in self.headers:
+            value = self.headers[name] + b", " + value
+            if len(value) > _MAX_REPEATED:
+                raise _too_large("a repeated header", _MAX_REPEATED)
+        self.headers[name] = value
 
     def on_headers_complete(self) -> None:
         assert self._parser is not None
@@ -178,56 +233,54 @@ class Wire(asyncio.Protocol):
         if status < 200:  # an interim answer
             self.headers = {}
             return
+        self.status = status
+        if status >= 300:
+            self._limit = min(self._limit, MAX_ERROR)
+        self._streaming = self._streaming and status == 200
         if int(self.headers.get(b"content-length", 0)) > self._limit:
             raise _too_large("the answer", self._limit)
         if self.headers.get(b"content-encoding") == b"gzip":
             self._gzip = zlib.decompressobj(zlib.MAX_WBITS | 16)
-        self.status = status
-        self._streaming = self._streaming and status == 200
-        if self._streaming:
+        if self._streaming or self._gzip is not None:
+            self._sliced = True
             self._wake()
 
     def on_body(self, data: bytes) -> None:
         self._head_size = 0
-        if self._gzip is not None:
-            data = self._gzip.decompress(data, self._limit - self._size + 1)
-        if not data:
-            return
-        self._size += len(data)
-        if self._size > self._limit:
-            self._chunks.clear()
-            raise _too_large("the answer", self._limit)
-        self._chunks.append(data)
-        if self._streaming:
+        self._body += data
+        if self._sliced:
+            self._received = True
             self._wake()
-            if self._size > _BACKLOG and not self._paused:
+            if len(self._body) > _BACKLOG and not self._paused:
                 self._paused = True
                 self._transport.pause_reading()
+        elif len(self._body) > self._limit:
+            raise _too_large("the answer", self._limit)
 
     def on_message_complete(self) -> None:
         if not self.status:
             return
-        if self._gzip is not None and self._size and not self._gzip.eof:
-            raise Malformed("the compressed answer ends early")
         assert self._parser is not None
         self._complete = True
         self._wake()
-        if not self._parser.should_keep_alive():
+        if not self._streaming and not self._parser.should_keep_alive():  # a stream is closed by its reader
             self.close()
 
 
 class Lines:
     """Cuts a stream into lines, at a cost that is linear in its size. Empty lines are left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int = MAX_BODY) -> None:
+        self._limit = limit
         self._begun = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
         """The lines that `data` completes. Raises `Malformed` for one beyond the limit."""
         lines = data.split(b"\n")
         rest = lines.pop()
-        if len(self._begun) + len(lines[0] if lines else rest) > MAX_LINE:
-            raise _too_large("one event", MAX_LINE)
+        if len(self._begun) + len(lines[0] if lines else rest) > self._limit:
+            self._begun.clear()
+            raise _too_large("one event", self._limit)
         if lines and self._begun:
             lines[0] = b"".join((self._begun, lines[0]))
             self._begun.clear()
