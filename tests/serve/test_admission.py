@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 import windvane as wv
 from windvane._model.diff import same
-from windvane._serve.admission import MAX_DEPTH, Webhook, answer
+from windvane._model.nesting import MAX_DEPTH
+from windvane._serve.admission import Webhook, answer
+from windvane._serve.errors import HttpError
 from windvane._serve.patches import json_patch
 
 quick = settings(
@@ -112,7 +114,7 @@ async def test_an_object_at_the_nesting_limit_can_be_mutated():
 
 @pytest.mark.parametrize("data", [b"", b"\xff", b"{}", body("v2"), b'{"x":' + b"[" * 100_000], ids=range(5))
 async def test_what_is_not_a_review_is_refused(data):
-    with pytest.raises(wv.Denied, match="AdmissionReview") as refusal:
+    with pytest.raises(HttpError, match="AdmissionReview") as refusal:
         await ask(allow, data)
     assert refusal.value.code == 400
 
@@ -143,7 +145,7 @@ async def test_returning_false_or_hanging_lets_nothing_in():
 def test_any_request_gets_a_verdict_or_a_400(name, value):
     try:
         response = asyncio.run(ask(allow, body(**{name: value})))["response"]
-    except wv.Denied as refusal:
+    except HttpError as refusal:
         assert refusal.code == 400
     else:
         assert response["allowed"] or response["status"]["code"] == 400
