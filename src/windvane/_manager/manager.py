@@ -23,7 +23,7 @@ from windvane._control.engine import Engine, Tuning
 from windvane._control.reconciler import Handler, Reconciler
 from windvane._control.run import Requeue
 from windvane._manager import followed_files, handles, mounts
-from windvane._manager.events import Events
+from windvane._manager.events import Events, EventSender
 from windvane._manager.plan import Check, On, Plan, Root, Server
 from windvane._manager.tasks import Task
 from windvane._model.meta import Key, R, Resource
@@ -141,8 +141,8 @@ class Manager:
         """Declares that the operator records Events, in one namespace or in all. `component` defaults to its name."""
         plan = self._declaring("events")
         plan.rules.append(Rule(verbs=frozenset(["create", "patch"]), resource="events", namespace=namespace))
-        plan.events.append(Events(plan.cluster, component or plan.root.name))
-        return plan.events[-1]
+        plan.events.append(EventSender(plan.cluster, component or plan.root.name))
+        return Events(plan.events[-1])
 
     def reconciler(
         self,

@@ -22,7 +22,7 @@ from windvane._flags.common import Common
 from windvane._inspect.watchdog import Watchdog
 from windvane._lease.elector import Elector
 from windvane._lease.shards import Shards
-from windvane._manager.events import Events
+from windvane._manager.events import EventSender
 from windvane._manager.tasks import Task
 from windvane._model.meta import Resource
 from windvane._plan.access import Rule
@@ -76,7 +76,7 @@ class Plan:
     controllers: list[tuple[Engine[Any], On]] = field(default_factory=list)
     tasks: list[tuple[Task, On]] = field(default_factory=list)
     startups: list[Callable[[], Any]] = field(default_factory=list)
-    events: list[Events] = field(default_factory=list)
+    events: list[EventSender] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     mounts: dict[str, "Mount"] = field(default_factory=dict)
     leaving: list["Mount"] = field(default_factory=list)

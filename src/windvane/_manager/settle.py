@@ -99,6 +99,6 @@ def busy(root: Root) -> str | None:
                 return f"controller {now.name} has {now.queued} keys queued and {len(now.running)} running"
             if not now.active and not now.unsynced and (on != "leader" or root.leading.is_set()):
                 return f"controller {engine.name} is starting"
-        if not all(events._idle.is_set() for events in plan.events):
+        if not all(events.idle.is_set() for events in plan.events):
             return "Events are being sent"
     return None
