@@ -16,6 +16,7 @@ import windvane as wv
 from windvane._cli.main import _COMMANDS, main
 from windvane._flags.common import Common, Klog
 from windvane._flags.option import options_of
+from windvane._manager.operator import program_of
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs" / "api.md"
@@ -151,7 +152,7 @@ def _flags() -> Iterator[str]:
         if point.value.startswith("windvane."):
             found = point.load()
             for word, operator in (found if isinstance(found, dict) else {"": found}).items():
-                models[f"windvane run {point.name} {word}".strip()] = operator._options
+                models[f"windvane run {point.name} {word}".strip()] = program_of(operator).options
     for command, model in models.items():
         yield command
         for option in options_of(model):

@@ -77,7 +77,7 @@ def setup(mgr: wv.Manager) -> None:
     async def weigh() -> None:
         # Two bounded stores vary by thousands of blocks with the pace of the work, which would drown a small leak.
         barrier._DORMANT_FOR = 15
-        for engine, _ in mgr._plan.controllers:
+        for engine, _ in mgr._draft.parts.controllers:
             engine.history.clear()
         gc.collect()
         blocks.set(sys.getallocatedblocks())

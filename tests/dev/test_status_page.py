@@ -13,7 +13,7 @@ import pytest
 
 import windvane as wv
 from windvane._control.history import without_values
-from windvane._manager import trends
+from windvane._inspect import trends
 from windvane.kinds.core_v1 import ConfigMap
 
 AWKWARD = "\"><img src=x><script>document.title='ran'</script>&amp;"

@@ -52,7 +52,7 @@ def setup(mgr):
 
 
 def declared(setup, *flags):
-    return declare(wv.Operator("timers", setup), flags, {}, offline=True)
+    return declare(wv.Operator("timers", setup), flags, {}, offline=True).plan
 
 
 async def test_the_server_converts_between_versions_through_the_operator(plane):

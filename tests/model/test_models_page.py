@@ -14,7 +14,7 @@ async def test_the_manuals_models_make_a_crd_that_the_server_accepts(plane, monk
     page = types.ModuleType("models_page")
     monkeypatch.setitem(sys.modules, page.__name__, page)
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)), vars(page))
-    root = declare(wv.Operator("buckets", page.setup), [], {}, offline=True)
-    [stored] = await plane.apply(crds(root), strict=True, dry_run=True)
+    plan = declare(wv.Operator("buckets", page.setup), [], {}, offline=True).plan
+    [stored] = await plane.apply(crds(plan), strict=True, dry_run=True)
     assert [version["name"] for version in stored["spec"]["versions"]] == ["v1", "v2"]
     assert stored["spec"]["conversion"]["strategy"] == "Webhook"

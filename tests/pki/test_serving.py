@@ -42,7 +42,7 @@ async def test_rotation_on_two_replicas_fails_no_request(plane, tmp_path, secret
     counter = operator(pki.serve_self_signed, calls, service="hooks", secret=secret, overlap=2, **timing)
     async with contextlib.AsyncExitStack() as stack:
         roots = [await stack.enter_async_context(replica(counter, connection, namespace, tmp_path / n)) for n in "ab"]
-        ports = [root.settings.webhooks[1] for root in roots]
+        ports = [root.plan.settings.webhooks[1] for root in roots]
         path = await stack.enter_async_context(registered(plane, configuration(namespace, ports)))
 
         async def request():
@@ -136,4 +136,4 @@ async def test_a_shared_ca_near_its_end_is_replaced_only_if_we_made_it(plane, tm
     async with replica(counter, plane.connection, namespace, tmp_path) as root:
         ca = pki.Authority.from_secret(await secrets.get("ca"))
         assert (ca.cert != old.cert) == replaced
-        assert await served_certificate(root.settings.webhooks[1], ca.cert) in (tmp_path / "tls.crt").read_bytes()
+        assert await served_certificate(root.plan.settings.webhooks[1], ca.cert) in (tmp_path / "tls.crt").read_bytes()

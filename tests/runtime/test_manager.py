@@ -8,15 +8,18 @@ import pytest
 import windvane as wv
 from tests.runtime.support import Widget, config, fetch, run
 from windvane import testing
-from windvane._manager import lifecycle
+from windvane._manager.executor import Executor
 from windvane._manager.operator import declare
 from windvane.kinds.coordination_v1 import Lease
 from windvane.kinds.core_v1 import ConfigMap, Namespace
 
 
-def declared(setup, *flags, plane=None):
-    connection = plane.connection if plane else None
-    return declare(wv.Operator("subject", setup), flags, {}, connection=connection, offline=plane is None)
+def declared(setup, *flags):
+    return declare(wv.Operator("subject", setup), flags, {}, offline=True).plan
+
+
+def process_of(setup, plane):
+    return declare(wv.Operator("subject", setup), [], {}, connection=plane.connection).process()
 
 
 async def test_start_and_stop_keep_their_order(plane, ns):
@@ -41,19 +44,20 @@ async def test_start_and_stop_keep_their_order(plane, ns):
             await finish.wait()
             steps.append((key, bool(await holder())))
 
-    root = declared(setup, plane=plane)
-    process = asyncio.create_task(lifecycle.run(root))
+    process = process_of(setup, plane)
+    running = asyncio.create_task(process.run())
     await entered.wait()
-    root.stop("test")
-    await testing.until(lambda: root.plan.state == "stopping")
+    process.shutdown.stop("test")
+    await testing.until(lambda: process.work.state == "stopping")
     finish.set()
-    await process
+    await running
     assert steps == [("startup", None), ("first", True), ("closed", "")]
 
 
 @pytest.mark.parametrize("in_thread", [False, True])
 async def test_work_past_the_grace_is_cancelled_and_a_live_thread_keeps_the_lease(plane, ns, in_thread):
     entered, finish = threading.Event(), threading.Event()
+    asyncio.get_running_loop().set_default_executor(Executor())
 
     def setup(mgr):
         mgr.elect("lock", namespace=ns)
@@ -64,12 +68,12 @@ async def test_work_past_the_grace_is_cancelled_and_a_live_thread_keeps_the_leas
             entered.set()
             await (asyncio.to_thread(finish.wait) if in_thread else asyncio.Event().wait())
 
-    root = declared(setup, plane=plane)
-    process = asyncio.create_task(lifecycle.run(root))
+    process = process_of(setup, plane)
+    running = asyncio.create_task(process.run())
     try:
         await testing.until(entered.is_set)
-        root.stop("test")
-        await process
+        process.shutdown.stop("test")
+        await running
     finally:
         finish.set()
     assert bool((await plane.api(Lease, ns).get("lock")).spec.holder_identity) == in_thread
@@ -89,9 +93,9 @@ async def test_a_new_leader_catches_up_before_it_trusts_its_cache(plane, relay, 
     await configs.create(config(ns, "old"))
     async with run(plane, setup) as leader:
         await leader.settle()
-        standby = declare(wv.Operator("subject", setup), [], {}, connection=relay.connection)
-        process = asyncio.create_task(lifecycle.run(standby))
-        await testing.until(lambda: standby.elector and standby.elector.holder)
+        standby = declare(wv.Operator("subject", setup), [], {}, connection=relay.connection).process()
+        running = asyncio.create_task(standby.run())
+        await testing.until(lambda: standby.statistics().election.holder)
         lag = relay.hold(watch=True, path="/configmaps")
         await configs.create(config(ns, "new"))
         await configs.delete("old")
@@ -100,8 +104,8 @@ async def test_a_new_leader_catches_up_before_it_trusts_its_cache(plane, relay, 
     await testing.until(lambda: any("PartialObjectMetadata" in str(each.headers) for each in relay.requests))
     lag.clear()
     await testing.until(lambda: counts)
-    standby.stop("test")
-    await process
+    standby.shutdown.stop("test")
+    await running
     assert counts[0] == ["new"]
 
 
@@ -118,7 +122,7 @@ async def test_a_failing_startup_or_a_terminal_task_ends_the_process(plane):
 
     for setup in (at_startup, in_task):
         with pytest.raises(wv.Error, match="no datastore"):
-            await lifecycle.run(declared(setup, plane=plane))
+            await process_of(setup, plane).run()
 
 
 async def test_a_stop_interrupts_a_startup_that_hangs(plane):
@@ -127,13 +131,13 @@ async def test_a_stop_interrupts_a_startup_that_hangs(plane):
 
         @mgr.startup
         async def hang():
-            host, port = root.addresses["probes"]
+            host, port = process.addresses["probes"]
             answers.extend([await fetch(f"{host}:{port}", path) for path in ("/healthz", "/readyz")])
             mgr.stop("test")
             await asyncio.Event().wait()
 
-    answers, root = [], declared(setup, plane=plane)
-    await lifecycle.run(root)
+    answers, process = [], process_of(setup, plane)
+    await process.run()
     assert answers == [(200, "ok"), (503, "[-]manager failed: it is starting\n")]
 
 
@@ -182,7 +186,7 @@ async def test_a_file_is_followed_by_content_through_a_swapped_symlink(plane, tm
     assert seen == [b"first", b"second", None]
     path.mkdir()
     with pytest.raises(wv.Error, match="cannot read"):
-        await lifecycle.run(declared(setup, plane=plane))
+        await process_of(setup, plane).run()
 
 
 async def test_probes_give_the_reason_and_metrics_bear_controller_runtimes_names(plane, ns, configs):

@@ -140,7 +140,7 @@ async def test_a_child_that_waits_to_be_tried_again_does_not_start_during_a_stop
             await mgr.mount("child", child)
             await testing.until(lambda: attempts)
             entered.set()
-            await testing.until(lambda: len(attempts) > 3 or mgr._plan.mounts["child"].task.done())
+            await testing.until(lambda: len(attempts) > 3 or mgr._draft.work.mounts.current["child"].task.done())
 
     async with run(plane, setup) as running:
         await entered.wait()

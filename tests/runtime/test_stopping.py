@@ -6,7 +6,6 @@ import itertools
 import pytest
 
 import windvane as wv
-from windvane._manager import lifecycle
 from windvane._manager.operator import declare
 from windvane.kinds.coordination_v1 import Lease
 from windvane.kinds.core_v1 import ConfigMap
@@ -42,7 +41,7 @@ def operator(ns, connection, shards, resources, working):
         async def mount():
             await mgr.mount("child", child, cluster=connection)
 
-    return declare(wv.Operator("subject", setup), [], {}, connection=connection)
+    return declare(wv.Operator("subject", setup), [], {}, connection=connection).process()
 
 
 async def progress(moves, working):
@@ -60,20 +59,21 @@ async def progress(moves, working):
 async def test_a_stop_at_any_step_of_the_start_leaves_nothing_behind(plane, how, shards):
     for moves in itertools.count(1):
         ns, resources, working = await plane.namespace(), set(), asyncio.Event()
-        root = operator(ns, plane.connection, shards, resources, working)
+        process = operator(ns, plane.connection, shards, resources, working)
         before = asyncio.all_tasks()
-        process = asyncio.create_task(lifecycle.run(root))
+        running = asyncio.create_task(process.run())
         await progress(moves, working)
         finished = working.is_set()
         # A claim that is still on its way can land after the release, and then expires.
-        won = {each.election.name for each in root.electors() if each.leader}
+        now = process.statistics()
+        won = {each.name for each in (now.election, *(now.shards.leases if shards else ())) if each.leader}
         if how == "stop":
-            root.stop("test")
-            await process
+            process.shutdown.stop("test")
+            await running
         else:
-            process.cancel()
-            await asyncio.wait([process])
-            assert process.cancelled()
+            running.cancel()
+            await asyncio.wait([running])
+            assert running.cancelled()
         left = {task.get_name() for task in asyncio.all_tasks() - before}
         held = {each.key.name for each in await plane.api(Lease, ns).list() if each.spec.holder_identity}
         assert (left, resources, held & won) == (set(), set(), set()), f"after {moves} moves"

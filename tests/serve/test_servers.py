@@ -12,7 +12,9 @@ from windvane import pki, testing
 from windvane._base.address import listen, parse_address
 from windvane._base.run import current_run
 from windvane._inspect.debug import debug_routes
+from windvane._inspect.trends import Trends
 from windvane._inspect.watchdog import Watchdog
+from windvane._manager.operator import declare
 from windvane._serve.admission import MAX_BODY, Webhook
 from windvane._serve.probes import probe
 from windvane._serve.routes import serve_routes
@@ -74,9 +76,10 @@ def test_a_probe_gives_its_reason_while_slow_clients_fill_the_server():
         assert call(port, "/readyz") == (503, b"[-]b failed: why\n[+]a ok\n")
 
 
-async def test_debug_pages_show_places_but_no_values_and_only_to_localhost():
+async def test_debug_pages_show_places_but_no_values_and_only_to_localhost(plane):
     password = "hunter" + "2"
-    routes = debug_routes(asyncio.get_running_loop(), why=lambda key: [key], status=dict, trends=dict)
+    process = declare(wv.Operator("subject", lambda mgr: None), [], {}, connection=plane.connection).process()
+    routes = debug_routes(asyncio.get_running_loop(), process, Trends(process))
     with threaded(routes) as port:
         assert b'"a/b"' in (await asyncio.to_thread(call, port, "/debug/why?key=a%2Fb"))[1]
         # These calls hold the event loop, as a stuck operator would.

@@ -6,7 +6,7 @@ import windvane as wv
 from examples.policy import operator
 from tests.support.serving import registered, replica
 from windvane import testing
-from windvane._manager import status
+from windvane._inspect import status
 from windvane._manifests.webhooks import webhook_configurations
 
 GOVERNED = {"example.com/governed": "true"}
@@ -24,7 +24,7 @@ async def test_the_example_defaults_and_guards_on_every_replica(plane, tmp_path,
             await testing.until(roots["leader"].leading.is_set)
         root = roots[called]
         ca = (tmp_path / "leader" / "tls.crt").read_bytes()  # the replicas share one CA
-        for document in webhook_configurations(root, url=f"https://127.0.0.1:{root.settings.webhooks[1]}", ca=ca):
+        for document in webhook_configurations(root, url=f"https://127.0.0.1:{root.plan.settings.webhooks[1]}", ca=ca):
             await stack.enter_async_context(registered(plane, document))
 
         async def defaulted():

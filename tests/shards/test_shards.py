@@ -183,7 +183,7 @@ async def test_a_shard_is_kept_while_an_unmounted_child_still_runs_its_key(plane
         await testing.until(lambda: steps)
         unmounting = asyncio.create_task(managers[0].unmount("child"))
         async with run(plane, setup, namespace=ns):
-            await testing.until(lambda: managers[0]._plan.root.shards.owned == {0})
+            await testing.until(lambda: managers[0]._draft.work.shared.leadership.shards.owned == {0})
             seen = set()
 
             async def many_renewals():
@@ -203,7 +203,7 @@ async def test_a_replica_that_stops_during_a_renewal_leaves_no_member_lease(plan
         await running.settle()
         held = relay.hold(method="PUT", path="-member-", times=1)
         await testing.until(lambda: held.hits)
-        leaving = asyncio.create_task(running._root.shards.leave())
+        leaving = asyncio.create_task(running._process.leadership.shards.leave())
         await asyncio.wait([leaving], timeout=0.3)  # time for a delete to overtake it, if one could
         held.clear()
         await leaving

@@ -3,12 +3,12 @@
 import asyncio
 import base64
 import contextlib
+import dataclasses
 import http.client
 import ssl
 
 import windvane as wv
 from windvane import testing
-from windvane._manager import lifecycle
 from windvane._manager.operator import declare
 
 CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1"
@@ -23,15 +23,16 @@ INJECTING = {
 async def replica(operator, connection, namespace, directory, *flags):
     port = testing.free_port()
     argv = [f"--cert-dir={directory}", f"--webhook-port={port}", *flags]
-    root = declare(operator, argv, {}, namespace=namespace, connection=connection)
-    root.settings.timeouts = wv.Timeouts(reload=0.05)
-    running = asyncio.create_task(lifecycle.run(root))
+    declared = declare(operator, argv, {}, namespace=namespace, connection=connection)
+    settings = declared.plan.settings.updated(timeouts=wv.Timeouts(reload=0.05))
+    process = declared.process(dataclasses.replace(declared.plan, settings=settings))
+    running = asyncio.create_task(process.run())
     try:
-        await testing.until(lambda: root.started.is_set() or running.done())
+        await testing.until(lambda: process.started.is_set() or running.done())
         if not running.done():
-            yield root
+            yield process
     finally:
-        root.stop("the test is over")
+        process.shutdown.stop("the test is over")
         await running
 
 

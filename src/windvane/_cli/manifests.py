@@ -15,12 +15,11 @@ from windvane._flags.option import Option, dashed, options_of
 from windvane._flags.scan import scan
 from windvane._flags.values import redact
 from windvane._loader import explain_operators, load
-from windvane._manager.operator import Operator, declare
-from windvane._manager.plan import Root
+from windvane._manager.operator import Operator, declare, own_options, program_of
 from windvane._manifests.deployment import mounts_certificates
 from windvane._manifests.render import manifests
-from windvane._manifests.webhooks import serves_webhooks
 from windvane._model.codec import to_json
+from windvane._plan.plan import Plan
 
 # These describe the machine that the command runs on. A pod has its own.
 _LOCAL = ("KUBECONFIG", "POD_NAME", "POD_NAMESPACE", "HOME", "HOSTNAME", "PATH")
@@ -53,42 +52,42 @@ def main(argv: list[str]) -> int:
     given = parser.parse_args(argv)
     with contextlib.redirect_stdout(sys.stderr):  # what the operator prints must not end up in the YAML
         operator, words, flags = load(given.words)
-        options = options_of(operator._options) if operator._options else []
+        options = own_options(operator)
         _refuse_misplaced(options, flags)
-        root = _declare(operator, words, flags, given.namespace or "default")
-        if not given.namespace and (own := root.deployment.get("namespace") or root.settings.namespace):
-            root = _declare(operator, words, flags, own)
-    if (fixed := root.settings.namespace) and fixed != root.namespace:
-        raise Error(f"the operator works in the namespace {fixed}, so it cannot be deployed in {root.namespace}")
-    paths = [Path(words[0]), *root.deployment.get("files", ())]
+        plan = _declare(operator, words, flags, given.namespace or "default")
+        if not given.namespace and (own := plan.deployment.get("namespace") or plan.settings.namespace):
+            plan = _declare(operator, words, flags, own)
+    if (fixed := plan.settings.namespace) and fixed != plan.namespace:
+        raise Error(f"the operator works in the namespace {fixed}, so it cannot be deployed in {plan.namespace}")
+    paths = [Path(words[0]), *plan.deployment.get("files", ())]
     if paths[0].suffix == ".py" and not paths[0].is_absolute() and not all(path.is_absolute() for path in paths[1:]):
         raise Error(f"relative deploy(files=) move the working folder away from {words[0]}: make their paths absolute")
     _refuse_secrets(operator, options, flags)
     # A bare name would be pulled from a public registry, where it is somebody else's.
     image = given.image or f"localhost/{operator.name}:dev"
-    documents = manifests(root, image=image, argv=[*words, *flags], env=_environment(root, options))
-    if serves_webhooks(root):
-        _check_trust(_as_deployed(root, operator, words, flags))
+    documents = manifests(plan, image=image, argv=[*words, *flags], env=_environment(plan, options))
+    if plan.webhook_address:
+        _check_trust(_as_deployed(plan, operator, words, flags))
     sys.stdout.write(yaml.dump_all(to_json(documents), Dumper=_Dumper, sort_keys=False, width=120))
     return 0
 
 
 def _declare(
     operator: Operator, words: Sequence[str], flags: Sequence[str], namespace: str, pinned: Mapping[str, str] = {}
-) -> Root:
+) -> Plan:
     env = {name: value for name, value in os.environ.items() if name not in _LOCAL}
     env |= {"POD_NAMESPACE": namespace, **pinned}
     program = " ".join(["windvane manifests", *words])
-    return declare(operator, flags, env, namespace=namespace, offline=True, program=program)
+    return declare(operator, flags, env, namespace=namespace, offline=True, program=program).plan
 
 
-def _as_deployed(root: Root, operator: Operator, words: Sequence[str], flags: Sequence[str]) -> Root:
+def _as_deployed(plan: Plan, operator: Operator, words: Sequence[str], flags: Sequence[str]) -> Plan:
     """What setup declares under the variables that it sets in the pod, unless those make sense only there."""
-    pinned = {name: value for name, value in root.deployment.get("env", {}).items() if isinstance(value, str)}
+    pinned = {name: value for name, value in plan.deployment.get("env", {}).items() if isinstance(value, str)}
     if pinned:
         with contextlib.redirect_stdout(sys.stderr), contextlib.suppress(Error, OSError):
-            return _declare(operator, words, flags, root.namespace, pinned)
-    return root
+            return _declare(operator, words, flags, plan.namespace, pinned)
+    return plan
 
 
 def _refuse_misplaced(options: Sequence[Option], flags: Sequence[str]) -> None:
@@ -98,30 +97,29 @@ def _refuse_misplaced(options: Sequence[Option], flags: Sequence[str]) -> None:
             raise Error(f"--{name} goes before the operator")
 
 
-def _check_trust(root: Root) -> None:
+def _check_trust(plan: Plan) -> None:
     """Tests and `windvane dev` bring a certificate of their own, so these slips would show only once deployed."""
-    self_signed = any(check.name == "certificate" for check in root.plan.checks)
-    if not (self_signed or "cert_secret" in root.deployment or mounts_certificates(root)):
+    if not (plan.deployment.get("issues_certificate") or "cert_secret" in plan.deployment or mounts_certificates(plan)):
         _warn("nothing gives the webhooks a certificate: call pki.serve_self_signed, or mgr.deploy(cert_secret=...)")
-    injects = any(rule.resource == "customresourcedefinitions" and "update" in rule.verbs for rule in root.plan.rules)
-    if root.conversions and not (injects or "webhook_annotations" in root.deployment):
+    injects = any(rule.resource == "customresourcedefinitions" and "update" in rule.verbs for rule in plan.rules)
+    if plan.conversions and not (injects or "webhook_annotations" in plan.deployment):
         _warn("nothing puts a CA in the CRDs: pass crds=True to pki, or mgr.deploy(webhook_annotations=...)")
 
 
 def _refuse_secrets(operator: Operator, options: Sequence[Option], flags: Sequence[str]) -> None:
     known = {name: each for each in (*options_of(Klog), *options_of(Common), *options) for name in each.names}
-    for name, text in scan(flags, known, operator._flags):
+    for name, text in scan(flags, known, program_of(operator).dialect):
         if text and (known[name].flag.secret or redact(text) != text):
             raise Error(f"{dashed(name)} holds a secret, which would be printed: {_BY_REFERENCE}")
 
 
-def _environment(root: Root, options: Sequence[Option]) -> dict[str, str]:
+def _environment(plan: Plan, options: Sequence[Option]) -> dict[str, str]:
     """The operator's variables that are set here. They shaped its roles, so the pod must have them too."""
     found = {}
     for option in options:
         for name in option.flag.env:
             value = os.environ.get(name)
-            if not value or name in _LOCAL or name in root.deployment.get("env", {}):
+            if not value or name in _LOCAL or name in plan.deployment.get("env", {}):
                 continue
             if option.flag.secret or redact(value) != value:
                 _warn(f"{name} holds a secret and is left out: {_BY_REFERENCE}")

@@ -1,12 +1,13 @@
 """The pages of the debug port. They show names, paths and places in the code, never an object's values."""
 
 import asyncio
-import concurrent.futures
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-import msgspec
-
+from windvane._control.records import KeyRecord
+from windvane._inspect import status
+from windvane._inspect.statistics import Inspected
+from windvane._inspect.trends import Trends
 from windvane._serve.errors import HttpError
 from windvane._serve.threaded import Handler, Reply
 
@@ -23,46 +24,31 @@ _INDEX = b"""\
 """
 
 
-def debug_routes(
-    loop: asyncio.AbstractEventLoop,
-    *,
-    why: Callable[[str], object],
-    status: Callable[[], object],
-    trends: Callable[[], object],
-) -> dict[str, Handler]:
-    """The three functions run on `loop`. The profiler's pages do not, so they answer while it is blocked."""
+def debug_routes(loop: asyncio.AbstractEventLoop, process: Inspected, trends: Trends) -> dict[str, Handler]:
+    """Only a question about one key goes to `loop`. The other pages answer while it is blocked."""
 
-    def on_loop(facts: Callable[[], object]) -> bytes:
-        result: concurrent.futures.Future[bytes] = concurrent.futures.Future()
+    def matches(key: str) -> list[tuple[str, KeyRecord]]:
+        async def ask() -> list[tuple[str, KeyRecord]]:
+            return process.explain(key)
 
-        def gather() -> None:
-            try:
-                # A key from outside Kubernetes need not be valid Unicode, which msgspec refuses.
-                result.set_result(json.dumps(facts(), default=str, ensure_ascii=False).encode(errors="replace"))
-            except Exception as error:
-                result.set_exception(error)
-
-        loop.call_soon_threadsafe(gather)
         try:
-            return result.result(_LOOP_PATIENCE)
+            return asyncio.run_coroutine_threadsafe(ask(), loop).result(_LOOP_PATIENCE)
         except TimeoutError:
             raise HttpError(503, "the event loop is blocked: /debug/pprof/tasks shows where") from None
 
-    def as_json(facts: Callable[[], object]) -> Reply:
-        return Reply(200, msgspec.json.format(on_loop(facts)) + b"\n", "application/json")
-
-    def explain(query: Mapping[str, str]) -> Reply:
+    def why(query: Mapping[str, str]) -> Reply:
         if "key" not in query:
             raise HttpError(400, "say which key: /debug/why?key=NAMESPACE/NAME")
-        return as_json(lambda: why(query["key"]))
+        return _json(status.why(query["key"], matches(query["key"]), process.statistics()))
 
     def home(query: Mapping[str, str]) -> Reply:
         from windvane._inspect import page
 
-        key = query.get("key", "").strip()
-        facts = msgspec.json.decode(on_loop(lambda: (status(), trends(), why(key) if key else None)))
+        key, now, not_ready = query.get("key", "").strip(), process.statistics(), status.not_ready(process)
+        main = page.about(key, matches(key), now.waiting) if key else page.overview(now, not_ready, trends)
+        body = page.render(now, not_ready, key or None, main, live="live" in query)
         headers = (("Content-Security-Policy", page.POLICY), ("Cache-Control", "no-store"))
-        return Reply(200, page.render(*facts, live="live" in query), "text/html; charset=utf-8", headers)
+        return Reply(200, body, "text/html; charset=utf-8", headers)
 
     def profile(query: Mapping[str, str]) -> Reply:
         from windvane._inspect import profiler
@@ -82,14 +68,20 @@ def debug_routes(
     return {
         "/": lambda _: Reply(302, b"", headers=(("Location", "/debug/"),)),
         "/debug/": home,
-        "/debug/why": explain,
-        "/debug/status": lambda _: as_json(status),
+        "/debug/why": why,
+        "/debug/status": lambda _: _json(status.overview(process)),
         "/debug/pprof/": lambda _: Reply(200, _INDEX),
         "/debug/pprof/profile": profile,
         "/debug/pprof/tasks": tasks,
         "/debug/pprof/goroutine": tasks,
         "/debug/pprof/heap": heap,
     }
+
+
+def _json(facts: object) -> Reply:
+    # A key from outside Kubernetes need not be valid Unicode, which msgspec refuses.
+    text = json.dumps(facts, default=str, ensure_ascii=False, indent=2)
+    return Reply(200, text.encode(errors="replace") + b"\n", "application/json")
 
 
 def _text(page: str) -> Reply:

@@ -31,9 +31,10 @@ class Watchdog:
         self._answered = threading.Event()
         self._stall: tuple[float, str] | None = None  # since when, and by what
 
-    def start(self) -> None:
+    def start(self, *, dump_stacks: bool = False) -> None:
+        """`dump_stacks` takes faulthandler's one timer, so it is for a process that has the interpreter to itself."""
         self._loop_thread = threading.get_ident()
-        self._thread = threading.Thread(target=self._watch, name="windvane-watchdog", daemon=True)
+        self._thread = threading.Thread(target=self._watch, args=(dump_stacks,), name="windvane-watchdog", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -49,7 +50,7 @@ class Watchdog:
         held = time.monotonic() - stall[0]
         return f"the event loop has been blocked for {held:.0f}s {stall[1]}" if held >= self._timeouts.stuck else None
 
-    def _watch(self) -> None:
+    def _watch(self, dump_stacks: bool) -> None:
         # C code that keeps the GIL starves this thread too. faulthandler's timer needs no GIL, and fires
         # unless this thread keeps putting it off.
         patience, put_off = max(self._timeouts.stuck / 3, 20), -float("inf")
@@ -57,7 +58,7 @@ class Watchdog:
         try:
             while not self._stopping.is_set():
                 now = time.monotonic()
-                if now - put_off > patience / 4:
+                if dump_stacks and now - put_off > patience / 4:
                     put_off = now
                     with contextlib.suppress(OSError, RuntimeError, ValueError):  # no standard error
                         faulthandler.dump_traceback_later(patience + 2 * self._timeouts.blocked, file=2)
@@ -78,7 +79,8 @@ class Watchdog:
                 elif self._stall is None:
                     self._report(asked)
         finally:
-            faulthandler.cancel_dump_traceback_later()
+            if dump_stacks:
+                faulthandler.cancel_dump_traceback_later()
 
     def _report(self, since: float) -> None:
         frames = stacks.outward(sys._current_frames().get(self._loop_thread))

@@ -13,6 +13,7 @@ import socket
 import uuid
 from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NoReturn, TypeVar
 
 from windvane._base.backoff import backoff
@@ -30,6 +31,16 @@ T = TypeVar("T")
 
 _RELEASE_WITHIN = 3.0
 _RACES = 3  # how often a compare-and-swap is repeated on fresh state
+
+
+@dataclass(frozen=True, kw_only=True)
+class ElectorStatistics:
+    name: str
+    lock: str  # with its namespace
+    leader: bool
+    holder: str  # empty if nobody is known to hold the lock
+    standby: bool  # another replica holds it
+    problem: str | None
 
 
 class Elector:
@@ -57,6 +68,17 @@ class Elector:
         self._faults = LogOnce(log)
         # A hung renewal must leave time for a second one.
         self._patience = min((election.renew_deadline - election.retry) / 2, 30)
+
+    def statistics(self) -> ElectorStatistics:
+        """Safe on any thread."""
+        return ElectorStatistics(
+            name=self.election.name,
+            lock=str(self.election),
+            leader=self.leader,
+            holder=self.holder,
+            standby=self.holder not in ("", self.identity),
+            problem=self.problem,
+        )
 
     async def acquire(self) -> None:
         """Returns once this replica holds the lock. No fault of the server or the network ends the wait."""

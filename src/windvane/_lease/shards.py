@@ -1,24 +1,21 @@
-"""Spreads a fixed number of shards over the replicas that are alive.
-
-Each shard is a Lease with an elector and a fence of its own, and that alone keeps it in one replica. Member Leases
-only decide how many shards each replica wants, so replicas that disagree for a moment are uneven, never unsafe.
-"""
+"""Spreads a fixed number of shards over the replicas that are alive."""
 
 import asyncio
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import NoReturn
 
 import msgspec
 
 from windvane._base.errors import Conflict, Error, NotFound, Terminal, describe
+from windvane._base.run import Fence
 from windvane._client.transport import Transport
 from windvane._lease import clock
-from windvane._lease.elector import Elector, within
+from windvane._lease.elector import Elector, ElectorStatistics, within
 from windvane._lease.lock import Json, LeaseLock
 from windvane._plan.election import Election
 
@@ -45,7 +42,24 @@ def quota(count: int, members: list[str], member: str) -> int:
     return share + (sorted(members).index(member) < rest)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ShardStatistics:
+    leases: tuple[ElectorStatistics, ...]  # one for each shard
+    held: tuple[int, ...]
+    balanced: bool  # this replica holds just its share
+    problem: str | None
+
+
 class Shards:
+    """One replica's share. Each round it announces itself, counts the live members, and takes or sheds shards.
+
+    - Each shard is a Lease with an elector and a fence of its own, and that alone keeps it in one replica. Member
+      Leases only decide how many shards each wants, so replicas that disagree for a moment are uneven, never unsafe.
+    - A shard is free, then owned (open for new work), then draining (still renewed, but closed), then free again.
+      Its Lease is released only once `drain` has returned.
+    - Nothing is taken while a live replica counts the shards differently.
+    """
+
     def __init__(self, transport: Transport, election: Election, count: int, identity: str) -> None:
         def lease(suffix: str) -> Election:
             labels = {GROUP: election.name, COUNT: str(count)}
@@ -67,6 +81,17 @@ class Shards:
         self._holding: dict[int, asyncio.Task[None]] = {}
         self._leaving = False
         self._announcing = asyncio.Lock()
+
+    def statistics(self) -> ShardStatistics:
+        """Safe on any thread."""
+        leases = tuple(each.statistics() for each in self.electors)
+        held = tuple(sorted(self.owned))
+        return ShardStatistics(leases=leases, held=held, balanced=self.balanced, problem=self.problem)
+
+    def fence_of(self, key: Hashable) -> Fence | None:
+        """None unless the key's shard is ours, and open for new work."""
+        index = shard_of(key, self.count)
+        return self.electors[index].fence if index in self.owned else None
 
     async def run(self, taken: Callable[[set[int]], None], drain: Callable[[int], Awaitable[None]]) -> NoReturn:
         """Raises `Error` when a shard is lost, or live replicas have another count. `drain` ends a shard's work."""

@@ -2,117 +2,132 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
 from windvane._base.errors import Error
-from windvane._base.run import Fence
+from windvane._client.transport import Transport
 from windvane._control.engine import Engine
 from windvane._lease.elector import Elector
 from windvane._lease.shards import Shards, shard_of
-from windvane._manager.executor import threads
-from windvane._manager.plan import Root
-from windvane._manager.work import cancel, spawn
+from windvane._manager import executor
+from windvane._manager.parts import Parts
+from windvane._manager.shutdown import Shutdown
+from windvane._manager.spawning import cancel, spawn
+from windvane._plan.plan import Plan
 
 log = logging.getLogger("windvane.manager")
 
+Managers = Callable[[], Sequence[Parts]]  # those that exist just now, the root first
+
 
 class Leadership:
-    def __init__(self, root: Root) -> None:
-        self._root = root
-        self._election: list[asyncio.Task[None]] = []
-        self._sharing: list[asyncio.Task[None]] = []
-        self._taking: set[asyncio.Task[None]] = set()
-        if root.election is not None:
-            threads()
-            transport = root.plan.cluster.transport
-            root.elector = Elector(transport, root.election)
-            if root.election.shards:
-                root.shards = Shards(transport, root.election, root.election.shards, root.elector.identity)
-                root.owner = partial(_owner, root.shards)
+    """Decides when leader work and sharded work may run here. With no election, it leads from `start`.
 
-    def start(self) -> None:
-        root = self._root
-        if root.elector is None:
-            root.leading.set()
+    The calls come in order: `start` seeks the Leases, `withdraw` stops seeking, and `release` gives them back.
+
+    - No Lease is sought until each of the root's caches has synced or failed.
+    - After gaining a Lease, every cache catches up with the server before its next read.
+    - A Lease is released only when the work under it has ended, in threads too. Otherwise it is left to expire.
+    - Losing a Lease ends the process at once, so `leading` is never cleared.
+    """
+
+    def __init__(self, transport: Transport, plan: Plan, shutdown: Shutdown) -> None:
+        election = plan.election
+        self.elector = Elector(transport, election) if election else None
+        self.fence = self.elector.fence if self.elector else None
+        self.shards: Shards | None = None
+        if election and self.elector and election.shards:
+            self.shards = Shards(transport, election, election.shards, self.elector.identity)
+        self.leading = asyncio.Event()
+        self._shutdown, self._grace = shutdown, plan.settings.grace
+        self._election: list[asyncio.Task[None]] = []
+        self._sharing: set[asyncio.Task[None]] = set()  # the rounds, and what queues a new shard's keys
+
+    def start(self, managers: Managers) -> None:
+        if self.elector is None:
+            self.leading.set()
             return
-        self._election.append(spawn(self._guarded(partial(self._lead, root.elector)), "election", None))
-        if root.shards is not None:
-            share = partial(root.shards.run, self._taken, self._drain)
-            self._sharing.append(spawn(self._guarded(share), "shards", None))
+        lead = partial(self._lead, self.elector, managers)
+        self._election.append(spawn(self._contest(managers()[0], lead), "election", None))
+        if (shards := self.shards) is not None:
+            count = shards.count
+            share = partial(shards.run, partial(self._taken, count, managers), partial(self._drain, shards, managers))
+            self._sharing.add(spawn(self._contest(managers()[0], share), "shards", None))
+
+    def undecided(self) -> str | None:
+        """What is still being settled between the replicas, in words."""
+        if not self.leading.is_set() and not (self.elector and self.elector.statistics().standby):
+            return "the election is not decided"
+        if self.shards is not None and (not self.shards.balanced or len(self._sharing) > 1):
+            return "the shards are being shared out"
+        return None
 
     async def withdraw(self) -> None:
         """Seeks nothing more. What is held is still renewed, since draining work needs it."""
-        root = self._root
-        if root.elector is not None and not root.elector.leader:
+        if self.elector is not None and not self.elector.leader:
             await cancel(self._election)
-        if root.shards is not None and self._sharing:
-            await root.shards.leave()
+        if self.shards is not None and self._sharing:
+            await self.shards.leave()
 
     async def release(self, work_ended: bool) -> None:
-        root = self._root
-        await cancel([*self._election, *self._sharing, *self._taking])
-        electors = root.electors()
-        free = [each for each in electors if work_ended and not threads().busy(each.fence)]
+        await cancel([*self._election, *self._sharing])
+        electors = [*([self.elector] if self.elector else []), *(self.shards.electors if self.shards else [])]
+        free = [each for each in electors if work_ended and not executor.busy(each.fence)]
         if any(each.leader and each not in free for each in electors):
             log.warning("leader work is still running, so the lease is left to expire")
         await asyncio.gather(*(each.release() for each in free))
 
-    async def _guarded(self, contest: Callable[[], Awaitable[None]]) -> None:
-        root = self._root
+    async def _contest(self, root: Parts, contest: Callable[[], Awaitable[None]]) -> None:
         # A cold replica would hold a lease and do nothing, while a warm one stood by.
-        for cache in root.plan.caches:
-            await cache.barriers.until(cache.reflector.tried)
+        for cache in root.caches:
+            await cache.until_tried()
         try:
             await contest()
         except Exception as error:
             if not isinstance(error, Error):
                 log.exception("the election failed")
-            root.plan.hurry.set()  # another replica may be about to start: there is no time for grace
-            root.fail(error if isinstance(error, Error) else Error("the election failed"))
+            self._shutdown.skip_grace.set()  # another replica may be about to start
+            self._shutdown.fail(error if isinstance(error, Error) else Error("the election failed"))
 
-    async def _lead(self, elector: Elector) -> None:
+    async def _lead(self, elector: Elector, managers: Managers) -> None:
         await elector.acquire()
-        self._catch_up()
-        self._root.leading.set()
+        _catch_up(managers)
+        self.leading.set()
         await elector.hold()
 
-    def _catch_up(self) -> None:
-        """The caches may not show the last holder's last writes yet, and we would repeat them."""
-        for plan in self._root.plan.walk():
-            for cache in plan.caches:
-                cache.invalidate()
+    def _taken(self, count: int, managers: Managers, gained: set[int]) -> None:
+        async def queue_keys() -> None:
+            for engine in _sharded(managers):
+                await engine.take(lambda key: shard_of(key, count) in gained)
+                await asyncio.sleep(0)  # many small controllers add up
 
-    def _sharded(self) -> list[Engine[Any]]:
-        plans = self._root.plan.walk(leaving=True)
-        return [engine for plan in plans for engine, on in plan.controllers if on == "shards"]
+        _catch_up(managers)
+        self._sharing.add(task := spawn(queue_keys(), "shard taken", None))
+        task.add_done_callback(self._sharing.discard)
 
-    def _taken(self, gained: set[int]) -> None:
-        assert self._root.shards is not None
-        count = self._root.shards.count
-        self._catch_up()
-        for engine in self._sharded():
-            task = spawn(engine.take(lambda key: shard_of(key, count) in gained), "shard taken", None)
-            self._taking.add(task)
-            task.add_done_callback(self._taking.discard)
-
-    async def _drain(self, index: int) -> None:
+    async def _drain(self, shards: Shards, managers: Managers, index: int) -> None:
         """Returns only when nothing of the shard runs, in a thread either; until then its Lease is kept."""
-        root = self._root
-        assert root.shards is not None
-        count = root.shards.count
-        running = [task for each in self._sharded() for task in each.tasks(lambda key: shard_of(key, count) == index)]
+        count = shards.count
+        running = [task for each in _sharded(managers) for task in each.tasks(lambda k: shard_of(k, count) == index)]
         if running:
-            await asyncio.wait(running, timeout=root.settings.grace)
+            await asyncio.wait(running, timeout=self._grace)
             await cancel(running)
             await asyncio.wait(running)
-        while threads().busy(root.shards.electors[index].fence):
+        while executor.busy(shards.electors[index].fence):
             await asyncio.sleep(0.05)
-        for engine in self._sharded():
+        for engine in _sharded(managers):
             await engine.shed()
+            await asyncio.sleep(0)
 
 
-def _owner(shards: Shards, key: Hashable) -> Fence | None:
-    index = shard_of(key, shards.count)
-    return shards.electors[index].fence if index in shards.owned else None
+def _catch_up(managers: Managers) -> None:
+    """The caches may not show the last holder's last writes yet, and we would repeat them."""
+    for parts in managers():
+        for cache in parts.caches:
+            cache.invalidate()
+
+
+def _sharded(managers: Managers) -> list[Engine[Any]]:
+    return [engine for parts in managers() for engine, on in parts.controllers if on == "shards"]

@@ -1,4 +1,4 @@
-"""What an operator's `setup` talks to. It only records; `lifecycle` runs what was recorded."""
+"""What an operator's `setup` talks to. It checks each declaration and records it in a `Draft`."""
 
 import inspect
 import re
@@ -10,26 +10,31 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, final, overload
 
 from windvane._base.address import parse_address
 from windvane._base.errors import Error
-from windvane._base.run import current_fence
+from windvane._base.run import Fence, current_fence
 from windvane._base.timeouts import Timeouts
 from windvane._cache.cache import Cache, informer_of
 from windvane._cache.table import Table, V
 from windvane._cache.tracking import Change, K, Keys
 from windvane._client.api import Api, handle_of
-from windvane._client.handle import Handle
+from windvane._client.transport import MAX_LIST
 from windvane._config.connection import Connection
 from windvane._control.controller import Controller
 from windvane._control.engine import Engine, Tuning
 from windvane._control.reconciler import Handler, Reconciler
 from windvane._control.run import Requeue
-from windvane._manager import followed_files, handles, mounts
+from windvane._inspect.statistics import Check
+from windvane._manager import followed_files
+from windvane._manager.draft import NO_SHARDS, Draft, RootDraft
 from windvane._manager.events import Events, EventSender
-from windvane._manager.plan import Check, On, Plan, Root, Server
+from windvane._manager.parts import On
 from windvane._manager.tasks import Task
+from windvane._manager.work import Work
 from windvane._model.meta import Key, R, Resource
-from windvane._model.selectors import Fields, Labels
+from windvane._model.selectors import Fields, Labels, parse_fields, parse_labels
 from windvane._plan.access import Rule
-from windvane._plan.deployment import Deployment, amend
+from windvane._plan.deployment import Deployment, amended
+from windvane._plan.plan import Server, Use
+from windvane._plan.settings import Candidacy
 from windvane._plan.webhooks import CONVERSION_PATH, Conversion, Registration, Webhook
 from windvane._serve.admission import Review
 
@@ -43,8 +48,6 @@ Startup = TypeVar("Startup", bound=Callable[[], Awaitable[object] | AsyncIterato
 
 _NOTHING: Any = object()
 
-NO_SHARDS = 'on="shards" needs mgr.elect(shards=N) in the root\'s setup'
-
 
 @final
 class Manager:
@@ -53,23 +56,24 @@ class Manager:
     `mount`, `unmount`, `fence`, `get_path` and `stop` are for a running operator. The rest belong in `setup`.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
 
     @property
     def namespace(self) -> str:
         """The operator's own: the one given to `windvane manifests`, else the pod's, else the context's."""
-        return self._plan.root.namespace
+        return self._draft.root.namespace
 
     @property
     def cert_dir(self) -> Path:
         """Where the webhook server reads `tls.crt` and `tls.key`."""
-        return self._plan.root.settings.certificates()
+        root = self._draft.root
+        return (root.work.shared.plan.settings if root.work else root.settings).certificates()
 
     @property
     def metrics(self) -> "CollectorRegistry":
         """The registry behind `/metrics`, shared with mounted children. Collectors run off the event loop."""
-        return self._plan.root.registry
+        return self._draft.root.registry
 
     def api(
         self,
@@ -89,11 +93,8 @@ class Manager:
         place of `patch`, a patch is made by reading the whole object and putting it back. `optional` marks a kind
         that a cluster may lack.
         """
-        plan = self._declaring("api")
-        scope, allowed = handles.declare(
-            plan, model, verbs, namespace, name, labels, fields, page_size, optional=optional
-        )
-        return Api(Handle(plan.cluster, model, scope, allowed, metadata_only=metadata_only, page_size=page_size))
+        use = Use(model, "api", optional, namespace, name, parse_labels(labels), parse_fields(fields))
+        return Api(self._declaring("api").add_handle(use, verbs, metadata_only=metadata_only, page_size=page_size))
 
     def cache(
         self,
@@ -114,18 +115,16 @@ class Manager:
         `optional="unserved"` a forbidden one raises instead: choose that where missing an object is unsafe. `trim`
         edits each object before it is stored; a change to what it drops wakes nobody.
         """
-        plan = self._declaring("cache")
-        scope, allowed = handles.declare(
-            plan, model, (*verbs, "list", "watch"), namespace, name, labels, fields, page_size, optional=bool(optional)
-        )
-        handle = Handle(plan.cluster, model, scope, allowed, metadata_only=metadata_only, page_size=page_size)
+        draft = self._declaring("cache")
+        use = Use(model, "cache", bool(optional), namespace, name, parse_labels(labels), parse_fields(fields))
+        handle = draft.add_handle(use, (*verbs, "list", "watch"), metadata_only=metadata_only, page_size=page_size)
         cache = Cache(handle, optional=optional, trim=trim)
-        plan.caches.append(informer_of(cache))
+        draft.parts.caches.append(informer_of(cache))
         return cache
 
     def table(self, name: str, *, initial: Mapping[K, V] | None = None) -> Table[K, V]:
         """A tracked mapping for whatever is not in Kubernetes. Without `initial`, reads wait for its first `reset`."""
-        table: Table[K, V] = Table(self._plan.path + name)
+        table: Table[K, V] = Table(self._draft.parts.path + name)
         if initial is not None:
             table.reset(initial)
         return table
@@ -139,10 +138,10 @@ class Manager:
 
     def events(self, *, component: str | None = None, namespace: str | None = None) -> Events:
         """Declares that the operator records Events, in one namespace or in all. `component` defaults to its name."""
-        plan = self._declaring("events")
-        plan.rules.append(Rule(verbs=frozenset(["create", "patch"]), resource="events", namespace=namespace))
-        plan.events.append(EventSender(plan.cluster, component or plan.root.name))
-        return Events(plan.events[-1])
+        draft = self._declaring("events")
+        draft.rules.append(Rule(verbs=frozenset(["create", "patch"]), resource="events", namespace=namespace))
+        draft.parts.events.append(EventSender(draft.parts.cluster, component or draft.root.name))
+        return Events(draft.parts.events[-1])
 
     def reconciler(
         self,
@@ -166,15 +165,15 @@ class Manager:
         the last state of an object that left the cache while we watched. `condition` names a status condition to
         keep from each run's outcome. The other options are those of `controller`.
         """
-        plan = self._declaring("reconciler")
+        draft = self._declaring("reconciler")
         if not isinstance(cache, Cache):
             raise Error("a reconciler needs a handle from mgr.cache; for other keys, use mgr.controller")
         tuning = Tuning(workers=workers, resync=resync, timeout=timeout, backoff=backoff)
         if finalizer is not None:
-            handles.ensure_writable(plan, handle_of(cache), None)
+            draft.ensure_writable(handle_of(cache), None)
         if condition is not None:
-            handles.ensure_writable(plan, handle_of(cache), "status")
-        plan.reconciled.append(handle_of(cache).scope)
+            draft.ensure_writable(handle_of(cache), "status")
+        draft.reconciled.append(handle_of(cache).scope)
 
         def decorate(function: Handler[R]) -> Controller[Key]:
             for each in (function, gone, finalizer and finalizer[1]):
@@ -246,16 +245,16 @@ class Manager:
         on: On,
         replaced: Callable[[Change], None] | None,
     ) -> Controller[K]:
-        if any(engine.name == name for engine, _ in self._plan.controllers):
+        if any(engine.name == name for engine, _ in self._draft.parts.controllers):
             raise Error(f"two controllers are named {name!r}: give one another with name=")
-        if on == "shards" and self._plan.path and not self._plan.root.lock.get("shards"):
+        if on == "shards" and self._draft.parts.path and not self._draft.root.candidacy.shards:
             raise Error(NO_SHARDS)
-        if on == "shards" and self._plan.fence is not None:
+        if on == "shards" and self._draft.parts.fence is not None:
             raise Error(f'{name} has on="shards", so every replica needs it: mount it from work that has on="all"')
         if on == "shards" and replaced is not None:
             raise Error(f"{name} would miss deletions while a shard moves: use a finalizer in place of gone=")
         engine = Engine(name, function, keys, tuning, replaced)
-        self._plan.controllers.append((engine, _checked(on, "leader", "all", "shards")))
+        self._draft.parts.controllers.append((engine, _checked(on, "leader", "all", "shards")))
         return Controller(engine)
 
     def task(
@@ -265,11 +264,11 @@ class Manager:
 
         If it raises it is run again, with back-off. If it raises `Terminal` the process exits with status 1.
         """
-        plan = self._declaring("task")
+        draft = self._declaring("task")
 
         def decorate(function: Job) -> Job:
             _require_async(function)
-            plan.tasks.append((Task(name or _name(function), function, every), _checked(on, "leader", "all")))
+            draft.parts.tasks.append((Task(name or _name(function), function, every), _checked(on, "leader", "all")))
             return function
 
         return decorate
@@ -282,7 +281,7 @@ class Manager:
         """
         if not inspect.isasyncgenfunction(function):
             _require_async(function)
-        self._declaring("startup").startups.append(function)
+        self._declaring("startup").parts.startups.append(function)
         return function
 
     @overload
@@ -303,18 +302,16 @@ class Manager:
         the verbs that the root declared. A child on another cluster never counts in readiness.
         """
         identity = (getattr(getattr(setup, "func", setup), "__code__", None), value, cluster)
-        current = self._plan.mounts.get(name)
-        if current is not None and current.identity == identity:
-            return
+        values = () if value is _NOTHING else (value,)
 
-        def declare(plan: Plan) -> None:
-            setup(Manager(plan), *(() if value is _NOTHING else (value,)))
+        def declare(fence: Fence | None) -> Work:
+            return self._draft.declare_child(name, lambda child: setup(Manager(child), *values), cluster, fence)
 
-        await mounts.replace(self._plan, name, partial(mounts.Mount, self._plan, name, declare, identity, cluster))
+        await self._running().mount(name, identity, declare, cluster)
 
     async def unmount(self, name: str) -> None:
         """Returns once the child's work has stopped. Does nothing if there is no such child."""
-        await mounts.replace(self._plan, name, None)
+        await self._running().unmount(name)
 
     def validate(
         self, model: type[R], path: str, **registration: Unpack[Registration]
@@ -331,7 +328,7 @@ class Manager:
     def _admit(self, model: type[R], path: str, mutating: bool, registration: Registration, function: Any) -> Any:
         root = self._root("a webhook")
         _require_async(function)
-        handles.use(self._plan, model)
+        self._draft.use_in_webhook(model)
         if any(each.path == path for each in root.webhooks) or (root.conversions and path == CONVERSION_PATH):
             raise Error(f"two webhooks have the path {path}")
         if unknown := registration.keys() - Registration.__annotations__.keys():
@@ -352,8 +349,8 @@ class Manager:
         labels and annotations can be changed. The function must not read a cache, which may be waiting for it.
         """
         root = self._root("a conversion")
-        handles.use(self._plan, source)
-        handles.use(self._plan, target)
+        self._draft.use_in_webhook(source)
+        self._draft.use_in_webhook(target)
 
         def decorate(function: Callable[[R], Awaitable[Target]]) -> Callable[[R], Awaitable[Target]]:
             _require_async(function)
@@ -389,7 +386,7 @@ class Manager:
 
     def check(self, name: str, reason: Callable[[], str | None], *, live: bool = False) -> None:
         """Adds to `/readyz`, or with `live` to `/healthz`. `reason` says why it fails, and runs off the event loop."""
-        self._declaring("check").checks.append(Check(name, reason, live))
+        self._declaring("check").parts.checks.append(Check(name, reason, live))
 
     def configure(
         self,
@@ -413,10 +410,13 @@ class Manager:
         `qps` and `burst` limit requests to each API server. `grace` is how long running work may take at a stop.
         `namespace` stands in for the pod's or the context's as `mgr.namespace`, so set it before reading that.
         """
-        chosen = {name: value for name, value in locals().items() if name != "self"}
         root = self._root("configure")
-        root.settings.choose(**chosen)
-        root.settings.override(root.flags)
+        root.settings = (
+            root.settings.listening(metrics=metrics, probes=probes, debug=debug, webhooks=webhooks)
+            .updated(namespace=namespace, cert_dir=cert_dir, qps=qps, burst=burst, grace=grace, timeouts=timeouts)
+            .updated(log_level=log_level, log_format=log_format, log_file=log_file)
+            .under(root.flags)
+        )
 
     def elect(
         self,
@@ -435,17 +435,8 @@ class Manager:
         With `enabled` false it only says which lock `--leader-elect` would take. With `shards`, the keys of
         `on="shards"` controllers are split into that many parts, which the live replicas share out.
         """
-        root = self._root("elect")
-        root.lock = {
-            "name": name or root.name,
-            "enabled": enabled,
-            "namespace": namespace,
-            "lock": lock,
-            "duration": duration,
-            "renew_deadline": renew_deadline,
-            "retry": retry,
-            "shards": shards,
-        }
+        candidacy = Candidacy(name, enabled, namespace, lock, duration, renew_deadline, retry, shards)
+        self._root("elect").candidacy = candidacy
 
     def permit(
         self,
@@ -457,43 +448,49 @@ class Manager:
         urls: Sequence[str] = (),
     ) -> None:
         """Adds RBAC that no handle implies, on `resources` of one API group or on non-resource `urls`."""
-        plan, allowed = self._declaring("permit"), frozenset(verbs)
+        draft, allowed = self._declaring("permit"), frozenset(verbs)
         if not verbs or not (resources or urls) or any(isinstance(each, str) for each in (resources, names, urls)):
             raise Error("permit takes verbs, and a list of resources or of urls")
-        plan.rules += [Rule(verbs=allowed, url=url) for url in urls]
-        plan.rules += [
+        draft.rules += [Rule(verbs=allowed, url=url) for url in urls]
+        draft.rules += [
             Rule(verbs=allowed, group=group, resource=each, namespace=namespace, names=tuple(names))
             for each in resources
         ]
 
     def deploy(self, **deployment: Unpack[Deployment]) -> None:
         """Shapes the Deployment that `windvane manifests` prints. It has no effect on a run."""
-        amend(self._root("deploy").deployment, deployment)
+        root = self._root("deploy")
+        root.deployment = amended(root.deployment, deployment)
 
     async def fence(self) -> None:
         """Await it just before each write that does not go through a handle. Raises `Error` unless we are the leader.
 
         Without an election it returns at once.
         """
-        elector = self._plan.root.elector
-        if (fence := current_fence.get() or (elector.fence if elector else None)) is not None:
+        work = self._draft.root.work
+        if (fence := current_fence.get() or (work.shared.leadership.fence if work else None)) is not None:
             await fence()
 
     async def get_path(self, path: str) -> bytes:
         """The body at a non-resource URL of the API server, such as `/healthz`. Raises `ApiError`."""
-        return await self._plan.cluster.transport.request("GET", path, accept="*/*", retry=False)
+        return await self._draft.parts.cluster.transport.request("GET", path, accept="*/*", retry=False, limit=MAX_LIST)
 
     def stop(self, reason: str) -> None:
         """Ends the process gracefully, with status 0."""
-        self._plan.root.stop(reason)
+        self._draft.root.shutdown.stop(reason)
 
-    def _declaring(self, what: str) -> Plan:
-        if self._plan.state != "declaring":
+    def _declaring(self, what: str) -> Draft:
+        if self._draft.closed:
             raise Error(f"mgr.{what} belongs in setup: for what is decided at run time, use mgr.mount")
-        return self._plan
+        return self._draft
 
-    def _root(self, what: str) -> Root:
-        if self._plan.path:
+    def _running(self) -> Work:
+        if (work := self._draft.work) is None or work.state == "declared":
+            raise Error("mount and unmount act on a running manager: call them from a task or a reconciler")
+        return work
+
+    def _root(self, what: str) -> RootDraft:
+        if self._draft.parts.path:
             raise Error(f"{what} belongs to the whole process: declare it in the root's setup, not in a mount")
         return self._declaring(what).root
 

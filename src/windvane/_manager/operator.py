@@ -2,22 +2,33 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, TypeVar, final, overload
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, NamedTuple, TypeVar, final, overload
 
 from windvane._base.errors import Error
 from windvane._base.names import is_dns_label
 from windvane._config.connection import Connection
-from windvane._flags.option import options_of
+from windvane._flags.common import Common
+from windvane._flags.option import Option, options_of
 from windvane._flags.parse import parse
-from windvane._manager.manager import NO_SHARDS, Manager
-from windvane._manager.plan import Root
+from windvane._manager.draft import RootDraft
+from windvane._manager.manager import Manager
+from windvane._manager.process import Process
+from windvane._manager.shutdown import Shutdown
 from windvane._model.base import Model
-from windvane._plan.access import Rule
-from windvane._plan.election import Election
-from windvane._plan.settings import election_from
+from windvane._plan.plan import Plan
 
 M = TypeVar("M", bound=Model)
 Dialect = Literal["pflag", "go"]
+
+
+class Program(NamedTuple):
+    """What stands behind an `Operator`."""
+
+    setup: Callable[..., None]
+    options: type[Model] | None
+    dialect: Dialect
 
 
 @final
@@ -44,9 +55,7 @@ class Operator:
             raise Error(f"{name}: setup only declares, so it is not async; put I/O under @mgr.startup or @mgr.task()")
         _check_arguments(name, setup, options)
         self.name = name
-        self._setup = setup
-        self._options = options
-        self._flags = flags
+        self._program = Program(setup, options, flags)
 
 
 def _check_arguments(name: str, setup: Callable[..., None], options: type[Model] | None) -> None:
@@ -57,10 +66,39 @@ def _check_arguments(name: str, setup: Callable[..., None], options: type[Model]
         raise Error(f"{name}: setup must be a function that takes {cure}") from None
 
 
+def program_of(operator: Operator) -> Program:
+    return operator._program
+
+
+def own_options(operator: Operator) -> Sequence[Option]:
+    options = program_of(operator).options
+    return options_of(options) if options else []
+
+
 def variables(operator: Operator) -> set[str]:
     """The environment variables that its options read."""
-    options = options_of(operator._options) if operator._options else []
-    return {name for option in options for name in option.flag.env}
+    return {name for option in own_options(operator) for name in option.flag.env}
+
+
+def read_flags(
+    operator: Operator, argv: Sequence[str], env: Mapping[str, str], program: str
+) -> tuple[Model | None, Common]:
+    """Its own options, and the common flags. Raises `Error`, or the parser's `Help`."""
+    return parse(program_of(operator).options, argv, env, dialect=program_of(operator).dialect, program=program)
+
+
+@dataclass(frozen=True)
+class Declared:
+    """An operator whose `setup` has run. Its handles belong to one process, so it can be run only once."""
+
+    plan: Plan
+    shutdown: Shutdown
+    connection: Callable[[], Connection]  # as the flags and the environment describe it; raises `Error`
+    _root: RootDraft
+
+    def process(self, plan: Plan | None = None, connection: Connection | None = None) -> Process:
+        """`plan` is one derived from its own. Call it on the event loop that will run the process."""
+        return self._root.become_process(plan or self.plan, connection or self.connection())
 
 
 def declare(
@@ -72,50 +110,10 @@ def declare(
     connection: Connection | None = None,
     offline: bool = False,
     program: str | None = None,
-) -> Root:
+) -> Declared:
     """Reads the flags and runs `setup`. Raises `Error`, or the parser's `Help`."""
-    program = program or f"windvane run {operator.name}"
-    options, flags = parse(operator._options, argv, env, dialect=operator._flags, program=program)
-    root = Root(operator.name, flags, env, namespace=namespace, connection=connection, offline=offline)
-    root.settings.override(flags)
-    operator._setup(Manager(root.plan), *(() if options is None else (options,)))
-    if not root.lock.get("shards") and any(on == "shards" for _, on in root.plan.controllers):
-        raise Error(NO_SHARDS)
-    if root.lock["enabled"] if flags.leader_elect is None else flags.leader_elect:
-        declared = {"name": operator.name, **root.lock}
-        declared["namespace"] = flags.lock_namespace or declared.get("namespace") or root.namespace
-        del declared["enabled"]
-        root.election = election_from(flags, declared)
-        root.plan.rules += _lock_rules(root.election)
-    root.plan.rules += _owner_rules(root)
-    return root
-
-
-def _lock_rules(election: Election) -> list[Rule]:
-    resources = [("coordination.k8s.io", "leases"), ("", "configmaps")][: 1 if election.lock == "leases" else 2]
-    named = (["get", "update", "watch"], (election.name,))
-    rules = [
-        Rule(verbs=frozenset(allowed), group=group, resource=resource, namespace=election.namespace, names=names)
-        for group, resource in resources
-        for allowed, names in ((["create"], ()), named)
-    ]
-    if election.shards:  # the members' Leases have names that nobody knows beforehand
-        verbs = frozenset(["get", "list", "update", "delete"])
-        rules.append(Rule(verbs=verbs, group="coordination.k8s.io", resource="leases", namespace=election.namespace))
-    return rules
-
-
-def _owner_rules(root: Root) -> list[Rule]:
-    """Some clusters allow `blockOwnerDeletion` only to those who may update the owner's finalizers."""
-    plan = root.plan
-    if not any("create" in rule.verbs and rule.resource not in ("events", "leases") for rule in plan.rules):
-        return []
-    return [
-        Rule(
-            verbs=frozenset(["update"]),
-            group=scope.kind.group,
-            resource=f"{scope.kind.plural}/finalizers",
-            namespace=scope.namespace,
-        )
-        for scope in plan.reconciled
-    ]
+    options, flags = read_flags(operator, argv, env, program or f"windvane run {operator.name}")
+    connect = cache(lambda: connection or Connection.load(flags.kubeconfig, context=flags.context, env=env))
+    root = RootDraft(operator.name, flags, namespace, lambda: "default" if offline else connect().namespace)
+    program_of(operator).setup(Manager(root), *(() if options is None else (options,)))
+    return Declared(root.freeze(), root.shutdown, connect, root)

@@ -10,11 +10,11 @@ from pathlib import PurePosixPath
 
 from windvane._base.address import Address
 from windvane._base.errors import Error
-from windvane._manager.plan import Root
 from windvane._manifests.names import Names
 from windvane._manifests.schema import Json
-from windvane._manifests.webhooks import SERVICE_PORT, serves_webhooks
+from windvane._manifests.webhooks import SERVICE_PORT
 from windvane._model.codec import to_json
+from windvane._plan.plan import Plan
 
 _USER = 65532  # "nonroot" in distroless images
 _DEFAULT_CERT_DIR = "/tmp/k8s-webhook-server/serving-certs"
@@ -22,16 +22,16 @@ _WORKING_DIR = "/etc/windvane"  # where a file with a relative path goes
 _LOOPBACK = ("localhost", "::1")
 
 
-def deployment(root: Root, *, image: str, argv: Sequence[str], env: Mapping[str, str]) -> Json:
+def deployment(plan: Plan, *, image: str, argv: Sequence[str], env: Mapping[str, str]) -> Json:
     """`argv` follows `windvane run`. Raises `Error` for a shape that could not work."""
-    names, wishes = Names.of(root), root.deployment
+    names, wishes = Names.of(plan), plan.deployment
     replicas, host_network = wishes.get("replicas", 1), wishes.get("host_network", False)
-    if replicas > 1 and root.election is None and any(on != "all" for _, on in root.plan.controllers + root.plan.tasks):
+    if replicas > 1 and plan.election is None and plan.has_leader_work:
         raise Error(f"{replicas} replicas would all act at once: call mgr.elect, or pass --leader-elect")
     # A rolling update runs two at once. That takes an election, and on the host's network a second node.
-    strategy = wishes.get("strategy", "RollingUpdate" if root.election and not host_network else "Recreate")
+    strategy = wishes.get("strategy", "RollingUpdate" if plan.election and not host_network else "Recreate")
     user = wishes.get("user", _USER)
-    volumes, mounts = _volumes(root)
+    volumes, mounts = _volumes(plan)
     pod = {
         "serviceAccountName": names.account,
         "hostNetwork": host_network or None,
@@ -39,13 +39,13 @@ def deployment(root: Root, *, image: str, argv: Sequence[str], env: Mapping[str,
         "nodeSelector": wishes.get("node_selector"),
         "tolerations": wishes.get("tolerations"),
         "enableServiceLinks": False,  # their variables could be taken for the operator's own
-        "terminationGracePeriodSeconds": math.ceil(root.settings.grace) + 10,  # the lease is released after the drain
+        "terminationGracePeriodSeconds": math.ceil(plan.settings.grace) + 10,  # the lease is released after the drain
         "securityContext": {
             "runAsNonRoot": user != 0,
             **({} if user is None else dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup"), user)),
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "containers": [_container(root, image, argv, env) | {"volumeMounts": mounts}],
+        "containers": [_container(plan, image, argv, env) | {"volumeMounts": mounts}],
         "volumes": volumes,
     }
     return {
@@ -61,23 +61,23 @@ def deployment(root: Root, *, image: str, argv: Sequence[str], env: Mapping[str,
     }
 
 
-def service(root: Root) -> Json | None:
+def service(plan: Plan) -> Json | None:
     """For the webhooks and the metrics. The operator's other ports stay off it."""
-    names, ports = Names.of(root), _ports(root, root.settings.probes)
+    names, ports = Names.of(plan), _ports(plan, plan.settings.probes)
     exposed = [
         {"name": name, "port": SERVICE_PORT if name == "webhooks" else ports[name], "targetPort": name}
         for name in ("webhooks", "metrics")
         if name in ports
     ]
     # A pod is not ready until its caches have synced, and they cannot until it is asked to convert.
-    spec = {"selector": names.selector, "ports": exposed, "publishNotReadyAddresses": bool(root.conversions) or None}
+    spec = {"selector": names.selector, "ports": exposed, "publishNotReadyAddresses": bool(plan.conversions) or None}
     metadata = names.metadata(names.service, names.namespace)
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": _present(spec)} if exposed else None
 
 
-def files(root: Root) -> Json | None:
+def files(plan: Plan) -> Json | None:
     """The ConfigMap of the operator's files. Its name follows its content, so that a change rolls the pods."""
-    names, contents = Names.of(root), root.deployment.get("files", {}).values()
+    names, contents = Names.of(plan), plan.deployment.get("files", {}).values()
     document: Json = {}
     for number, content in enumerate(contents):
         try:
@@ -90,10 +90,10 @@ def files(root: Root) -> Json | None:
     return head | document if document else None
 
 
-def mounts_certificates(root: Root) -> bool:
+def mounts_certificates(plan: Plan) -> bool:
     """Whether one of the operator's own mounts is at, above or inside the certificate folder."""
-    folder = PurePosixPath(str(root.settings.cert_dir or _DEFAULT_CERT_DIR))
-    paths = [PurePosixPath(each["mountPath"]) for each in to_json(list(root.deployment.get("mounts", ())))]
+    folder = PurePosixPath(str(plan.settings.cert_dir or _DEFAULT_CERT_DIR))
+    paths = [PurePosixPath(each["mountPath"]) for each in to_json(list(plan.deployment.get("mounts", ())))]
     return any(folder.is_relative_to(path) or path.is_relative_to(folder) for path in paths)
 
 
@@ -106,15 +106,15 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")  # or the kubelet would expand $(NAME)
 
 
-def _container(root: Root, image: str, argv: Sequence[str], env: Mapping[str, str]) -> Json:
-    wishes, address = root.deployment, root.settings.probes
+def _container(plan: Plan, image: str, argv: Sequence[str], env: Mapping[str, str]) -> Json:
+    wishes, address = plan.deployment, plan.settings.probes
     args = [_literal(word) for word in (argv[:-1] if list(argv[-1:]) == ["--"] else argv)]
-    if address is None and root.flags.probes is None:
+    if address is None and plan.flags.probes is None:
         # On a node, the usual port is likely to be taken.
         first = 29081 if wishes.get("host_network") else 8081
-        address = ("", next(port for port in itertools.count(first) if port not in _ports(root, None).values()))
+        address = ("", next(port for port in itertools.count(first) if port not in _ports(plan, None).values()))
         args.append(f"--health-probe-bind-address=:{address[1]}")
-    probes = {} if address is None else _probes(root, address)
+    probes = {} if address is None else _probes(plan, address)
     variables: dict[str, object] = {
         "POD_NAME": {"fieldRef": {"fieldPath": "metadata.name"}},
         "POD_NAMESPACE": {"fieldRef": {"fieldPath": "metadata.namespace"}},
@@ -132,7 +132,7 @@ def _container(root: Root, image: str, argv: Sequence[str], env: Mapping[str, st
                 {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
                 for name, value in variables.items()
             ],
-            "ports": [{"name": name, "containerPort": port} for name, port in _ports(root, address).items()],
+            "ports": [{"name": name, "containerPort": port} for name, port in _ports(plan, address).items()],
             **probes,
             "resources": wishes.get("resources", {"requests": {"cpu": "50m", "memory": "64Mi"}}),
             "securityContext": {
@@ -149,13 +149,13 @@ def _local(address: Address) -> bool:
     return address[0] in _LOOPBACK or address[0].startswith("127.")
 
 
-def _ports(root: Root, probes: Address | None) -> dict[str, int]:
+def _ports(plan: Plan, probes: Address | None) -> dict[str, int]:
     """Those that can be reached from outside the pod, each once."""
-    webhooks = root.settings.webhooks if serves_webhooks(root) else None
+    webhooks = plan.webhook_address
     if webhooks is not None and (_local(webhooks) or not webhooks[1]):
         raise Error("the API server could not reach the webhooks: they need a fixed port that is not on loopback")
-    addresses = {"webhooks": webhooks, "metrics": root.settings.metrics, "probes": probes}
-    addresses |= {f"http-{server.address[1]}": server.address for server in root.servers}
+    addresses = {"webhooks": webhooks, "metrics": plan.settings.metrics, "probes": probes}
+    addresses |= {f"http-{server.address[1]}": server.address for server in plan.servers}
     ports: dict[str, int] = {}
     for name, address in addresses.items():
         if address is not None and address[1] and not _local(address) and address[1] not in ports.values():
@@ -163,9 +163,9 @@ def _ports(root: Root, probes: Address | None) -> dict[str, int]:
     return ports
 
 
-def _probes(root: Root, address: Address) -> dict[str, object]:
+def _probes(plan: Plan, address: Address) -> dict[str, object]:
     host, port = address
-    if not port or (_local(address) and not root.deployment.get("host_network")):
+    if not port or (_local(address) and not plan.deployment.get("host_network")):
         raise Error("the kubelet could not reach the probes: pass --health-probe-bind-address=:PORT")
 
     def probe(path: str, period: int, failures: int) -> Json:
@@ -179,10 +179,10 @@ def _probes(root: Root, address: Address) -> dict[str, object]:
     }
 
 
-def _volumes(root: Root) -> tuple[list[Json], list[Json]]:
+def _volumes(plan: Plan) -> tuple[list[Json], list[Json]]:
     """The operator's own, and one for each folder that the runtime writes to: the root filesystem is read-only."""
-    volumes: list[Json] = to_json(list(root.deployment.get("volumes", ())))
-    mounts: list[Json] = to_json(list(root.deployment.get("mounts", ())))
+    volumes: list[Json] = to_json(list(plan.deployment.get("volumes", ())))
+    mounts: list[Json] = to_json(list(plan.deployment.get("mounts", ())))
     for mount in mounts:
         if not any(volume.get("name") == mount.get("name") for volume in volumes) or "mountPath" not in mount:
             raise Error(f"deploy: the mount {mount.get('name', '')!r} needs a mount_path, and a volume of that name")
@@ -195,17 +195,17 @@ def _volumes(root: Root) -> tuple[list[Json], list[Json]]:
             volumes.append({"name": f"windvane-{name}", **(source or {"emptyDir": {}})})
             mounts.append({"name": f"windvane-{name}", "mountPath": str(path)})
 
-    if (config_map := files(root)) is not None:
+    if (config_map := files(plan)) is not None:
         volumes.append({"name": "windvane-files", "configMap": {"name": config_map["metadata"]["name"]}})
-        for number, file in enumerate(root.deployment["files"]):
+        for number, file in enumerate(plan.deployment["files"]):
             place = posixpath.normpath(posixpath.join(_WORKING_DIR, file.as_posix()))
             mounts.append({"name": "windvane-files", "mountPath": place, "subPath": f"file-{number}", "readOnly": True})
     add("tmp", "/tmp")
-    if serves_webhooks(root):
-        secret = root.deployment.get("cert_secret")
+    if plan.webhook_address:
+        secret = plan.deployment.get("cert_secret")
         add(
-            "certs", root.settings.cert_dir or _DEFAULT_CERT_DIR, {"secret": {"secretName": secret}} if secret else None
+            "certs", plan.settings.cert_dir or _DEFAULT_CERT_DIR, {"secret": {"secretName": secret}} if secret else None
         )
-    if root.settings.log_file and root.settings.log_file not in ("stderr", "stdout"):
-        add("logs", PurePosixPath(root.settings.log_file).parent)
+    if plan.settings.log_file and plan.settings.log_file not in ("stderr", "stdout"):
+        add("logs", PurePosixPath(plan.settings.log_file).parent)
     return volumes, mounts

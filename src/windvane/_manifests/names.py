@@ -5,7 +5,7 @@ from typing import Self
 
 from windvane._base.errors import Error
 from windvane._base.names import is_dns_label
-from windvane._manager.plan import Root
+from windvane._plan.plan import Plan
 
 NAME_LABEL = "app.kubernetes.io/name"
 
@@ -19,13 +19,13 @@ class Names:
     selector: dict[str, str]
 
     @classmethod
-    def of(cls, root: Root) -> Self:
-        name = root.deployment.get("name", root.name)
-        account, service = root.deployment.get("service_account", name), root.deployment.get("service", name)
-        for what, text in (("namespace", root.namespace), ("name", name), ("service", service)):
+    def of(cls, plan: Plan) -> Self:
+        name = plan.deployment.get("name", plan.name)
+        account, service = plan.deployment.get("service_account", name), plan.deployment.get("service", name)
+        for what, text in (("namespace", plan.namespace), ("name", name), ("service", service)):
             if not is_dns_label(text):
                 raise Error(f"the {what} {text!r} must be lower-case letters, digits and dashes, at most 63")
-        return cls(root.namespace, name, account, service, dict(root.deployment.get("labels") or {NAME_LABEL: name}))
+        return cls(plan.namespace, name, account, service, dict(plan.deployment.get("labels") or {NAME_LABEL: name}))
 
     @property
     def labels(self) -> dict[str, str]:

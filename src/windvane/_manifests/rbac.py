@@ -3,21 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from windvane._manager.plan import Root
 from windvane._manifests.names import Names
 from windvane._manifests.schema import Json
 from windvane._plan.access import Rule
+from windvane._plan.plan import Plan
 
 _GROUP = "rbac.authorization.k8s.io"
 
 
-def rbac(root: Root) -> list[Json]:
+def rbac(plan: Plan) -> list[Json]:
     """The account first, then each role followed by its binding."""
-    names = Names.of(root)
+    names = Names.of(plan)
     documents: list[Json] = [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": names.metadata(names.account, names.namespace)}
     ]
-    rules = _needed(root.plan.rules)
+    rules = _needed(plan.rules)
     for namespace in sorted({rule.namespace or "" for rule in rules}):
         kind = "Role" if namespace else "ClusterRole"
         documents += [

@@ -9,55 +9,51 @@ import math
 from collections.abc import Mapping
 
 from windvane._base.errors import Error
-from windvane._manager.plan import Root
 from windvane._manifests.crd import crd, defined
 from windvane._manifests.names import NAME_LABEL, Names
 from windvane._manifests.schema import Json
 from windvane._model.codec import to_json
+from windvane._plan.plan import Plan
 from windvane._plan.webhooks import CONVERSION_PATH, Webhook, route
 
 SERVICE_PORT = 443
 
 
-def serves_webhooks(root: Root) -> bool:
-    return bool(root.webhooks or root.conversions) and root.settings.webhooks is not None
-
-
-def crds(root: Root, *, url: str | None = None, ca: bytes | None = None) -> list[Json]:
+def crds(plan: Plan, *, url: str | None = None, ca: bytes | None = None) -> list[Json]:
     """The CRDs of the kinds that the operator defines. Raises `Error` if two versions cannot be converted."""
     documents = []
-    for name, models in defined(used.model for used in root.plan.models).items():
-        if not any(str(each.source.KIND) == name for each in root.conversions):
+    for name, models in defined(plan.models).items():
+        if not any(str(each.source.KIND) == name for each in plan.conversions):
             documents.append(crd(*models))
             continue
-        if not serves_webhooks(root):
+        if not plan.webhook_address:
             raise Error(f"{name} needs its conversion webhook, but the webhook port is turned off")
         for source, target in itertools.permutations(models, 2):
-            route(root.conversions, source.KIND.name, source.KIND.api_version, target.KIND.api_version)
-        documents.append(document := crd(*models, conversion=_client(root, CONVERSION_PATH, url, ca)))
-        for key, entries in _marks(root, {}).items():
+            route(plan.conversions, source.KIND.name, source.KIND.api_version, target.KIND.api_version)
+        documents.append(document := crd(*models, conversion=_client(plan, CONVERSION_PATH, url, ca)))
+        for key, entries in _marks(plan, {}).items():
             document["metadata"][key] = document["metadata"].get(key, {}) | entries
     return documents
 
 
-def webhook_configurations(root: Root, *, url: str | None = None, ca: bytes | None = None) -> list[Json]:
+def webhook_configurations(plan: Plan, *, url: str | None = None, ca: bytes | None = None) -> list[Json]:
     """One mutating and one validating configuration for each set of labels that the webhooks ask for."""
     groups: dict[tuple[str, frozenset[tuple[str, str]]], list[Webhook]] = {}
-    for each in root.webhooks if serves_webhooks(root) else ():
+    for each in plan.webhooks if plan.webhook_address else ():
         kind = "MutatingWebhookConfiguration" if each.mutating else "ValidatingWebhookConfiguration"
         groups.setdefault((kind, frozenset(each.configuration_labels.items())), []).append(each)
     documents = []
     taken: dict[str, set[str]] = {}
     for (kind, _), webhooks in groups.items():
-        name = _unused(Names.of(root).shared, taken.setdefault(kind, set()))
+        name = _unused(Names.of(plan).shared, taken.setdefault(kind, set()))
         within: set[str] = set()
         documents.append(
             {
                 "apiVersion": "admissionregistration.k8s.io/v1",
                 "kind": kind,
-                "metadata": {"name": name, **_marks(root, webhooks[0].configuration_labels)},
+                "metadata": {"name": name, **_marks(plan, webhooks[0].configuration_labels)},
                 "webhooks": [
-                    _entry(each, _unused(each.name, within), _client(root, each.path, url, ca)) for each in webhooks
+                    _entry(each, _unused(each.name, within), _client(plan, each.path, url, ca)) for each in webhooks
                 ],
             }
         )
@@ -72,15 +68,15 @@ def _unused(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def _marks(root: Root, labels: Mapping[str, str]) -> dict[str, dict[str, str]]:
+def _marks(plan: Plan, labels: Mapping[str, str]) -> dict[str, dict[str, str]]:
     """What a CA injector looks for. By default `pki` selects on the Service's name."""
-    marks = {"labels": {NAME_LABEL: Names.of(root).service, **labels}}
-    annotations = root.deployment.get("webhook_annotations")
+    marks = {"labels": {NAME_LABEL: Names.of(plan).service, **labels}}
+    annotations = plan.deployment.get("webhook_annotations")
     return marks | ({"annotations": dict(annotations)} if annotations else {})
 
 
-def _client(root: Root, path: str, url: str | None, ca: bytes | None) -> Json:
-    names = Names.of(root)
+def _client(plan: Plan, path: str, url: str | None, ca: bytes | None) -> Json:
+    names = Names.of(plan)
     service = {"name": names.service, "namespace": names.namespace, "path": path, "port": SERVICE_PORT}
     client: Json = {"url": url + path} if url else {"service": service}
     return client | ({"caBundle": base64.b64encode(ca).decode()} if ca else {})

@@ -1,4 +1,4 @@
-"""What an operator may say about its own Deployment."""
+"""What an operator may say about its own Deployment, for `windvane manifests` to print."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -32,10 +32,11 @@ class Deployment(TypedDict, total=False):
     resources: "ResourceRequirements"
     user: int | None  # None leaves the choice to the image or the platform
     cert_secret: str  # a TLS Secret to mount as the webhooks' certificate directory
+    issues_certificate: bool  # the operator writes that directory itself, so it needs no Secret
     webhook_annotations: Mapping[str, str]  # for a CA injector such as cert-manager's
 
 
-def amend(deployment: Deployment, wishes: Deployment) -> None:
+def amended(deployment: Deployment, wishes: Deployment) -> Deployment:
     """Raises `Error` for what would print as YAML that means something else, or nothing."""
     if unknown := wishes.keys() - Deployment.__annotations__.keys():
         raise Error(f"deploy has no option {min(unknown)!r}: it takes {', '.join(Deployment.__annotations__)}")
@@ -51,4 +52,4 @@ def amend(deployment: Deployment, wishes: Deployment) -> None:
     # pki names the Service too, and its certificate is for that name alone.
     if "service" in wishes and (earlier := deployment.get("service", wishes["service"])) != wishes["service"]:
         raise Error(f"deploy: the Service is named both {earlier!r} and {wishes['service']!r}")
-    deployment.update(wishes)
+    return deployment | wishes

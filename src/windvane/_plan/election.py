@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from windvane._base.errors import Error
 from windvane._base.names import is_dns_label, is_dns_subdomain
+from windvane._plan.access import Rule
 
 _MOST_SHARDS = 256  # each is renewed every retry period
 _LONGEST = 2**31 - 1  # leaseDurationSeconds is an int32
@@ -29,6 +30,20 @@ class Election:
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def rules(self) -> list[Rule]:
+        """The RBAC that a candidate needs."""
+        group, namespace = "coordination.k8s.io", self.namespace
+        locks = [(group, "leases"), ("", "configmaps")][: 1 if self.lock == "leases" else 2]
+        rules = [
+            Rule(verbs=frozenset(verbs), group=lock_group, resource=resource, namespace=namespace, names=names)
+            for lock_group, resource in locks
+            for verbs, names in ((["create"], ()), (["get", "update", "watch"], (self.name,)))
+        ]
+        if self.shards:  # the members' Leases have names that nobody knows beforehand
+            verbs = ["get", "list", "update", "delete"]
+            rules.append(Rule(verbs=frozenset(verbs), group=group, resource="leases", namespace=namespace))
+        return rules
 
     def _fault(self) -> str | None:
         if not is_dns_subdomain(self.name):

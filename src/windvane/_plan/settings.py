@@ -1,9 +1,9 @@
 """How the process runs: what the operator chose, overridden by the common flags."""
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from windvane._base.address import Address, parse_address
 from windvane._base.errors import Error
@@ -14,7 +14,7 @@ from windvane._plan.election import Election
 _FLAGS = {"metrics": "--metrics-bind-address", "probes": "--health-probe-bind-address", "debug": "--debug-bind-address"}
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """An address of None is off. The webhook port opens only if there is a webhook."""
 
@@ -35,34 +35,58 @@ class Settings:
     def certificates(self) -> Path:
         return self.cert_dir or Path(tempfile.gettempdir(), "k8s-webhook-server", "serving-certs")
 
-    def choose(self, **chosen: Any) -> None:
-        """Takes each value that is not None."""
-        for name, value in chosen.items():
-            if value is None:
-                continue
-            if name in (*_FLAGS, "webhooks"):
-                try:
-                    value = parse_address(value, default_host="127.0.0.1" if name == "debug" else "")
-                except Error as error:
-                    raise Error(f"{_FLAGS.get(name, 'the webhook address')}: {error}") from None
-            setattr(self, name, value)
+    def listening(self, **addresses: str | None) -> Self:
+        """With each `[host]:port` that is given. Raises `Error`."""
+        parsed: dict[str, Any] = {}
+        for name, text in _given(**addresses).items():
+            try:
+                parsed[name] = parse_address(text, default_host="127.0.0.1" if name == "debug" else "")
+            except Error as error:
+                raise Error(f"{_FLAGS.get(name, 'the webhook address')}: {error}") from None
+        return replace(self, **parsed)
 
-    def override(self, flags: Common) -> None:
-        names = ("metrics", "probes", "debug", "cert_dir", "qps", "burst", "log_level", "log_format")
-        self.choose(grace=flags.shutdown_grace, **{name: getattr(flags, name) for name in names})
-        if flags.webhook_port is not None:
-            host = self.webhooks[0] if self.webhooks else ""
-            self.webhooks = None if flags.webhook_port < 0 else (host, flags.webhook_port)
+    def updated(self, **values: object) -> Self:
+        """With each value that is not None."""
+        return replace(self, **_given(**values))
+
+    def under(self, flags: Common) -> Self:
+        settings = self.listening(metrics=flags.metrics, probes=flags.probes, debug=flags.debug)
+        settings = settings.updated(cert_dir=flags.cert_dir, qps=flags.qps, burst=flags.burst)
+        settings = settings.updated(grace=flags.shutdown_grace, log_level=flags.log_level, log_format=flags.log_format)
+        if (port := flags.webhook_port) is None:
+            return settings
+        return replace(settings, webhooks=None if port < 0 else (self.webhooks[0] if self.webhooks else "", port))
 
 
-def election_from(flags: Common, declared: dict[str, Any]) -> Election:
-    """`declared` has the operator's choices, None where it made none."""
-    given: dict[str, Any] = {
-        "name": flags.lock_name,
-        "namespace": flags.lock_namespace,
-        "lock": flags.lock,
-        "duration": flags.lease_duration,
-        "renew_deadline": flags.renew_deadline,
-        "retry": flags.retry_period,
-    }
-    return Election(**{name: value for each in (declared, given) for name, value in each.items() if value is not None})
+@dataclass(frozen=True)
+class Candidacy:
+    """The arguments of `Manager.elect`. They are checked only as an `Election`, since a flag may yet correct them."""
+
+    name: str | None = None
+    enabled: bool = False
+    namespace: str | None = None
+    lock: str | None = None
+    duration: float | None = None
+    renew_deadline: float | None = None
+    retry: float | None = None
+    shards: int = 0
+
+    def under(self, flags: Common, name: str, namespace: str) -> Election | None:
+        """`name` and `namespace` are the operator's own. Raises `Error`."""
+        if not (self.enabled if flags.leader_elect is None else flags.leader_elect):
+            return None
+        return Election(
+            name=(self.name or name) if flags.lock_name is None else flags.lock_name,
+            namespace=flags.lock_namespace or self.namespace or namespace,
+            **_given(
+                lock=flags.lock or self.lock,
+                duration=flags.lease_duration or self.duration,
+                renew_deadline=flags.renew_deadline or self.renew_deadline,
+                retry=flags.retry_period or self.retry,
+                shards=self.shards,
+            ),
+        )
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -61,7 +61,7 @@ def serve_self_signed(
         secrets = mgr.api(Secret, "get", "create", "patch", namespace=mgr.namespace, name=secret)
         shared = secrets, Key(mgr.namespace, secret)
     rotation = Rotation(policy, injector, shared)
-    mgr.deploy(service=service)
+    mgr.deploy(service=service, issues_certificate=True)
     mgr.check("certificate", rotation.problem)
 
     @mgr.startup

@@ -18,12 +18,12 @@ from windvane._local.admission import webhooks_in_effect
 from windvane._local.certificates import Authority
 from windvane._local.host import scratch
 from windvane._local.names import CRDS
-from windvane._manager.plan import Root
 from windvane._manifests.crd import schemaless_crd
 from windvane._manifests.names import Names
 from windvane._manifests.rbac import rbac
-from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configurations
+from windvane._manifests.webhooks import crds, webhook_configurations
 from windvane._model.meta import Kind
+from windvane._plan.plan import Plan
 
 if TYPE_CHECKING:
     from windvane.testing._plane import Plane
@@ -56,31 +56,31 @@ class Installation:
         self.folder = scratch("operator")
         cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
 
-    def cert_dir(self, root: Root) -> Path | None:
+    def cert_dir(self, plan: Plan) -> Path | None:
         """A private folder for the webhooks' certificate, unless the test chose one or the operator's holds one."""
-        own = root.settings.cert_dir
-        if root.flags.cert_dir is not None or (own is not None and (own / "tls.crt").exists()):
+        own = plan.settings.cert_dir
+        if plan.flags.cert_dir is not None or (own is not None and (own / "tls.crt").exists()):
             return None
         (folder := self.folder / "certificates").mkdir()
         return folder
 
-    async def install(self, root: Root) -> Account:
+    async def install(self, plan: Plan) -> Account:
         """Returns the operator's way in. Call it once the operator's ports and certificate folder are settled."""
         url = ca = None
-        if serves_webhooks(root) and root.settings.webhooks is not None and self._placement.get("webhooks", True):
-            url = f"https://127.0.0.1:{root.settings.webhooks[1]}"
-            ca = certify(root.settings.certificates(), self._plane._authority)
-        for namespace in {self.namespace, *(rule.namespace for rule in root.plan.rules if rule.namespace)}:
+        if plan.webhook_address is not None and self._placement.get("webhooks", True):
+            url = f"https://127.0.0.1:{plan.webhook_address[1]}"
+            ca = certify(plan.settings.certificates(), self._plane._authority)
+        for namespace in plan.namespaces:
             await self._plane.namespace(namespace)
         if self._placement.get("crds", True):
-            await self._define(crds(root, url=url, ca=ca))
-            await self._define(await stand_ins(self._plane._admin, root))
+            await self._define(crds(plan, url=url, ca=ca))
+            await self._define(await stand_ins(self._plane._admin, plan))
         if self._placement.get("check_models", True):
-            for model in dict.fromkeys(used.model for used in root.plan.models):
+            for model in plan.models:
                 await self._plane._schemas.check(model)
-        account = self._placement.get("service_account") or await self._account(root)
+        account = self._placement.get("service_account") or await self._account(plan)
         if url is not None:
-            configurations = webhook_configurations(root, url=url, ca=ca)
+            configurations = webhook_configurations(plan, url=url, ca=ca)
             self._registered = {each["kind"] for each in configurations}
             self._cleanup.push_async_callback(self.webhooks_in_effect)
             await self._lend(configurations)
@@ -109,13 +109,13 @@ class Installation:
                 wanted.append(crd)
         await self._plane.apply(wanted)
 
-    async def _account(self, root: Root) -> Account:
-        roles = [each for each in rbac(root) if each["kind"] != "ServiceAccount"]
+    async def _account(self, plan: Plan) -> Account:
+        roles = [each for each in rbac(plan) if each["kind"] != "ServiceAccount"]
         for each in roles:
             if "roleRef" in each:
                 each["roleRef"]["name"] += self._suffix
         await self._lend(roles)
-        return await self._plane.service_account(self.namespace, Names.of(root).account)
+        return await self._plane.service_account(self.namespace, Names.of(plan).account)
 
     async def _lend(self, manifests: Sequence[Json]) -> None:
         """Applies objects that last only as long as the run."""
@@ -138,10 +138,10 @@ def certify(folder: Path, authority: Authority) -> bytes:
     return (folder / ("ca.crt" if (folder / "ca.crt").exists() else "tls.crt")).read_bytes()
 
 
-async def stand_ins(admin: RawClient, root: Root) -> list[Json]:
+async def stand_ins(admin: RawClient, plan: Plan) -> list[Json]:
     """Schemaless CRDs for the kinds that the operator needs and the server has no CRD for."""
     missing: dict[str, list[Kind]] = {}
-    for model in dict.fromkeys(used.model for used in root.plan.models if not used.optional):
+    for model in dict.fromkeys(use.model for use in plan.uses if not use.optional):
         kind = model.KIND
         # A built-in kind that is not served is the server's version showing, which the test wants to see.
         built_in = "." not in kind.group or (kind._model or model).__module__.startswith("windvane.kinds.")
@@ -152,9 +152,9 @@ async def stand_ins(admin: RawClient, root: Root) -> list[Json]:
     return [schemaless_crd(*kinds) for kinds in missing.values()]
 
 
-def addresses(root: Root, bound: dict[str, Address | None]) -> dict[str, str]:
+def addresses(plan: Plan, bound: dict[str, Address | None]) -> dict[str, str]:
     """`host:port` by name. The ports of `Manager.serve` are `serve`, `serve-2` and so on."""
-    served = {f"serve-{n}".removesuffix("-1"): server.address for n, server in enumerate(root.servers, 1)}
+    served = {f"serve-{n}".removesuffix("-1"): server.address for n, server in enumerate(plan.servers, 1)}
     return {
         name: show(("127.0.0.1" if address[0] in ("", "0.0.0.0", "::") else address[0], address[1]))
         for name, address in {**bound, **served}.items()

@@ -20,8 +20,7 @@ from windvane._local.accounts import Account
 from windvane._local.host import free_port, is_lent, launch
 from windvane._local.waiting import until
 from windvane._manager.operator import declare, variables
-from windvane._manager.plan import Root
-from windvane._manifests.webhooks import serves_webhooks
+from windvane._plan.plan import Plan
 from windvane.testing._install import Installation, Placement, addresses
 from windvane.testing._metrics import Samples
 
@@ -150,24 +149,24 @@ async def spawn(
     env = {**inherited, "PYTHONUNBUFFERED": "1", **env}
     async with contextlib.AsyncExitStack() as cleanup:
         installation = Installation(plane, placement, cleanup)
-        root: Root | None
+        plan: Plan | None
         try:
-            root = declare(operator, flags, env, namespace=installation.namespace, offline=True)
+            plan = declare(operator, flags, env, namespace=installation.namespace, offline=True).plan
         except (Error, Help):  # the process will say the same, which is what such a test looks at
-            root, account, ports = None, await installation.stranger(), {}
+            plan, account, ports = None, await installation.stranger(), {}
         else:
-            flags += _moves(root, flags, installation.cert_dir(root) if serves_webhooks(root) else None)
-            root = declare(operator, flags, env, namespace=installation.namespace, offline=True)
-            account = await installation.install(root)
-            ports = addresses(root, {name: getattr(root.settings, name) for name in _ports(root)})
+            flags += _moves(plan, flags, installation.cert_dir(plan) if plan.webhook_address else None)
+            plan = declare(operator, flags, env, namespace=installation.namespace, offline=True).plan
+            account = await installation.install(plan)
+            ports = addresses(plan, {name: getattr(plan.settings, name) for name in _ports(plan)})
         env = {"KUBECONFIG": str(account.kubeconfig), **env}
         process = Process([*words, *flags], env, installation.folder / "output", account, ports)
-        lock = root.election if root else None
+        lock = plan.election if plan else None
         lease = f"/apis/coordination.k8s.io/v1/namespaces/{lock.namespace}/leases/{lock.name}" if lock else None
         plane._candidates[lease] += 1
         try:
-            if root and root.settings.webhooks and "webhooks" in ports and placement.get("webhooks", True):
-                port = root.settings.webhooks[1]
+            if plan and plan.webhook_address and placement.get("webhooks", True):
+                port = plan.webhook_address[1]
                 await until(lambda: process.returncode is not None or process._listens(port), timeout=120)
                 await installation.webhooks_in_effect()  # it may have put its own CA into them
             yield process
@@ -181,16 +180,16 @@ async def spawn(
                 await installation.remove(lease)  # or the next test would wait for it to expire
 
 
-def _ports(root: Root) -> list[str]:
-    return [name for name in _PORT_FLAGS if name != "webhooks" or serves_webhooks(root)]
+def _ports(plan: Plan) -> list[str]:
+    return [name for name in _PORT_FLAGS if name != "webhooks" or plan.webhook_address]
 
 
-def _moves(root: Root, flags: Sequence[str], cert_dir: Path | None) -> list[str]:
+def _moves(plan: Plan, flags: Sequence[str], cert_dir: Path | None) -> list[str]:
     """Flags that put each port which the test has not placed on a free one."""
     given = {flag.lstrip("-").partition("=")[0] for flag in flags if flag.startswith("-")}
     moves = [f"--cert-dir={cert_dir}"] if cert_dir and "cert-dir" not in given else []
-    for name in _ports(root):
-        address = getattr(root.settings, name)
+    for name in _ports(plan):
+        address = getattr(plan.settings, name)
         if _PORT_FLAGS[name] not in given and not (address and is_lent(address[1])):
             moves.append(f"--{_PORT_FLAGS[name]}={'' if name == 'webhooks' else '127.0.0.1:'}{free_port()}")
     return moves

@@ -4,19 +4,21 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, final, overload
 
 from windvane._base.address import Address
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
 from windvane._client.cluster import Write
+from windvane._inspect import status
 from windvane._local.accounts import Account
 from windvane._local.host import free_port, is_lent
 from windvane._local.waiting import until
-from windvane._manager import lifecycle, status
 from windvane._manager.operator import Operator, declare
-from windvane._manager.plan import Root
+from windvane._manager.process import Process
 from windvane._manager.settle import busy, settle
+from windvane._plan.plan import Plan
 from windvane.testing._install import Installation, Placement, addresses
 from windvane.testing._metrics import Samples
 
@@ -35,17 +37,17 @@ class Running:
     writes: list[Write]
     """The `verb`, `resource` and `key` of each write that its handles made to this cluster. A test may clear it."""
 
-    def __init__(self, root: Root, account: Account) -> None:
+    def __init__(self, process: Process, account: Account) -> None:
         self.account, self.writes = account, []
-        self._root = root
+        self._process = process
         self._awaited = False
-        root.plan.cluster.write_listeners.append(lambda write: self.writes.append(write))
-        self._task = asyncio.create_task(lifecycle.run(root), name=f"operator {root.name}")
+        process.cluster.write_listeners.append(lambda write: self.writes.append(write))
+        self._task = asyncio.create_task(process.run(), name=f"operator {process.plan.name}")
 
     @property
     def addresses(self) -> dict[str, str]:
         """`host:port` of those of `metrics`, `probes`, `debug`, `webhooks`, `serve`, `serve-2`... that are open."""
-        return addresses(self._root, dict(self._root.addresses))
+        return addresses(self._process.plan, dict(self._process.addresses))
 
     async def settle(self, advance: float = 0, *, allow_failing: bool = False, timeout: float = 60) -> None:
         """Returns once every cache has caught up with the server and no key is waiting or running.
@@ -57,11 +59,11 @@ class Running:
         __tracebackhide__ = True
         try:
             async with asyncio.timeout(timeout) as limit:
-                await settle(self._root, advance, allow_failing=allow_failing)
+                await settle(self._process, advance, allow_failing=allow_failing)
         except TimeoutError:
             if not limit.expired():
                 raise
-            reason = busy(self._root) or "keys keep running, or a cache cannot catch up"
+            reason = await busy(self._process) or "keys keep running, or a cache cannot catch up"
             raise TimeoutError(f"not settled after {timeout:g} s: {reason}\n{self._report()}") from None
 
     @overload
@@ -88,15 +90,15 @@ class Running:
 
         A name with fewer labels, or none, gives the sum of the samples that match.
         """
-        return Samples(self._root.registry.collect())
+        return Samples(self._process.registry().collect())
 
     def why(self, key: object) -> dict[str, Any]:
         """What `windvane why` would be told about a key: why it ran, what it read and wrote, what it waits for."""
-        return status.why(self._root, str(key))
+        return status.why(str(key), self._process.explain(str(key)), self._process.statistics())
 
     async def stop(self) -> None:
         """Stops it as SIGTERM would, and waits as `wait` does."""
-        self._root.stop("the test stopped it")
+        self._process.shutdown.stop("the test stopped it")
         await self.wait()
 
     async def wait(self) -> str:
@@ -104,11 +106,11 @@ class Running:
         await asyncio.wait([self._task])
         self._awaited = True
         self._task.result()
-        return self._root.reason
+        return self._process.shutdown.reason
 
     def _report(self) -> str:
         recent = dict.fromkeys(write.key for write in self.writes[-5:])
-        state = status.overview(self._root) | {"last written": [self.why(key) for key in recent]}
+        state = status.overview(self._process) | {"last written": [self.why(key) for key in recent]}
         return json.dumps(state, default=str)
 
 
@@ -124,27 +126,21 @@ async def run(
 ) -> AsyncIterator[Running]:
     async with contextlib.AsyncExitStack() as cleanup:
         installation = Installation(plane, placement, cleanup)
-        root = declare(operator, flags, env, namespace=installation.namespace)
-        settings = root.settings
-        settings.timeouts = timeouts or settings.timeouts
-        settings.cert_dir = installation.cert_dir(root) or settings.cert_dir
-        for name in ("metrics", "probes", "debug", "webhooks"):
-            if (address := getattr(settings, name)) is not None:
-                setattr(settings, name, _moved(address))
-        for server in root.servers:
-            server.address = _moved(server.address)
-        account = await installation.install(root)
-        root.connection = account.connection
-        running = Running(root, account)
+        declared = declare(operator, flags, env, namespace=installation.namespace)
+        plan = _on_free_ports(declared.plan)
+        plan = replace(plan, settings=plan.settings.updated(timeouts=timeouts, cert_dir=installation.cert_dir(plan)))
+        account = await installation.install(plan)
+        process = declared.process(plan, account.connection)
+        running = Running(process, account)
         try:
             if wait:
-                await running.until(lambda: root.started.is_set() or root.stopping.is_set(), timeout=120)
-                if not root.started.is_set():
+                await running.until(lambda: process.started.is_set() or process.shutdown.begun.is_set(), timeout=120)
+                if not process.started.is_set():
                     await running.wait()
                 await installation.webhooks_in_effect()  # it may have put its own CA into them
             yield running
         except BaseException:
-            root.plan.hurry.set()
+            process.shutdown.skip_grace.set()
             with contextlib.suppress(Error):  # the test's own failure says more
                 await running.stop()
             raise
@@ -152,5 +148,14 @@ async def run(
             await running.stop()
 
 
-def _moved(address: Address) -> Address:
-    return "127.0.0.1", address[1] if is_lent(address[1]) else free_port()
+def _on_free_ports(plan: Plan) -> Plan:
+    def moved(address: Address) -> Address:
+        return "127.0.0.1", address[1] if is_lent(address[1]) else free_port()
+
+    old = plan.settings
+    ports = {"metrics": old.metrics, "probes": old.probes, "debug": old.debug, "webhooks": old.webhooks}
+    return replace(
+        plan,
+        settings=old.updated(**{name: address and moved(address) for name, address in ports.items()}),
+        servers=tuple(replace(server, address=moved(server.address)) for server in plan.servers),
+    )

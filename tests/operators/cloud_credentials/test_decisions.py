@@ -26,9 +26,9 @@ def test_the_crd_is_upstreams(upstream):
 
 
 def test_the_defaults_are_upstreams_but_for_diagnostics_on_loopback():
-    root = declare(operator["operator"], [], {}, offline=True)
-    assert (root.settings.metrics, root.settings.debug, root.settings.probes) == (("", 2112), ("127.0.0.1", 6060), None)
-    lock = root.election
+    plan = declare(operator["operator"], [], {}, offline=True).plan
+    assert (plan.settings.metrics, plan.settings.debug, plan.settings.probes) == (("", 2112), ("127.0.0.1", 6060), None)
+    lock = plan.election
     assert (lock.namespace, lock.name) == ("openshift-cloud-credential-operator", "cloud-credential-operator-leader")
     assert (lock.lock, lock.duration, lock.renew_deadline, lock.retry) == ("leases", 360, 270, 90)
 

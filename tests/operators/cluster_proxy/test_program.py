@@ -35,15 +35,15 @@ def test_our_crds_agree_with_upstreams(upstream, model):
 
 
 def test_both_charts_command_lines_are_understood():
-    plain = declare(operator, [], {}, offline=True)
+    plain = declare(operator, [], {}, offline=True).plan
     assert (plain.settings.metrics[1], plain.settings.probes[1], plain.election) == (58080, 58081, None)
     flags = (
         "--leader-elect=true -signer-secret-namespace hub --agent-image-name=a --enable-kube-api-proxy=true "
         "--enable-service-proxy=false --feature-gates=ClusterProfile=false --agent-install-all=true --v=2 -logtostderr "
         "--image-pull-policy=Never --metrics-bind-address=0"
     )
-    root = declare(operator, flags.split(), {"POD_NAMESPACE": "hub"}, offline=True)
-    assert (root.election.name, root.election.namespace, root.settings.metrics) == (MANAGER, "hub", None)
+    plan = declare(operator, flags.split(), {"POD_NAMESPACE": "hub"}, offline=True).plan
+    assert (plan.election.name, plan.election.namespace, plan.settings.metrics) == (MANAGER, "hub", None)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ DOCS = Path(__file__).parents[3] / "docs/operators/multicluster.md"
 
 
 def own_crds(role):
-    found = crds(declare(operator[role], [], {}, offline=True))
+    found = crds(declare(operator[role], [], {}, offline=True).plan)
     antrea = [schemaless_crd(kinds.Tier.KIND), schemaless_crd(kinds.ClusterNetworkPolicy.KIND)]
     return found + (antrea if role == "member" else [])
 

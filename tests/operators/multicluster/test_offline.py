@@ -40,10 +40,10 @@ def test_the_stock_file_gives_the_defaults(upstream):
 
 
 def test_a_flag_beats_the_file_and_the_file_the_default(tmp_path):
-    root = declare(operator["member"], ["-v=2", "--log_dir=x", "--self-signed-cert=false"], {}, offline=True)
-    settings = root.settings
+    plan = declare(operator["member"], ["-v=2", "--log_dir=x", "--self-signed-cert=false"], {}, offline=True).plan
+    settings = plan.settings
     assert (settings.probes, settings.metrics, settings.webhooks) == (("", 8080), None, ("", 9443))
-    assert (root.namespace, root.election, settings.qps, settings.burst) == ("kube-system", None, 100, 200)
+    assert (plan.namespace, plan.election, settings.qps, settings.burst) == ("kube-system", None, 100, 200)
     assert str(settings.cert_dir) == "/var/run/antrea/multicluster-controller-tls"
     file = tmp_path / "config"
     file.write_text(
@@ -52,9 +52,9 @@ def test_a_flag_beats_the_file_and_the_file_the_default(tmp_path):
         "leaderElection: {leaderElect: true, leaseDuration: 1m}\nsyncPeriod: 1h\nunknown: [1]\n"
     )
     flags = [f"--config={file}", "--metrics-bind-address=:4", "--webhook-port=5"]
-    root = declare(operator["leader"], flags, {"POD_NAMESPACE": "area"}, offline=True)
-    assert (root.settings.probes, root.settings.metrics, root.settings.webhooks) == (("", 1), ("", 4), ("::1", 5))
-    assert (str(root.election), root.election.duration) == ("area/antrea-mc-controller", 60)
+    plan = declare(operator["leader"], flags, {"POD_NAMESPACE": "area"}, offline=True).plan
+    assert (plan.settings.probes, plan.settings.metrics, plan.settings.webhooks) == (("", 1), ("", 4), ("::1", 5))
+    assert (str(plan.election), plan.election.duration) == ("area/antrea-mc-controller", 60)
 
 
 @pytest.mark.parametrize(

@@ -23,13 +23,18 @@ def declared(*flags):
 
 def test_the_defaults_are_upstreams():
     root = declared()
-    assert (root.settings.metrics, root.settings.probes, root.settings.webhooks) == (
+    assert (root.plan.settings.metrics, root.plan.settings.probes, root.plan.settings.webhooks) == (
         ("", 8080),
         ("", 61779),
         ("", 9443),
     )
-    assert (root.settings.qps, root.settings.burst, root.settings.debug, root.election) == (20, 30, None, None)
-    assert root.servers[0].address == ("", 22775)
+    assert (root.plan.settings.qps, root.plan.settings.burst, root.plan.settings.debug, root.plan.election) == (
+        20,
+        30,
+        None,
+        None,
+    )
+    assert root.plan.servers[0].address == ("", 22775)
     lock = declared("--enable-leader-election").election
     assert (lock.namespace, lock.name, lock.lock) == ("kube-system", "cp-vpc-resource-controller", "leases")
     assert (lock.duration, lock.renew_deadline, lock.retry) == (30, 15, 5)
@@ -48,13 +53,13 @@ def test_newer_flags_are_accepted_and_listeners_can_be_turned_off():
         *("--max-pod-reconcile=2", "--max-node-reconcile=1", "--node-mgr-workers=3", "--disable-controller=false"),
         *("--instance-client-qps=2", "--instance-client-burst=3", "--apiserver-burst=15"),
     )
-    assert (root.settings.metrics, root.servers, root.settings.debug) == (None, [], ("localhost", 6060))
-    assert (root.election.lock, root.settings.timeouts.stuck, root.settings.log_level) == (
+    assert (root.plan.settings.metrics, root.plan.servers, root.plan.settings.debug) == (None, (), ("localhost", 6060))
+    assert (root.plan.election.lock, root.plan.settings.timeouts.stuck, root.plan.settings.log_level) == (
         "configmapsleases",
         9,
         "debug",
     )
-    workers = {engine.name: engine.tuning.workers for engine, _ in root.plan.controllers}
+    workers = {engine.name: engine.tuning.workers for engine, _ in root._root.parts.controllers}
     assert (workers["branches"], workers["cninodes"], workers["nodes"]) == (2, 1, 3)
 
 

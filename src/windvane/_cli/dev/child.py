@@ -7,6 +7,7 @@ import asyncio
 import os
 import socket
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,10 +22,11 @@ from windvane._cli.dev.session import Report, Session, arguments, say
 from windvane._cli.main import reported
 from windvane._cli.run import serve
 from windvane._cli.why import DEFAULT_ADDRESS
-from windvane._flags.parse import Help, parse
+from windvane._flags.parse import Help
 from windvane._loader import load
-from windvane._manager.operator import Operator, declare, variables
-from windvane._manager.plan import Root
+from windvane._manager.operator import Declared, Operator, declare, read_flags, variables
+from windvane._plan.plan import Plan
+from windvane._plan.settings import Settings
 
 _LOOPBACK = "127.0.0.1"
 
@@ -36,48 +38,56 @@ class _Child:
 
     def main(self) -> int:
         try:
-            root = self._declare()
+            declared = self._declare()
+            plan = self._on_this_machine(declared.plan)
             self._report(Report(sources=sources.loaded()))
-            asyncio.run(install(self._session, root))
-            root.connection  # noqa: B018 (read before the next version rewrites the file)
+            asyncio.run(install(self._session, plan))
+            connection = declared.connection()  # read before the next version rewrites the file
             self._report(Report())
         except Exception as error:
             status = _explain(error)
             hopeless = not self._understood and isinstance(error, Error | Help)
             self._report(Report(sources=sources.loaded(error), failed=True, verdict=status if hopeless else None))
             return status
-        self._open_debug_port(root)
-        return reported(lambda: serve(root))
+        plan = self._with_debug_port(plan)
+        _say_addresses(plan.settings)
+        return reported(lambda: serve(declared, plan, connection))
 
     def _report(self, report: Report) -> None:
         self._channel.write(msgspec.json.encode(report) + b"\n")
         if not report.failed and not self._channel.readline():
             sys.exit(0)
 
-    def _declare(self) -> Root:
+    def _declare(self) -> Declared:
         session = self._session
         with early_records():
             operator, words, flags = load(session.words)
             self._withhold(operator)
             program = f"windvane dev {' '.join(words)}"
-            _, common = parse(operator._options, flags, os.environ, dialect=operator._flags, program=program)
+            _, common = read_flags(operator, flags, os.environ, program)
             if common.kubeconfig or common.context:
                 raise Error("to choose a cluster, put --existing, --kubeconfig and --context before the operator")
             self._understood = True
-            root = declare(operator, flags, os.environ, namespace=session.namespace or session.target.namespace)
-            if not session.namespace and (own := root.settings.namespace or root.deployment.get("namespace")):
-                root = declare(operator, flags, os.environ, namespace=own)
-            configure_logging(root.settings.log_level, common.log_format or "text")
-        settings = root.settings
-        for name in ("metrics", "probes"):
-            if getattr(common, name) is None:
-                setattr(settings, name, (_LOOPBACK, session.ports[name]))
-        if settings.webhooks is not None:
-            settings.webhooks = (_LOOPBACK, common.webhook_port or session.ports["webhooks"])
-        settings.cert_dir = common.cert_dir or Path(session.folder, "certificates")
-        if common.shutdown_grace is None:
-            settings.grace = min(settings.grace, 2)  # somebody is waiting for the restart
-        return root
+            declared = declare(operator, flags, os.environ, namespace=session.namespace or session.target.namespace)
+            plan = declared.plan
+            if not session.namespace and (own := plan.settings.namespace or plan.deployment.get("namespace")):
+                declared = declare(operator, flags, os.environ, namespace=own)
+            configure_logging(declared.plan.settings.log_level, common.log_format or "text")
+        return declared
+
+    def _on_this_machine(self, plan: Plan) -> Plan:
+        """On the session's ports, which stay the same from one version to the next, unless a flag chose others."""
+        flags, settings, ports = plan.flags, plan.settings, self._session.ports
+        settings = replace(
+            settings,
+            metrics=(_LOOPBACK, ports["metrics"]) if flags.metrics is None else settings.metrics,
+            probes=(_LOOPBACK, ports["probes"]) if flags.probes is None else settings.probes,
+            webhooks=settings.webhooks and (_LOOPBACK, flags.webhook_port or ports["webhooks"]),
+            cert_dir=flags.cert_dir or Path(self._session.folder, "certificates"),
+            # Somebody is waiting for the restart.
+            grace=min(settings.grace, 2) if flags.shutdown_grace is None else settings.grace,
+        )
+        return replace(plan, settings=settings)
 
     def _withhold(self, operator: Operator) -> None:
         """A shell may be set up for production, where an operator that sees an empty cluster would do harm."""
@@ -88,18 +98,23 @@ class _Child:
                     f"ignoring {name} from your shell, as this cluster is not the real one: to use it, add --env {name}"
                 )
 
-    def _open_debug_port(self, root: Root) -> None:
-        settings = root.settings
-        if root.flags.debug is None:
-            settings.debug = DEFAULT_ADDRESS if _is_free(DEFAULT_ADDRESS) else (_LOOPBACK, self._session.ports["debug"])
-        pages = {"status": (settings.debug, ""), "metrics": (settings.metrics, "metrics")}
-        pages["probes"] = (settings.probes, "readyz")
-        for name, (address, path) in pages.items():
-            if address is not None and address[1]:
-                say(f"  {name:<9}http://{show((address[0] or _LOOPBACK, address[1]))}/{path}")
-        if settings.debug is not None:
-            flag = "" if settings.debug == DEFAULT_ADDRESS else f" --address {show(settings.debug)}"
-            say(f"  {'ask':<9}windvane why{flag} NAMESPACE/NAME")
+    def _with_debug_port(self, plan: Plan) -> Plan:
+        """Call it once the version before has stopped, and has freed the usual port."""
+        if plan.flags.debug is not None:
+            return plan
+        debug = DEFAULT_ADDRESS if _is_free(DEFAULT_ADDRESS) else (_LOOPBACK, self._session.ports["debug"])
+        return replace(plan, settings=replace(plan.settings, debug=debug))
+
+
+def _say_addresses(settings: Settings) -> None:
+    pages = {"status": (settings.debug, ""), "metrics": (settings.metrics, "metrics")}
+    pages["probes"] = (settings.probes, "readyz")
+    for name, (address, path) in pages.items():
+        if address is not None and address[1]:
+            say(f"  {name:<9}http://{show((address[0] or _LOOPBACK, address[1]))}/{path}")
+    if settings.debug is not None:
+        flag = "" if settings.debug == DEFAULT_ADDRESS else f" --address {show(settings.debug)}"
+        say(f"  {'ask':<9}windvane why{flag} NAMESPACE/NAME")
 
 
 def _is_free(address: Address) -> bool:

@@ -16,52 +16,52 @@ from windvane._local.admin import Json
 from windvane._local.admission import CONFIGURATIONS, follow_with_marker, webhooks_in_effect
 from windvane._local.certificates import Authority
 from windvane._local.names import CRDS, Schemas
-from windvane._manager.plan import Root
 from windvane._manifests.names import NAME_LABEL, Names
 from windvane._manifests.rbac import rbac
-from windvane._manifests.webhooks import crds, serves_webhooks, webhook_configurations
+from windvane._manifests.webhooks import crds, webhook_configurations
+from windvane._plan.plan import Plan
 from windvane.testing._install import certify, stand_ins
 
 _SESSION_LABEL = "dev.windvane/session"
 
 
-async def install(session: Session, root: Root) -> None:
+async def install(session: Session, plan: Plan) -> None:
     """Also writes the operator's kubeconfig. Raises `Error`."""
     async with aclosing(Developer(session.target.connect(), session.ledger)) as developer:
-        await _Installer(session, root, developer).install()
+        await _Installer(session, plan, developer).install()
 
 
 class _Installer:
-    def __init__(self, session: Session, root: Root, developer: Developer) -> None:
-        self._session, self._root, self._developer = session, root, developer
-        self._names = Names.of(root)
+    def __init__(self, session: Session, plan: Plan, developer: Developer) -> None:
+        self._session, self._plan, self._developer = session, plan, developer
+        self._names = Names.of(plan)
         self._suffix = f".dev-{session.id}"
         self._wanted: set[str] = set()
 
     async def install(self) -> None:
-        root, developer, existing = self._root, self._developer, self._session.existing
+        plan, developer, existing = self._plan, self._developer, self._session.existing
         url = ca = None
-        if serves_webhooks(root) and root.settings.webhooks is not None:
-            url = f"https://127.0.0.1:{root.settings.webhooks[1]}"
-            ca = certify(root.settings.certificates(), Authority())
-        definitions = crds(root, url=url, ca=ca)
+        if plan.webhook_address is not None:
+            url = f"https://127.0.0.1:{plan.webhook_address[1]}"
+            ca = certify(plan.settings.certificates(), Authority())
+        definitions = crds(plan, url=url, ca=ca)
         if existing:
             await self._look_for_deployment()
         for crd in definitions:
             await self._define(crd)
-        for crd in await stand_ins(developer, root):
+        for crd in await stand_ins(developer, plan):
             if existing:  # it would stand in the way of the real one
                 say(f"this cluster has no CRD {crd['metadata']['name']}: install it from its own project")
             else:
                 say(f"{crd['metadata']['name']} gets a CRD with no schema; if it is your kind, add define=True to it")
                 await self._define(crd)
         schemas = Schemas(developer)
-        for model in dict.fromkeys(used.model for used in root.plan.models):
+        for model in plan.models:
             await schemas.check(model)
-        for namespace in sorted({root.namespace, *(rule.namespace for rule in root.plan.rules if rule.namespace)}):
+        for namespace in plan.namespaces:
             await self._make_namespace(namespace)
         await self._grant()
-        configurations = webhook_configurations(root, url=url, ca=ca)
+        configurations = webhook_configurations(plan, url=url, ca=ca)
         if configurations and existing and not await self._can_call_us():
             say("webhooks are NOT registered, as this cluster cannot call this machine: try them without --existing")
             configurations = []
@@ -73,11 +73,11 @@ class _Installer:
     async def _look_for_deployment(self) -> None:
         names = self._names
         selector = quote(f"{NAME_LABEL}={names.service},!{_SESSION_LABEL}")
-        for kind in CONFIGURATIONS if serves_webhooks(self._root) else ():
+        for kind in CONFIGURATIONS if self._plan.webhook_address else ():
             found = await self._developer.request("GET", f"{WEBHOOKS}/{kind.lower()}s?labelSelector={selector}")
             if found["items"]:  # pki would put this machine's CA into it
                 name = found["items"][0]["metadata"]["name"]
-                raise Error(f"{self._root.name} is deployed here ({kind} {name}): remove it, or leave out --existing")
+                raise Error(f"{self._plan.name} is deployed here ({kind} {name}): remove it, or leave out --existing")
         with suppress(ApiError):
             path = f"/apis/apps/v1/namespaces/{names.namespace}/deployments/{names.deployment}"
             if (await self._developer.request("GET", path))["spec"].get("replicas"):
@@ -103,7 +103,7 @@ class _Installer:
                 say(f"created the namespace {name}, which will stay")
 
     async def _grant(self) -> None:
-        account, *roles = rbac(self._root)
+        account, *roles = rbac(self._plan)
         # On a cluster of our own the account keeps its name, which a webhook may look for.
         path = await self._lend(account, self._suffix if self._session.existing else "")
         for each in roles:
@@ -114,7 +114,7 @@ class _Installer:
             if "roleRef" in each:
                 await in_effect(self._developer, each)
         issued = await self._developer.request("POST", f"{path}/token", {"spec": {"expirationSeconds": 7 * 86400}})
-        config = _kubeconfig(self._developer.connection, issued["status"]["token"], self._root.namespace)
+        config = _kubeconfig(self._developer.connection, issued["status"]["token"], self._plan.namespace)
         self._session.kubeconfig.touch(0o600)
         self._session.kubeconfig.write_text(json.dumps(config))
 
@@ -122,8 +122,8 @@ class _Installer:
         metadata = manifest["metadata"]
         metadata["name"] += suffix
         metadata["labels"] = {**metadata.get("labels", {}), _SESSION_LABEL: self._session.id}
-        await self._developer.apply(manifest, self._root.namespace, strict=False)
-        self._wanted.add(path := await self._developer.path(manifest, self._root.namespace))
+        await self._developer.apply(manifest, self._plan.namespace, strict=False)
+        self._wanted.add(path := await self._developer.path(manifest, self._plan.namespace))
         return path
 
     async def _can_call_us(self) -> bool:

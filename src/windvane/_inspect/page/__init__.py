@@ -2,15 +2,16 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
-from typing import Any
 from urllib.parse import urlencode
 
+from windvane._cache.statistics import CacheStatistics
+from windvane._control.records import ControllerStatistics, KeyRecord, RunRecord
 from windvane._inspect.page.markup import Content, Markup, duration, tag
 from windvane._inspect.page.pictures import Box, chart, flow
-
-Json = Mapping[str, Any]
+from windvane._inspect.statistics import ProcessStatistics
+from windvane._inspect.trends import Trend, Trends
 
 _STYLE = (resources.files(__name__) / "style.css").read_text(encoding="utf-8")
 _DIGEST = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -19,28 +20,29 @@ POLICY = (
 )
 
 _TONES = {"success": "good", "idle": "good", "requeue": "good"} | dict.fromkeys(
-    ("running", "queued", "conflict", "stopped"), "wait"
+    ("running", "queued", "conflict", "stopped", "waiting", "slowed"), "wait"
 )
 _LINKS = {"JSON": "status", "tasks": "pprof/tasks", "10 s profile": "pprof/profile?seconds=10", "heap": "pprof/heap"}
 
 
-def render(status: Json, trends: Json, why: Json | None, *, live: bool) -> bytes:
-    """With `why`, the page of that key; without, the overview. A `live` page reloads itself."""
+def render(
+    now: ProcessStatistics, not_ready: Mapping[str, str], key: str | None, main: Iterable[Content], *, live: bool
+) -> bytes:
+    """`main` is the `overview`, or `about` a key. A `live` page reloads itself."""
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="refresh", content=2) if live else None,
-        tag("title", f"{why['key']} · " if why else None, status["operator"], " · windvane"),
+        tag("title", f"{key} · " if key else None, now.name, " · windvane"),
         tag("style", Markup(_STYLE)),
     )
-    key = why["key"] if why else None
     footer = tag(
         "footer",
         tag("a", "stop reloading" if live else "reload every 2 s", href=_address(key, live=not live)),
         [tag("a", label, href=f"/debug/{path}") for label, path in _LINKS.items()],
     )
-    body = tag("body", _header(status, key), tag("main", _key(why) if why else _overview(status, trends)), footer)
+    body = tag("body", _header(now, not not_ready, key), tag("main", main), footer)
     return f"<!doctype html>{tag('html', head, body, lang='en')}".encode(errors="replace")
 
 
@@ -63,8 +65,8 @@ def _table(headings: Iterable[str], rows: Iterable[Iterable[Content]], style: st
     return tag("div", table, class_="scroll")
 
 
-def _header(status: Json, key: str | None) -> Markup:
-    election, shards = status["election"], status["shards"]
+def _header(now: ProcessStatistics, ready: bool, key: str | None) -> Markup:
+    election, shards = now.election, now.shards
     search = tag(
         "form",
         tag("input", name="key", value=key, placeholder="namespace/name", aria_label="Key"),
@@ -72,127 +74,128 @@ def _header(status: Json, key: str | None) -> Markup:
         action="/debug/",
     )
     pills = [
-        _pill("not ready", "bad") if status["not_ready"] else _pill("ready", "good"),
-        election and (_pill("leader", "good") if election["leader"] else _pill("standby", "wait")),
-        shards and _pill(f"{len(shards['held'])} of {shards['count']} shards", "good" if shards["held"] else "wait"),
+        _pill("ready", "good") if ready else _pill("not ready", "bad"),
+        (_pill("leader", "good") if election.leader else _pill("standby", "wait")) if election else None,
+        _pill(f"{len(shards.held)} of {len(shards.leases)} shards", "good" if shards.held else "wait")
+        if shards
+        else None,
     ]
-    return tag("header", tag("div", tag("h1", tag("a", status["operator"], href="/debug/")), pills, search))
+    return tag("header", tag("div", tag("h1", tag("a", now.name, href="/debug/")), pills, search))
 
 
-def _overview(status: Json, trends: Json) -> Iterable[Content]:
+def overview(now: ProcessStatistics, not_ready: Mapping[str, str], trends: Trends) -> Iterable[Content]:
     rows: list[Iterable[Content]]
-    if status["not_ready"]:
+    if not_ready:
         yield tag("h2", "Not ready")
-        rows = [(tag("code", name), tag("span", reason, class_="bad")) for name, reason in status["not_ready"].items()]
+        rows = [(tag("code", name), tag("span", reason, class_="bad")) for name, reason in not_ready.items()]
         yield tag("section", _table(("Check", "Reason"), rows))
-    if status["controllers"]:
+    if now.controllers:
         yield tag("h2", "Controllers")
-        yield [_controller(each, trends[each["name"]]) for each in status["controllers"]]
-    if status["caches"]:
+        waiting = now.waiting
+        yield [_controller(each, waiting.get(each.name), trends.of(each)) for each in now.controllers]
+    if now.caches:
         yield tag("h2", "Caches")
-        rows = [(tag("code", each["name"]), f"{each['objects']:,}", _health(each)) for each in status["caches"]]
+        rows = [(tag("code", each.name), f"{each.objects:,}", _health(each)) for each in now.caches]
         yield tag("section", _table(("Watch", "Objects", "Health"), rows))
-    if status["tasks"]:
+    if now.tasks:
         yield tag("h2", "Tasks")
-        rows = [(tag("code", each["name"]), each["failures"]) for each in status["tasks"]]
+        rows = [(tag("code", each.name), each.failures) for each in now.tasks]
         yield tag("section", _table(("Task", "Failures"), rows))
     yield tag("h2", "Leadership")
-    yield tag("section", _leadership(status["election"], status["shards"]))
+    yield tag("section", _leadership(now))
 
 
-def _leadership(election: Json | None, shards: Json | None) -> Iterable[Content]:
+def _leadership(now: ProcessStatistics) -> Iterable[Content]:
+    election, shards = now.election, now.shards
     if election is None:
         yield tag("p", "There is no election: this replica does all the work.")
     else:
-        holder = "this replica" if election["leader"] else tag("code", election["holder"] or "nobody")
-        yield tag("p", "The lock ", tag("code", election["lock"]), " is held by ", holder, ".")
+        holder = "this replica" if election.leader else tag("code", election.holder or "nobody")
+        yield tag("p", "The lock ", tag("code", election.lock), " is held by ", holder, ".")
     if shards:
-        yield tag("p", f"Of {shards['count']} shards it holds: {', '.join(map(str, shards['held'])) or 'none'}.")
+        yield tag("p", f"Of {len(shards.leases)} shards it holds: {', '.join(map(str, shards.held)) or 'none'}.")
 
 
-def _health(cache: Json) -> Iterable[Content]:
-    if cache["problem"]:
-        yield tag("span", cache["problem"], class_="bad")
+def _health(cache: CacheStatistics) -> Iterable[Content]:
+    if cache.problem:
+        yield tag("span", cache.problem, class_="bad")
     else:
-        yield _pill("optional, and absent", "wait") if cache["absent"] else _pill("synced", "good")
-    if cache["invalid"]:
-        yield tag("div", "These do not fit the model: ", tag("code", ", ".join(cache["invalid"])), class_="bad")
+        yield _pill("optional, and absent", "wait") if cache.absent else _pill("synced", "good")
+    if cache.invalid_keys:
+        yield tag("div", "These do not fit the model: ", tag("code", ", ".join(cache.invalid_keys)), class_="bad")
 
 
-def _controller(controller: Json, trend: Json) -> Markup:
-    failing, waiting = controller["failing"], controller["waiting"]
-    figures = [f"{controller['queued']:,} queued", f"{controller['running']} running"]
-    figures += [f"{count:,} {outcome}" for outcome, count in sorted(controller["outcomes"].items()) if count]
+def _controller(controller: ControllerStatistics, waiting: str | None, trend: Trend) -> Markup:
+    failing = controller.failing
+    figures = [f"{controller.queued:,} queued", f"{len(controller.running)} running"]
+    figures += [f"{count:,} {outcome}" for outcome, count in sorted(controller.outcomes.items()) if count]
     state = _pill(waiting, "wait") if waiting else _pill("failing") if failing else _pill("working", "good")
-    span = 60.0 * min(5, 1 + trend["queued"][0][0] // 60)
-    rows = [(_link(each["key"]), each["failures"], tag("span", each["error"], class_="bad")) for each in failing]
+    span = 60.0 * min(5, 1 + trend.queued[0][0] // 60)
+    rows = [(_link(each.key), each.failures, tag("span", each.error, class_="bad")) for each in failing]
     return tag(
         "section",
         tag(
             "div",
-            tag("h3", controller["name"]),
+            tag("h3", controller.name),
             state,
             tag("span", " · ".join(figures), class_="faint"),
             class_="title",
         ),
         tag(
             "div",
-            chart("Queue depth", trend["queued"], span, "{:,.0f}".format),
-            chart("Mean reconcile time", trend["seconds"], span, duration),
+            chart("Queue depth", trend.queued, span, "{:,.0f}".format),
+            chart("Mean reconcile time", trend.seconds, span, duration),
             class_="charts",
         ),
         _table(("Failing key", "In a row", "Error"), rows) if rows else None,
-        tag("p", "Ran last", [[" ", _link(key)] for key in trend["recent"]], class_="faint recent")
-        if trend["recent"]
+        tag("p", "Ran last", [[" ", _link(key)] for key in controller.recent], class_="faint recent")
+        if controller.recent
         else None,
     )
 
 
-def _key(why: Json) -> Iterable[Content]:
-    if not why["matches"]:
-        waiting = [tag("p", f"{name}: {reason}", class_="wait") for name, reason in why["waiting"].items()]
-        yield tag("section", tag("p", "No controller knows the key ", tag("code", why["key"]), "."), waiting)
-    for match in why["matches"]:
-        notes = [why["waiting"].get(match["controller"])]
-        notes.append(match["failures"] and f"{match['failures']} failed in a row")
-        notes.append(match["next_run_in"] is not None and f"next run in {duration(match['next_run_in'])}")
+def about(key: str, matches: Sequence[tuple[str, KeyRecord]], waiting: Mapping[str, str]) -> Iterable[Content]:
+    if not matches:
+        reasons = [tag("p", f"{name}: {reason}", class_="wait") for name, reason in waiting.items()]
+        yield tag("section", tag("p", "No controller knows the key ", tag("code", key), "."), reasons)
+    for controller, match in matches:
+        notes = [waiting.get(controller), match.note]
+        notes.append(f"{match.failures} failed in a row" if match.failures else None)
+        notes.append(None if match.next_run_in is None else f"next run in {duration(match.next_run_in)}")
         note = tag("span", " · ".join(filter(None, notes)), class_="faint")
-        title = tag("div", tag("h3", match["key"]), _pill(match["state"]), note, class_="title")
-        rows = [_run(run) for run in match["runs"]]
-        yield tag("h2", f"Controller {match['controller']}")
-        yield tag("section", title, tag("div", _picture(match), class_="scroll"))
+        title = tag("div", tag("h3", match.key), _pill(match.state), note, class_="title")
+        rows = [_run(run) for run in match.runs]
+        yield tag("h2", f"Controller {controller}")
+        yield tag("section", title, tag("div", _picture(controller, match), class_="scroll"))
         history = _table(("When", "Took", "Outcome", "What happened"), rows, "history")
         yield tag("section", history if rows else "No recent run is on record.")
 
 
-def _picture(match: Json) -> Markup:
+def _picture(controller: str, match: KeyRecord) -> Markup:
     """Over the runs on record, since the newest is usually the echo of a write, and writes nothing."""
-    runs = match["runs"]
-    reads = dict.fromkeys([*match["waits_for"], *(read for run in runs[:1] for read in run["reads"])])
-    sent = dict.fromkeys(write for run in runs for write in run["writes"])
-    skipped = dict.fromkeys(write for run in runs for write in run["skipped"] if write not in sent)
-    writes = []
-    for write in (*sent, *skipped):
-        verb, _, rest = write.partition(" ")
-        resource, _, name = rest.partition(" ")
-        heading = f"{verb} {resource}" if write in sent else f"unchanged: {resource}"
-        writes.append(Box(heading, name, "good" if write in sent else "skipped"))
-    sources = [Box(source, question, "read") for source, _, question in (read.partition(": ") for read in reads)]
-    return flow(sources, Box(match["controller"], match["key"], "bad" if match["failures"] else "key"), writes)
+    reads = dict.fromkeys([*match.waits_for, *(read for run in match.runs[:1] for read in run.reads)])
+    writes = dict.fromkeys(write for run in match.runs for write in run.writes)
+    boxes = [Box(f"{each.verb} {each.resource}", each.name, "good") for each in writes if each.sent]
+    skipped = [each for each in writes if each._replace(sent=True) not in writes]
+    boxes += [Box(f"unchanged: {each.resource}", each.name, "skipped") for each in skipped]
+    sources = [Box(read.source, read.question, "read") for read in reads]
+    return flow(sources, Box(controller, match.key, "bad" if match.failures else "key"), boxes)
 
 
-def _run(run: Json) -> Iterable[Content]:
-    yield tag("span", f"{duration(run['age'])} ago", class_="brief")
-    yield tag("span", duration(run["duration"]), class_="brief")
-    yield _pill(run["outcome"])
-    error = [tag("span", run["error"], class_="bad")] if run["error"] else []
-    summary = tag("summary", f"{len(run['reads'])} read, {len(run['skipped'])} skipped as unchanged", class_="faint")
-    rest = tag("details", summary, _facts(read=run["reads"], skipped=run["skipped"]))
-    yield (
-        _facts(error=error, because=run["causes"], wrote=run["writes"]),
-        rest if run["reads"] or run["skipped"] else None,
+def _run(run: RunRecord) -> Iterable[Content]:
+    yield tag("span", f"{duration(run.age)} ago", class_="brief")
+    yield tag("span", duration(run.duration), class_="brief")
+    yield _pill(run.outcome)
+    error = [tag("span", run.error, class_="bad")] if run.error else []
+    reads = [": ".join(read) for read in run.reads]
+    wrote, skipped = (
+        [f"{each.verb} {each.resource} {each.name}" for each in run.writes if each.sent == sent]
+        for sent in (True, False)
     )
+    summary = tag("summary", f"{len(reads)} read, {len(skipped)} skipped as unchanged", class_="faint")
+    rest = tag("details", summary, _facts(read=reads, skipped=skipped))
+    yield _facts(error=error, because=run.causes, wrote=wrote), rest if reads or skipped else None
 
 
-def _facts(**facts: list[str] | list[Markup]) -> Markup:
+def _facts(**facts: Sequence[str]) -> Markup:
     return tag("dl", [(tag("dt", name), tag("dd", [tag("div", x) for x in xs])) for name, xs in facts.items() if xs])

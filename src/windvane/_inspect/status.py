@@ -1,0 +1,94 @@
+"""How the process is doing, for probes, and as JSON for `windvane why` and other programs."""
+
+from typing import Any
+
+from windvane._base.stacks import crash
+from windvane._control.records import KeyRecord, RunRecord
+from windvane._inspect.statistics import Inspected, ProcessStatistics
+
+
+def liveness(process: Inspected) -> dict[str, str | None]:
+    """Each check's reason to fail, or None."""
+    return _ask(process, live=True)
+
+
+def readiness(process: Inspected) -> dict[str, str | None]:
+    """As `liveness`. A standby is ready, and so is a replica that cannot reach another cluster."""
+    now = process.statistics()
+    state = now.managers[0].state
+    checks = {"manager": None if state == "running" else f"it is {state}"}
+    checks |= {name: each.problem for name, each in (("lease", now.election), ("shards", now.shards)) if each}
+    for manager in now.managers:
+        if not manager.remote:
+            checks |= {f"mount {mount.name}": mount.problem for mount in manager.mounts if not mount.remote}
+            for cache in manager.caches:  # two may have one name
+                checks[f"cache {cache.name}"] = checks.get(f"cache {cache.name}") or cache.problem
+    return checks | _ask(process, live=False)
+
+
+def not_ready(process: Inspected) -> dict[str, str]:
+    return {name: reason for name, reason in readiness(process).items() if reason}
+
+
+def _ask(process: Inspected, *, live: bool) -> dict[str, str | None]:
+    answers = {}
+    for check in process.checks():
+        if check.live == live:
+            try:
+                answers[check.name] = check.reason() or None
+            except Exception as error:
+                answers[check.name] = f"the check failed: {crash(error)}"
+    return answers
+
+
+def why(key: str, matches: list[tuple[str, KeyRecord]], now: ProcessStatistics) -> dict[str, Any]:
+    """`{"key", "matches": [...], "waiting": {controller: reason}}`."""
+    return {"key": key, "matches": [_match(*each) for each in matches], "waiting": now.waiting}
+
+
+def _match(label: str, key: KeyRecord) -> dict[str, Any]:
+    waits_for = [": ".join(read) for read in key.waits_for]
+    return {"controller": label, **key._asdict(), "waits_for": waits_for, "runs": [_run(run) for run in key.runs]}
+
+
+def _run(run: RunRecord) -> dict[str, Any]:
+    writes = [(f"{each.verb} {each.resource} {each.name}", each.sent) for each in run.writes]
+    return run._asdict() | {
+        "causes": list(run.causes),
+        "reads": [": ".join(read) for read in run.reads],
+        "writes": [text for text, sent in writes if sent],
+        "skipped": [text for text, sent in writes if not sent],
+    }
+
+
+def overview(process: Inspected) -> dict[str, Any]:
+    now = process.statistics()
+    lease, waiting = now.election, now.waiting
+    return {
+        "operator": now.name,
+        "election": lease and {"lock": lease.lock, "leader": lease.leader, "holder": lease.holder},
+        "shards": now.shards and {"count": len(now.shards.leases), "held": list(now.shards.held)},
+        "not_ready": not_ready(process),
+        "caches": [
+            {
+                "name": cache.name,
+                "objects": cache.objects,
+                "invalid": list(cache.invalid_keys),
+                "absent": cache.absent,
+                "problem": cache.problem,
+            }
+            for cache in now.caches
+        ],
+        "controllers": [
+            {
+                "name": controller.name,
+                "waiting": waiting.get(controller.name),
+                "queued": controller.queued,
+                "running": len(controller.running),
+                "outcomes": controller.outcomes,
+                "failing": [each._asdict() for each in controller.failing],
+            }
+            for controller in now.controllers
+        ],
+        "tasks": [task._asdict() for task in now.tasks],
+    }

@@ -1,0 +1,171 @@
+"""What a `setup` function has declared so far. When it returns, the draft is closed and its parts can run."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from windvane._base.errors import Error
+from windvane._base.run import Fence
+from windvane._client.cluster import Cluster
+from windvane._client.handle import Handle
+from windvane._client.scope import Scope
+from windvane._config.connection import Connection
+from windvane._flags.common import Common
+from windvane._manager.parts import Parts
+from windvane._manager.process import Process
+from windvane._manager.shutdown import Shutdown
+from windvane._manager.work import Work
+from windvane._model import codec
+from windvane._model.meta import Kind, Resource
+from windvane._plan import access
+from windvane._plan.access import Rule
+from windvane._plan.deployment import Deployment
+from windvane._plan.plan import Plan, Server, Use
+from windvane._plan.settings import Candidacy, Settings
+from windvane._plan.webhooks import Conversion, Webhook
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+
+NO_SHARDS = 'on="shards" needs mgr.elect(shards=N) in the root\'s setup'
+
+
+class Draft:
+    """What stands behind a `Manager`, the root or a mounted child.
+
+    A `Manager` outlives `setup`, and is then asked to mount and to fence. It finds what runs through `work`, which is
+    set once, as the draft's parts are handed over.
+    """
+
+    def __init__(self, root: "RootDraft", parts: Parts) -> None:
+        self.root = root
+        self.parts = parts
+        self.rules: list[Rule] = []
+        self.uses: list[Use] = []
+        self.reconciled: list[Scope] = []
+        self.closed = False
+        self.work: Work | None = None
+
+    def use_in_webhook(self, model: type[Resource]) -> None:
+        _kind_of(model)
+        self.uses.append(Use(model, "webhook"))
+
+    def add_handle(self, use: Use, verbs: Iterable[str], *, metadata_only: bool, page_size: int) -> Handle[Any]:
+        """Records its kind and verbs, from which RBAC and CRDs are derived."""
+        if page_size < 1:
+            raise Error(f"page_size must be at least 1, not {page_size}")
+        scope = Scope(_kind_of(use.model), use.namespace, use.name, use.labels, use.fields)
+        allowed = access.expand(verbs)
+        self.uses.append(use)
+        self.rules += access.rules_for(scope.kind, allowed, use.namespace, use.name)
+        cluster = self.parts.cluster
+        return Handle(cluster, use.model, scope, set(allowed), metadata_only=metadata_only, page_size=page_size)
+
+    def ensure_writable(self, handle: Handle[Any], subresource: str | None) -> None:
+        """Lets the runtime patch for the author, unless the handle already can, by patch or by update."""
+        if not (handle.allowed("patch", subresource) or handle.allowed("update", subresource)):
+            added = access.expand([f"{subresource}:patch" if subresource else "patch"])
+            assert handle.verbs is not None
+            handle.verbs |= added
+            self.rules += access.rules_for(handle.scope.kind, added, handle.scope.namespace, handle.scope.name)
+
+    def declare_child(
+        self, name: str, setup: Callable[["Draft"], None], connection: Connection | None, fence: Fence | None
+    ) -> Work:
+        """Runs a mount's `setup`. Raises `Error`, or whatever that raises."""
+        assert self.work is not None
+        shared = self.work.shared
+        cluster = self.parts.cluster if connection is None else Cluster(None, field_manager=shared.plan.name)
+        if connection is not None:
+            shared.connect(cluster, connection)
+        child = Draft(self.root, Parts(cluster, f"{self.parts.path}{name}/", fence))
+        setup(child)
+        # Manifests come from the root alone, so more than it declared would be refused once deployed.
+        if cluster is shared.home and (missing := access.uncovered(child.rules, shared.plan.rules)):
+            raise Error(f"mount {name} needs to {missing}: declare that in the root's setup too, with mgr.api")
+        child.closed, child.work = True, Work(shared, child.parts, owns_cluster=connection is not None)
+        return child.work
+
+
+class RootDraft(Draft):
+    """Also collects what belongs to the whole process."""
+
+    def __init__(self, name: str, flags: Common, namespace: str | None, default_namespace: Callable[[], str]) -> None:
+        """`namespace` overrules the operator's choice. `default_namespace` is asked only if there is neither."""
+        super().__init__(self, Parts(Cluster(None, field_manager=name)))
+        self.name = name
+        self.flags = flags
+        self.settings = Settings().under(flags)
+        self.candidacy = Candidacy()
+        self.webhooks: list[Webhook] = []
+        self.conversions: list[Conversion] = []
+        self.servers: list[Server] = []
+        self.deployment: Deployment = {}
+        self.shutdown = Shutdown()
+        self._namespace, self._default_namespace = namespace, default_namespace
+        self._process: Process | None = None
+
+    @property
+    def namespace(self) -> str:
+        return self._namespace or self.settings.namespace or self._default_namespace()
+
+    @cached_property
+    def registry(self) -> "CollectorRegistry":
+        from windvane._inspect.metrics import registry_for  # prometheus_client is slow to import
+
+        return registry_for(lambda: self._process.statistics() if self._process else None)
+
+    def freeze(self) -> Plan:
+        """Raises `Error` for declarations that do not fit together."""
+        self.closed = True
+        places = [on for _, on in (*self.parts.controllers, *self.parts.tasks)]
+        if "shards" in places and not self.candidacy.shards:
+            raise Error(NO_SHARDS)
+        election = self.candidacy.under(self.flags, self.name, self.namespace)
+        rules = [*self.rules, *(election.rules() if election else ())]
+        return Plan(
+            name=self.name,
+            namespace=self.namespace,
+            flags=self.flags,
+            settings=self.settings,
+            election=election,
+            has_leader_work=any(on != "all" for on in places),
+            rules=(*rules, *_owner_rules(rules, self.reconciled)),
+            uses=tuple(self.uses),
+            webhooks=tuple(self.webhooks),
+            conversions=tuple(self.conversions),
+            servers=tuple(self.servers),
+            deployment=self.deployment,
+        )
+
+    def become_process(self, plan: Plan, connection: Connection) -> Process:
+        if self._process is not None:
+            raise Error(f"{self.name} has been run already: its setup must run again first")
+        self._process = Process(plan, self.parts, connection, self.shutdown, lambda: self.registry)
+        self.work = self._process.work
+        return self._process
+
+
+def _kind_of(model: type[Resource]) -> Kind:
+    """Raises `Error` for a class that cannot serve as a model."""
+    if not (isinstance(model, type) and issubclass(model, Resource)):
+        raise Error(f"{model!r} is not a model of an object: subclass windvane.Resource")
+    kind = getattr(model, "KIND", None)
+    if not isinstance(kind, Kind):
+        raise Error(f'{model.__name__} has no KIND: add KIND = windvane.Kind("group/v1", "Name", "plural")')
+    try:
+        codec.strict_decoder(model)
+    except (TypeError, NameError) as error:
+        raise Error(f"{model.__name__} cannot be read from JSON: {error}") from None
+    return kind
+
+
+def _owner_rules(rules: Iterable[Rule], reconciled: Iterable[Scope]) -> list[Rule]:
+    """Some clusters allow `blockOwnerDeletion` only to those who may update the owner's finalizers."""
+    if not any("create" in rule.verbs and rule.resource not in ("events", "leases") for rule in rules):
+        return []
+    update = frozenset(["update"])
+    return [
+        Rule(verbs=update, group=each.kind.group, resource=f"{each.kind.plural}/finalizers", namespace=each.namespace)
+        for each in reconciled
+    ]

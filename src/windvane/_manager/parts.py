@@ -1,0 +1,30 @@
+"""The things that run, as one manager's `setup` made them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from windvane._base.run import Fence
+from windvane._cache.informer import Informer
+from windvane._client.cluster import Cluster
+from windvane._control.engine import Engine
+from windvane._inspect.statistics import Check
+from windvane._manager.events import EventSender
+from windvane._manager.tasks import Task
+
+On = Literal["leader", "all", "shards"]
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The lists grow while `setup` runs, and never afterwards."""
+
+    cluster: Cluster
+    path: str = ""  # the names of the mounts that lead here, each followed by a slash
+    fence: Fence | None = None  # set if it was mounted by leader work, which makes all of it leader work
+    caches: list[Informer[Any]] = field(default_factory=list)
+    controllers: list[tuple[Engine[Any], On]] = field(default_factory=list)
+    tasks: list[tuple[Task, On]] = field(default_factory=list)
+    startups: list[Callable[[], Any]] = field(default_factory=list)
+    events: list[EventSender] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)

@@ -1,0 +1,153 @@
+"""A plan at work: the order in which a process starts and stops. Each rule stands beside the fault that it prevents."""
+
+import asyncio
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
+
+from windvane._base.address import Address
+from windvane._base.metrics import Durations
+from windvane._config.connection import Connection
+from windvane._control.records import KeyRecord
+from windvane._inspect import ports
+from windvane._inspect.statistics import Check, ProcessStatistics
+from windvane._inspect.watchdog import Watchdog
+from windvane._manager.parts import Parts
+from windvane._manager.shutdown import Shutdown
+from windvane._manager.work import Shared, Work
+from windvane._plan.plan import Plan
+from windvane._serve.routes import serve_routes
+from windvane._serve.webhooks import serve_webhooks
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+
+log = logging.getLogger("windvane.manager")
+
+
+class Process:
+    """One run of one operator, on the event loop that it was made on.
+
+    It can share that loop and the interpreter with anything else: it touches no signal handler, no logging
+    configuration and no default executor. Those are for whoever owns the loop, such as `windvane run`.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        parts: Parts,
+        connection: Connection,
+        shutdown: Shutdown,
+        registry: "Callable[[], CollectorRegistry]",
+    ) -> None:
+        self.plan, self.shutdown, self.registry = plan, shutdown, registry
+        self.cluster = parts.cluster
+        self._shared = Shared(plan, shutdown, parts.cluster, connection)
+        self.leadership = self._shared.leadership
+        self.work = Work(self._shared, parts, skip_grace=shutdown.skip_grace)
+        self.started = asyncio.Event()  # its ports are open and its caches have been started
+        self.addresses: dict[str, Address] = {}  # as bound: metrics, probes, debug, webhooks
+        self._watchdog = Watchdog(asyncio.get_running_loop(), plan.settings.timeouts)
+        self._admissions: Counter[tuple[str, int]] = Counter()
+        self._admission_times: defaultdict[str, Durations] = defaultdict(Durations)
+
+    async def run(self, *, dump_stacks: bool = False) -> None:
+        """Returns after `shutdown.stop`; cancelling it stops as gracefully. Raises `Error` if the operator failed.
+
+        See `Watchdog.start` for `dump_stacks`.
+        """
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.cluster.close)
+            self._watchdog.start(dump_stacks=dump_stacks)
+            stack.callback(self._watchdog.stop)
+            # Probes first: a slow start must not look like a dead process.
+            self.addresses |= ports.open_all(self, self.plan.settings, stack)
+            stack.push_async_callback(self.work.close)
+            try:
+                if await self._open_unless_stopped(stack):
+                    self.work.start()
+                    self.leadership.start(lambda: [work.parts for work in self.work.walk(leaving=True)])
+                    self.started.set()
+                    log.info("%s started", self.plan.name)
+                    await self.shutdown.begun.wait()
+            finally:
+                await self._stop()
+        if self.shutdown.failure is not None:
+            raise self.shutdown.failure
+
+    async def _open_unless_stopped(self, stack: AsyncExitStack) -> bool:
+        """False if a stop came first. It stays in the caller's task, where what it enters will be left."""
+
+        async def interrupt(limit: asyncio.Timeout) -> None:
+            await self.shutdown.begun.wait()
+            limit.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as limit:
+                interrupter = asyncio.create_task(interrupt(limit))
+                try:
+                    await self._open(stack)
+                finally:
+                    interrupter.cancel()
+        except TimeoutError:
+            if limit.expired():
+                return False
+            raise
+        return True
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        plan, timeouts = self.plan, self.plan.settings.timeouts
+        for each in plan.servers:
+            routes = serve_routes(each.address, each.routes, cert_dir=each.cert_dir, tls=each.tls, timeouts=timeouts)
+            await stack.enter_async_context(routes)
+        await self.work.prepare()
+        # Webhooks before caches: listing a kind may need our own conversion webhook.
+        if plan.webhook_address is not None:
+            webhooks = serve_webhooks(
+                plan.webhook_address,
+                plan.settings.certificates(),
+                plan.webhooks,
+                timeouts=timeouts,
+                observe=self._count_admission,
+                conversions=plan.conversions,
+            )
+            self.addresses["webhooks"] = await stack.enter_async_context(webhooks)
+
+    async def _stop(self) -> None:
+        if self.shutdown.reason and self.shutdown.failure is None:
+            log.info("stopping: %s", self.shutdown.reason)
+        self.shutdown.stop("it was cancelled")
+        # The lease is renewed, and our webhooks answer, for as long as work drains: its writes need both.
+        ended, _ = await asyncio.gather(self.work.drain(), self.leadership.withdraw())
+        await self.leadership.release(ended)
+
+    def _count_admission(self, path: str, status: int, seconds: float) -> None:
+        self._admissions[path, status] += 1
+        self._admission_times[path].observe(seconds)
+
+    def statistics(self) -> ProcessStatistics:
+        """Safe on any thread. It costs by the number of parts, and not by the objects or keys in them."""
+        elector, shards = self.leadership.elector, self.leadership.shards
+        return ProcessStatistics(
+            name=self.plan.name,
+            managers=tuple(work.statistics() for work in self.work.walk()),
+            election=elector.statistics() if elector else None,
+            shards=shards.statistics() if shards else None,
+            loop_stalls=self._watchdog.stalls,
+            requests=self._shared.requests.statistics(),
+            admissions=dict(self._admissions),
+            admission_times={path: times.copy() for path, times in list(self._admission_times.items())},
+        )
+
+    def checks(self) -> list[Check]:
+        """Those of a child on another cluster do not count. Safe on any thread."""
+        home = [work.parts for work in self.work.walk() if not work.remote]
+        own = [check._replace(name=parts.path + check.name) for parts in home for check in parts.checks]
+        return [Check("event loop", self._watchdog.problem, live=True), *own]
+
+    def explain(self, key: str) -> list[tuple[str, KeyRecord]]:
+        """What each controller, by name, remembers of the keys that match. Call it on the event loop."""
+        engines = [(work.parts.path, engine) for work in self.work.walk() for engine, _ in work.parts.controllers]
+        return [(path + engine.name, record) for path, engine in engines for record in engine.explain(key)]
