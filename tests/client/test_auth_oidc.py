@@ -2,14 +2,25 @@
 
 import asyncio
 import json
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 import yaml
 from aiohttp import web
 
-from tests.support.connecting import OldAuthority, b64, cluster_of, connect, kubeconfig, user_of, whoami
+from tests.support.connecting import (
+    OldAuthority,
+    b64,
+    cluster_of,
+    connect,
+    http_proxy,
+    kubeconfig,
+    socks_proxy,
+    user_of,
+    whoami,
+)
 from windvane._base.errors import Unreachable
+from windvane._base.yaml import load_yaml
 from windvane._config.connection import Connection
 
 
@@ -23,9 +34,14 @@ class Provider:
     def __init__(self, account, folder):
         self.account, self.file, self.authority = account, folder / "config", OldAuthority()
         self.url, self.refreshes, self.wants_form = "", 0, False
+        self.discovered, self.tls = {}, self.authority.serving(folder)
+
+    def present(self, name):
+        self.authority.serving(self.file.parent, name)
+        self.tls.load_cert_chain(self.file.with_name("serving.pem"))
 
     async def discovery(self, request):
-        return web.json_response({"token_endpoint": f"{self.url}/token?tenant=a"})
+        return web.json_response({"token_endpoint": f"{self.url}/token?tenant=a", **self.discovered})
 
     async def token(self, request):
         form = dict(parse_qsl(await request.text()))
@@ -66,7 +82,7 @@ async def provider(plane, tmp_path):
     app.router.add_post("/realm/token", provider.token)
     runner = web.AppRunner(app)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=provider.authority.serving(tmp_path)).start()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=provider.tls).start()
     provider.url = f"https://127.0.0.1:{runner.addresses[0][1]}/realm"
     yield provider
     await runner.cleanup()
@@ -91,6 +107,58 @@ async def test_an_expired_token_is_renewed_once_and_saved_in_place(provider, wan
 async def test_a_missing_or_refused_token_is_renewed(provider, token):
     assert await whoami(provider.connection(token)) == provider.account.user
     assert provider.saved == (provider.account.token, "refresh-1")
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda config: json.dumps(config, indent="\t").encode(),
+        lambda config: yaml.safe_dump(config).encode("utf-16"),
+        lambda config: ("---\n" + yaml.safe_dump(config)).replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda config: yaml.safe_dump(config, default_flow_style=True).encode(),
+    ],
+    ids=["json", "utf-16", "bom and crlf", "flow"],
+)
+async def test_saving_changes_only_the_tokens_however_the_file_is_spelt(provider, spell):
+    provider.connection(None)
+    config = yaml.safe_load(provider.file.read_text()) | {"extensions": [{"name": "no", "extension": None}]}
+    provider.file.write_bytes(spell(config))
+    await whoami(Connection.load(provider.file, env={}))
+    tokens = {"id-token": provider.account.token, "refresh-token": "refresh-1"}
+    config["users"][0]["user"]["auth-provider"]["config"] |= tokens
+    assert load_yaml(provider.file.read_bytes(), "it") == [config]
+
+
+@pytest.mark.parametrize(("scheme", "proxy"), [("http", http_proxy), ("socks5", socks_proxy)])
+async def test_the_provider_is_reached_through_the_environments_proxy(provider, monkeypatch, scheme, proxy):
+    port, seen = urlsplit(provider.url).port, []
+    provider.url = provider.url.replace("127.0.0.1", "idp.invalid")
+    provider.present("idp.invalid")
+    async with proxy(port, seen, login=b"me:p@ss") as proxy_port:
+        monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://me:p%40ss@127.0.0.1:{proxy_port}")
+        monkeypatch.setenv("NO_PROXY", "other.invalid")
+        assert await whoami(provider.connection(jwt(1))) == provider.account.user
+    assert seen == [f"CONNECT idp.invalid:{port}"] * 2
+
+
+@pytest.mark.parametrize(
+    ("discovered", "said"),
+    [
+        ({"token_endpoint": "http://127.0.0.1:9/token"}, "which is not https"),
+        ({"padding": "x" * (1 << 20)}, "larger than the limit of 1 MiB"),
+    ],
+    ids=["plain http", "large"],
+)
+async def test_a_bad_discovery_document_is_refused_by_name(provider, discovered, said):
+    provider.discovered = discovered
+    with pytest.raises(Unreachable, match=said):
+        await whoami(provider.connection(jwt(1)))
+
+
+async def test_a_provider_that_is_not_trusted_is_refused_by_name(provider):
+    provider.authority = OldAuthority("other")
+    with pytest.raises(Unreachable, match="certificate is not trusted"):
+        await whoami(provider.connection(jwt(1)))
 
 
 async def test_tokens_that_another_program_saved_are_taken_up(provider):

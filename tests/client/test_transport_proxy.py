@@ -1,4 +1,6 @@
+import asyncio
 import contextlib
+import dataclasses
 
 import pytest
 
@@ -9,8 +11,10 @@ from tests.support.connecting import (
     connect,
     gateway,
     http_proxy,
+    listening,
     port_of,
     socks_proxy,
+    splice,
     whoami,
     write_kubeconfig,
 )
@@ -48,12 +52,40 @@ async def test_requests_go_through_the_proxy_url(plane, tmp_path, scheme, host, 
     assert seen == [f"CONNECT {host}:9"]
 
 
-@pytest.mark.parametrize(("scheme", "message"), [("http", "answered 407"), ("socks5", "refused its user name")])
+@pytest.mark.parametrize(("scheme", "message"), [("http", "answered 407"), ("socks5", "authentication failure")])
 async def test_a_proxys_refusal_is_named_without_the_password(plane, tmp_path, scheme, message):
     async with through(plane, tmp_path, scheme, wanted=b"me:right", given="me:hunter2@") as (connection, _):
         with pytest.raises(Unreachable, match=f"through the proxy {scheme}://127.0.0.1.*{message}") as caught:
             await whoami(connection)
     assert not caught.value.sent and "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+@pytest.mark.parametrize(("wanted", "given"), [("mé:pä€", "m%C3%A9:pä€@"), ("me:", "me@")])
+async def test_a_proxys_password_may_be_any_text_or_none(plane, tmp_path, scheme, wanted, given):
+    async with through(plane, tmp_path, scheme, wanted=wanted.encode(), given=given) as (connection, _):
+        assert await whoami(connection) == "admin"
+
+
+@pytest.mark.parametrize("rest", [b"Proxy-Agent: a\r\n\r\n", b"Content-Length: 0\r\n\r\n"])
+async def test_a_proxy_may_answer_in_pieces(plane, rest):
+    async def handle(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.0 200 OK\r\n")
+        for _ in range(10):
+            await asyncio.sleep(0)
+        writer.write(rest)
+        await splice(reader, writer, port_of(plane.admin))
+
+    async with listening(handle) as port:
+        assert await whoami(dataclasses.replace(plane.connection, proxy=f"127.0.0.1:{port}")) == "admin"
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
+async def test_the_servers_certificate_is_checked_inside_a_tunnel(plane, tmp_path, scheme):
+    async with through(plane, tmp_path, scheme, host="other.invalid") as (connection, _):
+        with pytest.raises(Unreachable, match="certificate is not trusted"):
+            await whoami(connection)
 
 
 async def test_plain_http_is_forwarded_and_not_tunnelled(plane):

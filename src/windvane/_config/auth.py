@@ -12,6 +12,7 @@ from pathlib import Path
 
 from windvane._base.errors import Error, Unreachable
 from windvane._base.files import read_file
+from windvane._base.once import LogOnce
 from windvane._base.timeouts import Timeouts
 from windvane._config.connection import Connection
 from windvane._config.user import Grant, bearer, read_token
@@ -21,7 +22,7 @@ from windvane._http.tls import client_context
 log = logging.getLogger("windvane.client")
 
 
-_PLUGIN_PATIENCE = 4  # request timeouts: a plugin makes requests of its own, and may wait for a browser
+_PLUGIN_TIMEOUTS = 4  # request timeouts: a plugin makes requests of its own, and may wait for a browser
 
 # Is told whether the server has refused its last grant. Raises `Error`.
 Issuer = Callable[[bool], Awaitable[Grant]]
@@ -29,6 +30,8 @@ Issuer = Callable[[bool], Awaitable[Grant]]
 
 @dataclass(frozen=True, repr=False)
 class Identity:
+    """Who one request is sent as."""
+
     authorization: bytes
     """A whole header line, or nothing."""
     tls: ssl.SSLContext | None
@@ -49,7 +52,7 @@ class Credentials:
         self._grant = Grant(expires=0 if self._issuer else math.inf)
         self._refused = False
         self._issuing: asyncio.Task[Identity | str] | None = None
-        self._problems: dict[str, str] = {}
+        self._token_log, self._tls_log = LogOnce(log), LogOnce(log)
 
     def fresh(self) -> Identity | None:
         """The identity, unless it is time for `renew`."""
@@ -112,10 +115,10 @@ class Credentials:
             except Error as error:
                 if not self._token:
                     raise
-                self._carry_on("token", error)
+                self._token_log.log(logging.WARNING, "%s; going on with the previous token", error)
             else:
                 self._token = token
-                self._problems.pop("token", None)
+                self._token_log.reset()
         if self._token:
             return bearer(self._token, "the token")
         if connection._user.basic:
@@ -140,15 +143,11 @@ class Credentials:
         except Error as error:
             if context is None:
                 raise
-            self._carry_on("certificates", error)  # a certificate and its key are not replaced in one instant
+            # A certificate and its key are not replaced in one instant.
+            self._tls_log.log(logging.WARNING, "%s; going on with the previous certificates", error)
         else:
-            self._problems.pop("certificates", None)
+            self._tls_log.reset()
         return context
-
-    def _carry_on(self, what: str, error: Error) -> None:
-        if self._problems.get(what) != str(error):
-            self._problems[what] = str(error)
-            log.warning("%s; going on with the previous %s", error, what)
 
 
 def _pem(data: bytes | None, file: Path | None, what: str) -> bytes | None:
@@ -160,7 +159,7 @@ def _issuer(connection: Connection, timeouts: Timeouts) -> Issuer | None:
     if (plugin := connection._user.plugin) is not None:
         from windvane._config.auth_exec import PluginIssuer
 
-        return PluginIssuer(plugin, _PLUGIN_PATIENCE * timeouts.request)
+        return PluginIssuer(plugin, _PLUGIN_TIMEOUTS * timeouts.request)
     if (oidc := connection._user.oidc) is not None:
         from windvane._config.auth_oidc import OidcIssuer
 

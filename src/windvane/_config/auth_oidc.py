@@ -3,28 +3,28 @@
 import asyncio
 import base64
 import contextlib
-import json
+import io
 import logging
 import os
 import ssl
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote, quote_plus, urlencode, urljoin, urlsplit
+from urllib.parse import quote, quote_plus, urljoin
 
+import aiohttp
 import msgspec
 
 from windvane._base.errors import Error
 from windvane._base.files import read_file, replace_file
 from windvane._base.text import one_line
 from windvane._base.timeouts import Timeouts
-from windvane._base.yaml import load_yaml
 from windvane._config.kubeconfig import read_kubeconfig
 from windvane._config.user import Grant, Oidc, bearer
-from windvane._http.dial import Dialer, explain
-from windvane._http.endpoint import parse_server
-from windvane._http.headers import basic, header
+from windvane._http.dial import explain
+from windvane._http.endpoint import Endpoint, parse_server
+from windvane._http.headers import basic
 from windvane._http.proxy import proxy_from_env
 from windvane._http.tls import client_context
 
@@ -79,13 +79,15 @@ class OidcIssuer:
     def _adopt_saved(self) -> None:
         """kubectl may have renewed the tokens since we read them, and a refresh token often works only once."""
         with contextlib.suppress(Error):
-            entry = read_kubeconfig([self._oidc.file]).users.get(self._oidc.user)
-            config = entry.value.auth_provider.config if entry and entry.value.auth_provider else {}
-            if self._is_ours(config) and _tokens_in(config) != self._on_disk:
-                self._tokens = self._on_disk = _tokens_in(config)
+            if (saved := self._saved()) and saved != self._on_disk:
+                self._tokens = self._on_disk = saved
 
-    def _is_ours(self, config: dict[str, str]) -> bool:
-        return all(config.get(name) == self._config[name] for name in ("idp-issuer-url", "client-id"))
+    def _saved(self) -> dict[str, str] | None:
+        """The tokens in the kubeconfig, unless its user has become somebody else."""
+        entry = read_kubeconfig([self._oidc.file]).users.get(self._oidc.user)
+        config = entry.value.auth_provider.config if entry and entry.value.auth_provider else {}
+        ours = all(config.get(name) == self._config[name] for name in ("idp-issuer-url", "client-id"))
+        return _tokens_in(config) if ours else None
 
     async def _refresh(self) -> dict[str, str]:
         refresh_token, issuer = self._tokens["refresh-token"], self._config["idp-issuer-url"]
@@ -99,7 +101,7 @@ class OidcIssuer:
         secret = self._config.get("client-secret", "")
         form = {"grant_type": "refresh_token", "refresh_token": refresh_token}
         # Providers differ in where they want the client's credentials, so like kubectl we try both places.
-        login = header("Authorization", basic(quote_plus(client), quote_plus(secret)), "the client secret")
+        login = {"Authorization": basic(quote_plus(client), quote_plus(secret))}
         status, answer = await self._call(endpoint, tls, form, login)
         if status != 200:
             form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
@@ -121,33 +123,31 @@ class OidcIssuer:
         return client_context()
 
     async def _call(
-        self, url: str, tls: ssl.SSLContext, form: dict[str, str] | None = None, login: bytes = b""
+        self, url: str, tls: ssl.SSLContext, form: dict[str, str] | None = None, login: dict[str, str] | None = None
     ) -> tuple[int, _Answer]:
         """A GET, which follows redirects, or with `form` a POST, which holds secrets and does not."""
         for _ in range(_MAX_REDIRECTS + 1):
             server = parse_server(url, what="the provider's URL")
             if server.scheme == "http" and not self._config["idp-issuer-url"].startswith("http:"):
                 raise Error(f"the provider points to {server.origin}, which is not https")
-            dialer, parts = Dialer(server, proxy_from_env(server, os.environ)), urlsplit(url)
-            target = quote(parts.path or "/", safe="/%:@+,;=")
-            target += f"?{quote(parts.query, safe='/%:@+,;=&')}" if parts.query else ""
-            request = f"{'POST' if form else 'GET'} {dialer.prefix}{target} HTTP/1.1\r\n".encode() + dialer.headers
-            request += login + b"User-Agent: windvane\r\nAccept: application/json\r\n"
-            body = urlencode(form or {}).encode()
-            if form:
-                request += b"Content-Type: application/x-www-form-urlencoded\r\nContent-Length: %d\r\n" % len(body)
+            proxy = proxy_from_env(server, os.environ)
             try:
-                wire = await dialer.open(tls if server.scheme == "https" else None, self._timeouts.connect)
-                body = await wire.exchange(request + b"\r\n" + body, self._timeouts.request, limit=_MAX_ANSWER)
-                wire.close()
-                if not form and wire.status in (301, 302, 303, 307, 308) and b"location" in wire.headers:
-                    url = urljoin(url, wire.headers[b"location"].decode())
-                    continue
-                return wire.status, msgspec.json.decode(body, type=_Answer)
-            except OSError as fault:
-                raise Error(f"no answer from {dialer}: {explain(fault)}") from None
-            except (ValueError, RecursionError):
-                return wire.status, _Answer()
+                async with (
+                    _session(proxy, self._timeouts) as session,
+                    session.request(
+                        "POST" if form else "GET", url, data=form, headers=login, ssl=tls, allow_redirects=False
+                    ) as response,
+                ):
+                    if form or response.status // 100 != 3 or "Location" not in response.headers:
+                        return response.status, await _answer(response.content)
+                    url = urljoin(url, response.headers["Location"])
+            except Error:
+                raise
+            except Exception as fault:  # the libraries' errors share no base, and their text may quote a password
+                cause = fault.__cause__ or fault
+                why = explain(cause) if isinstance(cause, OSError) else type(fault).__name__
+                through = f" through the proxy {proxy.origin}" if proxy else ""
+                raise Error(f"no answer from {server.origin}{through}: {why}") from None
         raise Error(f"the provider redirected more than {_MAX_REDIRECTS} times")
 
     async def _save(self) -> None:
@@ -161,25 +161,52 @@ class OidcIssuer:
             self._on_disk = self._tokens
 
     def _write(self, file: Path) -> None:
+        from ruamel.yaml import YAML
+        from ruamel.yaml.error import YAMLError
+        from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+        editor, edited = YAML(), io.BytesIO()
+        editor.preserve_quotes, editor.width = True, sys.maxsize
         with _locked(file):
-            data = read_file(file, "the kubeconfig")
-            documents = load_yaml(data, "the kubeconfig")
-            try:
-                users = next(each for each in documents if each is not None)["users"]
-                entry = next(each for each in users if each.get("name") == self._oidc.user)
-                config = entry["user"]["auth-provider"]["config"]
-                ours = self._is_ours(config)
-            except (StopIteration, LookupError, TypeError, AttributeError):
-                ours = False
-            if not ours:
+            if self._saved() is None:
                 raise Error("its user has changed")
-            for name, token in self._tokens.items():
-                if config.get(name):
-                    data = data.replace(str(config[name]).encode(), token.encode())
-            config.update(self._tokens)
             if not os.access(file, os.W_OK):
                 raise Error("it is read-only")
-            replace_file(file.resolve(), _render(documents, data), file.stat().st_mode & 0o777)
+            try:
+                documents = list(editor.load_all(read_file(file, "the kubeconfig")))
+                user = next(
+                    each for each in next(filter(None, documents))["users"] if each.get("name") == self._oidc.user
+                )
+                for name, token in self._tokens.items():
+                    user["user"]["auth-provider"]["config"][name] = DoubleQuotedScalarString(token)
+                editor.dump_all(documents, edited)
+            except (YAMLError, ValueError, LookupError, StopIteration):  # the message would quote the file
+                raise Error("its YAML cannot be edited") from None
+            replace_file(file.resolve(), edited.getvalue(), file.stat().st_mode & 0o777)
+
+
+def _session(proxy: Endpoint | None, timeouts: Timeouts) -> aiohttp.ClientSession:
+    timeout = aiohttp.ClientTimeout(timeouts.request, timeouts.connect)
+    headers = {"User-Agent": "windvane", "Accept": "application/json"}
+    if proxy is not None and proxy.socks:
+        from aiohttp_socks import ProxyConnector
+
+        name, password = proxy.login or (None, None)
+        connector = ProxyConnector(proxy.host, proxy.port, username=name, password=password, rdns=True)
+        return aiohttp.ClientSession(timeout=timeout, headers=headers, connector=connector)
+    login = ":".join(quote(part, safe="") for part in proxy.login) + "@" if proxy and proxy.login else ""
+    url = f"{proxy.scheme}://{login}{proxy.address}" if proxy else None
+    return aiohttp.ClientSession(timeout=timeout, headers=headers, proxy=url)
+
+
+async def _answer(content: aiohttp.StreamReader) -> _Answer:
+    try:
+        await content.readexactly(_MAX_ANSWER + 1)
+    except asyncio.IncompleteReadError as whole:
+        with contextlib.suppress(ValueError, RecursionError):
+            return msgspec.json.decode(whole.partial, type=_Answer)
+        return _Answer()
+    raise Error(f"the provider's answer is larger than the limit of {_MAX_ANSWER >> 20} MiB")
 
 
 def _tokens_in(config: dict[str, str]) -> dict[str, str]:
@@ -192,17 +219,6 @@ def _expiry(token: str) -> float:
         return msgspec.json.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="), type=_Claims).exp
     except (ValueError, IndexError, RecursionError):
         return 0
-
-
-def _render(documents: list[Any], edited: bytes) -> bytes:
-    """The first spelling that reads back as `documents`. `edited` is best, as it keeps the comments and layout."""
-    import yaml
-
-    for candidate in (edited, yaml.safe_dump_all(documents, sort_keys=False).encode()):
-        with contextlib.suppress(Error):
-            if load_yaml(candidate, "") == documents:
-                return candidate
-    return "\n---\n".join(json.dumps(document, indent=2) for document in documents).encode()
 
 
 @contextlib.contextmanager

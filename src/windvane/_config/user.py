@@ -78,6 +78,6 @@ def impersonation(name: str, uid: str, groups: list[str], extra: dict[str, list[
         lines.append(header("Impersonate-Uid", uid, "as-uid"))
     lines += [header("Impersonate-Group", group, "as-groups") for group in groups]
     for key, values in extra.items():
-        field = "Impersonate-Extra-" + quote(key, safe="", errors="replace")
+        field = "Impersonate-Extra-" + quote(key, safe="")
         lines += [header(field, value, "as-user-extra") for value in values]
     return b"".join(lines)

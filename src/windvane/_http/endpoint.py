@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from windvane._base.errors import Error
 
@@ -12,6 +12,8 @@ _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f.]*:[0-9a-f:.]+(%[\w.
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Where a server or a proxy listens."""
+
     scheme: str
     host: str
     """ASCII, and without brackets."""
@@ -19,6 +21,10 @@ class Endpoint:
     path: str = ""
     """Percent-encoded, with no slash at its end."""
     login: tuple[str, str] | None = field(default=None, repr=False)
+
+    @property
+    def socks(self) -> bool:
+        return self.scheme.startswith("socks")
 
     @property
     def address(self) -> str:
@@ -51,6 +57,10 @@ def parse_proxy(text: str, what: str = "the proxy") -> Endpoint:
     return _parse(text, "http", ("http", "https", "socks5", "socks5h"), what)
 
 
+def _unquote(text: str) -> str:
+    return unquote_to_bytes(text).decode()
+
+
 def _parse(text: str, default: str, schemes: tuple[str, ...], what: str) -> Endpoint:
     text = text.strip()
     shown = "" if "@" in text else f" {text[:200]!r}"  # what precedes an @ may be a password
@@ -58,11 +68,13 @@ def _parse(text: str, default: str, schemes: tuple[str, ...], what: str) -> Endp
         url = urlsplit(text if "://" in text else f"{default}://{text}")
         host = (url.hostname or "").replace("%25", "%").encode("idna").decode()
         port, path = url.port, quote(url.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
+        login = None if url.username is None else (_unquote(url.username), _unquote(url.password or ""))
     except ValueError:
         raise Error(f"{what}{shown} is not a URL or a host:port pair") from None
     if url.scheme not in schemes:
         raise Error(f"{what}{shown} must use one of the schemes {', '.join(schemes)}")
     if not _HOST.fullmatch(host) or len(host) > 254:
         raise Error(f"{what}{shown} has no valid host")
-    login = None if url.username is None else (unquote(url.username), unquote(url.password or ""))
+    if login and url.scheme.startswith("socks") and max(len(part.encode()) for part in login) > 255:
+        raise Error(f"{what} has a name or password longer than the 255 bytes that SOCKS5 allows")
     return Endpoint(url.scheme, host, _PORTS[url.scheme] if port is None else port, path, login)

@@ -16,4 +16,4 @@ def header(name: str, value: str, what: str) -> bytes:
 
 
 def basic(name: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{name}:{password}".encode(errors="replace")).decode()
+    return "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()

@@ -15,8 +15,8 @@ from windvane._base.pem import CERTIFICATE
 def client_context(
     ca: bytes | None = None, cert: bytes | None = None, key: bytes | None = None, *, insecure: bool = False
 ) -> ssl.SSLContext:
-    """A context that accepts the servers that kubectl accepts. Raises `Error` for unusable PEM."""
-    # Not ssl.create_default_context: from Python 3.13 it sets VERIFY_X509_STRICT, which many clusters' CAs predate.
+    """A context that accepts the servers that a Go client accepts. Raises `Error` for unusable PEM."""
+    # Not ssl.create_default_context: from Python 3.13 it sets VERIFY_X509_STRICT, which many private CAs predate.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, an intermediate can be the trusted one

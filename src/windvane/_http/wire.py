@@ -9,6 +9,7 @@ each step of the loop, and the socket is not read while the reader is behind.
 
 import asyncio
 import contextvars
+import ssl
 import zlib
 from typing import cast
 
@@ -59,7 +60,7 @@ class Wire(asyncio.Protocol):
         self._sliced = False  # the body is streamed or compressed
         self._received = False  # some of a sliced body
         self._paused = False
-        self._patience = self._due = self._timer_due = 0.0
+        self._allowed = self._due = self._timer_due = 0.0
 
     async def exchange(self, request: bytes, timeout: float, *, stream: bool = False, limit: int = 0) -> bytes:
         """Sends `request` before it first yields, and returns the body of the answer.
@@ -75,7 +76,7 @@ class Wire(asyncio.Protocol):
         self._complete = self._sliced = self._received = False
         self._streaming = stream
         self._limit = min(limit or MAX_BODY, MAX_BODY)
-        self._allow(timeout)
+        self._set_deadline(timeout)
         try:
             self._transport.write(request)
             while not self._complete and not self._sliced:
@@ -108,10 +109,21 @@ class Wire(asyncio.Protocol):
                 return b""
             else:
                 if idle is not None:
-                    self._allow(idle)
+                    self._set_deadline(idle)
                 await self._wait()
             if data := self._slice():
                 return data
+
+    async def start_tls(self, tls: ssl.SSLContext, server_name: str) -> "Wire":
+        """The connection inside the tunnel that this one has opened. It takes over the socket."""
+        inner = Wire()
+        inner._transport = self._transport  # a failed handshake is reported to `inner`, which then closes it
+        if not self.open or not (
+            secured := await self._loop.start_tls(self._transport, inner, tls, server_hostname=server_name)
+        ):
+            raise ConnectionResetError("the proxy closed the connection")
+        inner._transport = secured
+        return inner
 
     def close(self, fault: OSError | None = None) -> None:
         if self.open:
@@ -165,9 +177,9 @@ class Wire(asyncio.Protocol):
             self._waiter.set_result(None)
         self._waiter = None
 
-    def _allow(self, seconds: float) -> None:
+    def _set_deadline(self, seconds: float) -> None:
         """Sets the deadline of the next wait. One timer serves many waits, since nearly all end long before it."""
-        self._patience, self._due = seconds, self._loop.time() + seconds
+        self._allowed, self._due = seconds, self._loop.time() + seconds
         if self.open and (self._timer is None or self._due < self._timer_due):
             self._set_timer()
 
@@ -186,7 +198,7 @@ class Wire(asyncio.Protocol):
         if self._due > self._timer_due:
             self._set_timer()
         else:
-            self.close(TimeoutError(f"no complete answer within {self._patience:.3g} s"))
+            self.close(TimeoutError(f"no complete answer within {self._allowed:.3g} s"))
 
     # Called by the event loop.
 
