@@ -19,7 +19,7 @@ check: lint
 
 # The runtime's tests, without the operators', on the newest stable Python. Its TLS rules and its stack differ.
 NEWEST ?= $$($(BIN)/python scripts/newest_python.py)
-RUNTIME := cli client flags lease model pki properties runtime serve shards testing
+RUNTIME := $(filter-out operators support benchmarks dev %.py __pycache__,$(notdir $(wildcard tests/*)))
 test-newest: $(INSTALLED)
 	newest=$(NEWEST) && $(MAKE) venv PYTHON="$$newest" VENV=.venv-newest
 	.venv-newest/bin/pytest --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS) $(RUNTIME:%=tests/%)

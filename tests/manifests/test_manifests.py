@@ -81,7 +81,7 @@ async def test_the_server_takes_the_whole_set_strictly_and_grants_only_what_was_
     documents = render("--leader-elect", "--metrics-bind-address=:8080", before=["--namespace", namespace])
     for each in documents:
         dry_run = "&dryRun=All" if each["kind"].endswith("WebhookConfiguration") else ""
-        path = f"{await plane._admin.path(each, namespace)}?fieldManager=test&fieldValidation=Strict{dry_run}"
+        path = f"{await plane._local.admin.path(each, namespace)}?fieldManager=test&fieldValidation=Strict{dry_run}"
         await plane.request("PATCH", path, each, content_type="application/apply-patch+yaml")
 
     async def may(verb, resource, **attributes):

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from scripts.generate_kinds import modules, read_openapi
 from windvane import kinds
-from windvane._codegen.builtin import modules, read_openapi
 from windvane._codegen.names import field_name
 from windvane._local.admin import prefix
 from windvane._model.base import Model

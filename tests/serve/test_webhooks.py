@@ -21,10 +21,12 @@ async def test_the_example_defaults_and_guards_on_every_replica(plane, tmp_path,
         for name in ("leader", "standby"):
             run = replica(operator, plane.connection, namespace, tmp_path / name, "--leader-elect")
             roots[name] = await stack.enter_async_context(run)
-            await testing.until(roots["leader"].leading.is_set)
+            await testing.until(roots["leader"].leadership.leading.is_set)
         root = roots[called]
         ca = (tmp_path / "leader" / "tls.crt").read_bytes()  # the replicas share one CA
-        for document in webhook_configurations(root, url=f"https://127.0.0.1:{root.plan.settings.webhooks[1]}", ca=ca):
+        for document in webhook_configurations(
+            root.plan, url=f"https://127.0.0.1:{root.plan.settings.webhooks[1]}", ca=ca
+        ):
             await stack.enter_async_context(registered(plane, document))
 
         async def defaulted():
@@ -46,4 +48,4 @@ async def test_the_example_defaults_and_guards_on_every_replica(plane, tmp_path,
         error = await testing.until(refusal)
         assert error.code == 403 and "may not change the owner" in str(error)
         await testing.until(lambda: not any(status.readiness(root).values()))
-        assert not roots["standby"].leading.is_set()
+        assert not roots["standby"].leadership.leading.is_set()

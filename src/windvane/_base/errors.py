@@ -118,3 +118,11 @@ def describe(error: BaseException) -> str:
     if isinstance(error, Error):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+class Misuse(Error):
+    """A command that cannot do its job, and the status that it exits with."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status

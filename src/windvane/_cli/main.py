@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from importlib import import_module
 
-from windvane._base.errors import Error, describe
+from windvane._base.errors import Error, Misuse, describe
 from windvane._base.version import version
 from windvane._cli import blame
 from windvane._flags.parse import Help
@@ -39,7 +39,7 @@ def reported(command: Callable[[], int]) -> int:
         sys.stdout.flush()
     except Error as error:
         print(f"windvane: {describe(error)}{blame.line_at_fault(error)}", file=sys.stderr)
-        return 1
+        return error.status if isinstance(error, Misuse) else 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from windvane._base.errors import Error
+from windvane._cli.parser import Parser
 from windvane._flags.common import Common, Klog
 from windvane._flags.option import Option, dashed, options_of
 from windvane._flags.scan import scan
@@ -38,14 +39,8 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="windvane manifests",
-        usage="%(prog)s [--namespace NS] [--image IMAGE] OPERATOR [flags]",
-        description="Prints all that `kubectl apply -f -` needs to deploy an operator. It asks no cluster.",
-        epilog=explain_operators(),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    about = "Prints all that `kubectl apply -f -` needs to deploy an operator. It asks no cluster."
+    parser = Parser("manifests", "[--namespace NS] [--image IMAGE] OPERATOR [flags]", about, explain_operators())
     parser.add_argument("-n", "--namespace", metavar="NS", help="where it runs (the operator's choice, else default)")
     parser.add_argument("--image", help="an image with windvane and the operator in it (localhost/NAME:dev)")
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="flags", help="the operator's; the pod gets them")

@@ -1,21 +1,18 @@
 """`windvane models`: typed models for the CRDs in a file."""
 
-import argparse
 import sys
 from pathlib import Path
 
 from windvane._base.errors import Error
 from windvane._base.yaml import load_yaml
+from windvane._cli.parser import Parser
 from windvane._codegen import custom
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="windvane models",
-        description="Prints a Python module with a typed model for each served version of each CRD.",
-        epilog="Example: kubectl get crd certificates.cert-manager.io -o yaml | windvane models - > kinds.py",
-        allow_abbrev=False,
-    )
+    about = "Prints a Python module with a typed model for each served version of each CRD."
+    example = "Example: kubectl get crd certificates.cert-manager.io -o yaml | windvane models - > kinds.py"
+    parser = Parser("models", "FILE...", about, example)
     parser.add_argument("files", nargs="+", metavar="FILE", help="YAML or JSON; - is standard input")
     crds = []
     for name in parser.parse_args(argv).files:

@@ -1,6 +1,5 @@
 """`windvane new`: writes a small operator project from the template beside this file."""
 
-import argparse
 import os
 import re
 import shlex
@@ -8,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 
 from windvane._base.errors import Error
+from windvane._cli.parser import Parser
 from windvane._cli.wheel import repack
 from windvane._flags.values import quote
 
@@ -25,10 +25,8 @@ _FILES = (
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="windvane new",
-        description="Writes an operator, its test, a Dockerfile and a README. It never overwrites a file.",
-        allow_abbrev=False,
+    parser = Parser(
+        "new", "DIR", "Writes an operator, its test, a Dockerfile and a README. It never overwrites a file."
     )
     parser.add_argument("folder", metavar="DIR", type=Path, help="the operator is named after it")
     folder: Path = parser.parse_args(argv).folder

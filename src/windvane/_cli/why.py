@@ -10,34 +10,40 @@ from urllib.parse import urlencode
 
 from windvane._base.address import parse_address, show
 from windvane._base.errors import Error, describe
-from windvane._flags.parse import Help
+from windvane._cli.parser import Parser
 from windvane._flags.values import printable, quote
 
 DEFAULT_ADDRESS = ("127.0.0.1", 6060)
-_PATIENCE = 15  # longer than the port takes to report a blocked loop
+_TIMEOUT = 15  # longer than the port takes to report a blocked loop
 _LARGEST = 32 << 20
-_USAGE = f"""\
-Usage: windvane why [--address HOST:PORT] [--json] KEY
-
-Says why a key last ran, what it read and wrote, and what it waits for. KEY is NAMESPACE/NAME, or a name alone.
-
-  --address HOST:PORT   the operator's --debug-bind-address (default {show(DEFAULT_ADDRESS)}); port-forward to a pod's
-  --json                print the answer as JSON
-
-The status is 1 when no controller knows the key."""
+_ABOUT = "Says why a key last ran, what it read and wrote, and what it waits for."
 
 Json = Mapping[str, Any]
 
 
 def main(argv: list[str]) -> int:
-    key, address, as_json = _arguments(argv)
+    parser = Parser(
+        "why",
+        "[--address HOST:PORT] [--json] KEY",
+        _ABOUT,
+        "The status is 1 when no controller knows the key.",
+        status=1,
+    )
+    port = "the operator's --debug-bind-address (default %(default)s); port-forward to a pod's"
+    parser.add_argument("--address", metavar="HOST:PORT", default=show(DEFAULT_ADDRESS), help=port)
+    parser.add_argument("--json", action="store_true", help="print the answer as JSON")
+    parser.add_argument("keys", nargs="*", metavar="KEY", help="NAMESPACE/NAME, or a name alone")
+    given = parser.parse_args(argv)
+    if len(given.keys) != 1:
+        raise Error("why takes one key, as in `windvane why NAMESPACE/NAME`")
+    (key,), address = given.keys, given.address
     body = _fetch(address, key)
     try:
         answer = json.loads(body)
         lines = list(render(answer))
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Error(f"{address} is not the debug port of an operator of this windvane version") from None
-    if as_json:
+    if given.json:
         print(json.dumps(answer, indent=2))
     elif not answer["matches"]:
         waiting = "".join(f"; {name}: {reason}" for name, reason in answer["waiting"].items())
@@ -46,27 +52,6 @@ def main(argv: list[str]) -> int:
         # Keys and errors hold users' text, which must not drive the terminal.
         print("\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines))
     return 0 if answer["matches"] else 1
-
-
-def _arguments(argv: list[str]) -> tuple[str, str, bool]:
-    keys, address, as_json, words = [], show(DEFAULT_ADDRESS), False, iter(argv)
-    for word in words:
-        name, equals, value = word.partition("=")
-        if word in ("-h", "-help", "--help"):
-            raise Help(_USAGE)
-        if word == "--":
-            keys += list(words)
-        elif word == "--json":
-            as_json = True
-        elif name == "--address":
-            address = value if equals else next(words, "")
-        elif word.startswith("-"):
-            raise Error(f"unknown flag {printable(name)}: why takes --address and --json")
-        else:
-            keys.append(word)
-    if len(keys) != 1:
-        raise Error("why takes one key, as in `windvane why NAMESPACE/NAME`")
-    return keys[0], address, as_json
 
 
 def _fetch(address: str, key: str) -> bytes:
@@ -78,7 +63,7 @@ def _fetch(address: str, key: str) -> bytes:
         raise Error(f"invalid value {quote(address)} for --address: expected HOST:PORT")
     try:
         # Not urllib, which would send this through HTTP_PROXY.
-        with closing(http.client.HTTPConnection(*place, timeout=_PATIENCE)) as connection:
+        with closing(http.client.HTTPConnection(*place, timeout=_TIMEOUT)) as connection:
             connection.request("GET", f"/debug/why?{urlencode({'key': key}, errors='replace')}")
             response = connection.getresponse()
             body = response.read(_LARGEST)

@@ -21,7 +21,7 @@ from windvane._base.run import Fence, admitting
 from windvane._base.timeouts import Timeouts
 from windvane._client.status import Warnings, error_from_status, parse_retry_after
 from windvane._config.auth import Credentials
-from windvane._config.connection import Connection
+from windvane._config.connection import Connection, user_of
 from windvane._http.dial import Dialer, explain
 from windvane._http.endpoint import parse_proxy, parse_server
 from windvane._http.headers import header
@@ -80,7 +80,9 @@ class Transport:
         proxy = parse_proxy(connection.proxy) if connection.proxy else proxy_from_env(server, os.environ)
         self._dialer = Dialer(server, proxy, connection.server_name)
         self._headers = (
-            self._dialer.headers + header("User-Agent", user_agent, "the user agent") + connection._user.impersonation
+            self._dialer.headers
+            + header("User-Agent", user_agent, "the user agent")
+            + user_of(connection).impersonation
         )
         self._gzip = "Accept-Encoding: gzip\r\n" if connection.compress else ""
         self._credentials = Credentials(connection, timeouts, self._drop_pooled)

@@ -14,7 +14,7 @@ from windvane._base.errors import Error, Unreachable
 from windvane._base.files import read_file
 from windvane._base.once import LogOnce
 from windvane._base.timeouts import Timeouts
-from windvane._config.connection import Connection
+from windvane._config.connection import Connection, user_of
 from windvane._config.user import Grant, bearer, read_token
 from windvane._http.headers import header
 from windvane._http.tls import client_context
@@ -121,8 +121,8 @@ class Credentials:
                 self._token_log.reset()
         if self._token:
             return bearer(self._token, "the token")
-        if connection._user.basic:
-            return header("Authorization", connection._user.basic, "the password")
+        if login := user_of(connection).basic:
+            return header("Authorization", login, "the password")
         return self._grant.authorization
 
     def _tls(self) -> ssl.SSLContext | None:
@@ -156,11 +156,11 @@ def _pem(data: bytes | None, file: Path | None, what: str) -> bytes | None:
 
 def _issuer(connection: Connection, timeouts: Timeouts) -> Issuer | None:
     """Imported on demand: an operator in a pod needs neither."""
-    if (plugin := connection._user.plugin) is not None:
+    if (plugin := user_of(connection).plugin) is not None:
         from windvane._config.auth_exec import PluginIssuer
 
         return PluginIssuer(plugin, _PLUGIN_TIMEOUTS * timeouts.request)
-    if (oidc := connection._user.oidc) is not None:
+    if (oidc := user_of(connection).oidc) is not None:
         from windvane._config.auth_oidc import OidcIssuer
 
         return OidcIssuer(oidc, timeouts)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import final
 
 from windvane._base.errors import Error
+from windvane._config.loading import load
 from windvane._config.user import User, bearer
 from windvane._http.endpoint import parse_proxy, parse_server
 
@@ -70,6 +71,8 @@ class Connection:
 
         `env` stands in for the process's environment in that search. Raises `Error`, naming the file and the setting.
         """
-        from windvane._config.loading import load  # which builds Connections, and so imports this module
+        return cls(**load(kubeconfig, context, os.environ if env is None else env, cls))
 
-        return load(kubeconfig, context, os.environ if env is None else env)
+
+def user_of(connection: Connection) -> User:
+    return connection._user

@@ -1,9 +1,9 @@
-"""Finding the configuration that applies, and making a `Connection` of it."""
+"""Finding the configuration that applies, and the fields of a `Connection` that it gives."""
 
 import base64
 import os
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ import msgspec
 from windvane._base.errors import Error
 from windvane._base.files import read_file, read_text
 from windvane._base.text import one_line
-from windvane._config.connection import Connection
 from windvane._config.kubeconfig import AuthInfo, Cluster, Entry, Exec, Kubeconfig, read_kubeconfig
 from windvane._config.user import Oidc, Plugin, User, impersonation, read_token
 from windvane._http.endpoint import join_host_port
@@ -26,15 +25,25 @@ _EXEC_V1BETA1 = "client.authentication.k8s.io/v1beta1"
 _RETIRED = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}
 
 
-def load(kubeconfig: str | Path | None, context: str | None, env: Mapping[str, str]) -> Connection:
+Fields = dict[str, Any]
+Check = Callable[..., Any]  # makes a connection of the fields so far, or raises `Error`
+
+
+def load(kubeconfig: str | Path | None, context: str | None, env: Mapping[str, str], check: Check) -> Fields:
     pod_namespace = _pod_namespace(env) if _in_pod(env) else ""
     if not (files := _files(kubeconfig, context, env)):
-        return _in_cluster(env, pod_namespace)
+        return _in_cluster(env, pod_namespace, check)
     config = read_kubeconfig(files)
+    with _about(f"kubeconfig {os.pathsep.join(map(str, files))}"):
+        return _from_kubeconfig(config, context, pod_namespace, check)
+
+
+@contextmanager
+def _about(subject: str) -> Iterator[None]:
     try:
-        return _from_kubeconfig(config, context, pod_namespace)
+        yield
     except Error as error:
-        raise Error(one_line(f"kubeconfig {os.pathsep.join(map(str, files))}: {error}")) from None
+        raise Error(one_line(f"{subject}: {error}")) from None
 
 
 def current_context(kubeconfig: str | Path | None, context: str | None, env: Mapping[str, str]) -> str | None:
@@ -79,20 +88,17 @@ def _pod_namespace(env: Mapping[str, str]) -> str:
     return read_text(file, "the pod's namespace")
 
 
-def _in_cluster(env: Mapping[str, str], namespace: str) -> Connection:
+def _in_cluster(env: Mapping[str, str], namespace: str, check: Check) -> Fields:
     token, ca = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
     if not _exists(token):
         raise Error(f"this pod has no service account token at {token}: set automountServiceAccountToken")
     server = "https://" + join_host_port(env["KUBERNETES_SERVICE_HOST"], env["KUBERNETES_SERVICE_PORT"])
-    try:
-        return _checked(
-            Connection(server, namespace=namespace or "default", token_file=token, ca_file=ca if _exists(ca) else None)
-        )
-    except Error as error:
-        raise Error(f"in-cluster configuration: {error}") from None
+    fields = {"server": server, "namespace": namespace or "default", "token_file": token}
+    with _about("in-cluster configuration"):
+        return _checked(fields | {"ca_file": ca if _exists(ca) else None}, check)
 
 
-def _from_kubeconfig(config: Kubeconfig, name: str | None, pod_namespace: str) -> Connection:
+def _from_kubeconfig(config: Kubeconfig, name: str | None, pod_namespace: str, check: Check) -> Fields:
     name = name or config.current_context
     if name not in config.contexts:
         problem = f"there is no context {name!r}" if name else "no current-context is set; give --context"
@@ -104,40 +110,35 @@ def _from_kubeconfig(config: Kubeconfig, name: str | None, pod_namespace: str) -
     if context.user and context.user not in config.users and not cluster.value.server.startswith("http:"):
         raise Error(f"the context {name!r} names the user {context.user!r}, who is not defined")
     user = config.users.get(context.user) or Entry("", AuthInfo(), cluster.file)
-    try:
-        connection = _to_cluster(cluster, user.value, pod_namespace or context.namespace or "default")
-    except Error as error:
-        raise Error(f"cluster {cluster.name!r}: {error}") from None
-    try:
-        return _as_user(connection, user, cluster.value)
-    except Error as error:
-        raise Error(f"user {user.name!r}: {error}") from None
+    with _about(f"cluster {cluster.name!r}"):
+        fields = _checked(_to_cluster(cluster, user.value, pod_namespace or context.namespace or "default"), check)
+    with _about(f"user {user.name!r}"):
+        return _checked(fields | _as_user(fields, user, cluster.value), check)
 
 
-def _to_cluster(entry: Entry[Cluster], user: AuthInfo, namespace: str) -> Connection:
+def _to_cluster(entry: Entry[Cluster], user: AuthInfo, namespace: str) -> Fields:
     cluster, server = entry.value, entry.value.server
     if not server:
         raise Error("it has no server")
     if "://" not in server and (user.client_certificate or user.client_certificate_data):
         server = f"https://{server}"
-    connection = Connection(
-        server,
-        namespace=namespace,
-        ca=_inline(cluster.certificate_authority_data, cluster.certificate_authority, "certificate-authority"),
-        ca_file=entry.path(cluster.certificate_authority),
-        server_name=cluster.tls_server_name or None,
-        insecure=cluster.insecure_skip_tls_verify,
-        proxy=cluster.proxy_url or None,
-        compress=not cluster.disable_compression,
-    )
-    return _checked(connection)
+    return {
+        "server": server,
+        "namespace": namespace,
+        "ca": _inline(cluster.certificate_authority_data, cluster.certificate_authority, "certificate-authority"),
+        "ca_file": entry.path(cluster.certificate_authority),
+        "server_name": cluster.tls_server_name or None,
+        "insecure": cluster.insecure_skip_tls_verify,
+        "proxy": cluster.proxy_url or None,
+        "compress": not cluster.disable_compression,
+    }
 
 
-def _as_user(connection: Connection, entry: Entry[AuthInfo], cluster: Cluster) -> Connection:
+def _as_user(fields: Fields, entry: Entry[AuthInfo], cluster: Cluster) -> Fields:
     user = entry.value
     acting = impersonation(user.as_user, user.as_uid, user.as_groups, user.as_user_extra)
-    if connection.server.startswith("http:"):  # kubectl sends no credentials in the clear
-        return replace(connection, _user=User(impersonation=acting))
+    if fields["server"].startswith("http:"):  # kubectl sends no credentials in the clear
+        return {"_user": User(impersonation=acting)}
     has_token, has_password = bool(user.token or user.token_file), bool(user.username or user.password)
     if has_token and has_password:
         raise Error("a token cannot be combined with a username and password")
@@ -145,25 +146,23 @@ def _as_user(connection: Connection, entry: Entry[AuthInfo], cluster: Cluster) -
         raise Error("exec cannot be combined with auth-provider")
     cert = _inline(user.client_certificate_data, user.client_certificate, "client-certificate")
     has_cert = bool(cert or user.client_certificate)
-    plugin = _plugin(user.exec, entry, connection, cluster) if user.exec else None
+    plugin = _plugin(user.exec, entry, fields, cluster) if user.exec else None
     oidc = _oidc(entry)
-    connection = replace(
-        connection,
-        token=user.token or None,
-        token_file=entry.path(user.token_file),
-        cert=cert,
-        cert_file=entry.path(user.client_certificate),
-        key=_inline(user.client_key_data, user.client_key, "client-key") if has_cert else None,
-        key_file=entry.path(user.client_key) if has_cert else None,
+    return {
+        "token": user.token or None,
+        "token_file": entry.path(user.token_file),
+        "cert": cert,
+        "cert_file": entry.path(user.client_certificate),
+        "key": _inline(user.client_key_data, user.client_key, "client-key") if has_cert else None,
+        "key_file": entry.path(user.client_key) if has_cert else None,
         # As with kubectl, credentials that are written down beat those that would have to be fetched.
-        _user=User(
+        "_user": User(
             basic=basic(user.username, user.password) if user.username else None,
             impersonation=acting,
             plugin=None if has_token or user.username or has_cert else plugin,
             oidc=None if has_token or user.username else oidc,
         ),
-    )
-    return _checked(connection)
+    }
 
 
 def _inline(data: str, file: str, name: str) -> bytes | None:
@@ -175,8 +174,9 @@ def _inline(data: str, file: str, name: str) -> bytes | None:
         raise Error(f"{name}-data is not base64") from None
 
 
-def _checked(connection: Connection) -> Connection:
+def _checked(fields: Fields, check: Check) -> Fields:
     """Tries the files and the PEM now, so that a mistake stops the start and is not retried for ever."""
+    connection = check(**fields)
     if connection.token_file and not connection.token:
         read_token(connection.token_file)
     ca = read_file(connection.ca_file, "the certificate authority") if connection.ca_file else connection.ca
@@ -184,10 +184,10 @@ def _checked(connection: Connection) -> Connection:
     key = read_file(connection.key_file, "the client key") if connection.key_file else connection.key
     if connection.server.startswith("https:"):
         client_context(ca, cert, key, insecure=ca is None)  # the system's roots are slow to load, and need no check
-    return connection
+    return fields | {"server": connection.server}
 
 
-def _plugin(spec: Exec, entry: Entry[AuthInfo], connection: Connection, cluster: Cluster) -> Plugin:
+def _plugin(spec: Exec, entry: Entry[AuthInfo], fields: Fields, cluster: Cluster) -> Plugin:
     if not spec.command:
         raise Error("exec has no command")
     if spec.api_version not in (_EXEC_V1, _EXEC_V1BETA1):
@@ -204,12 +204,12 @@ def _plugin(spec: Exec, entry: Entry[AuthInfo], connection: Connection, cluster:
         api_version=spec.api_version,
         interactive=mode,
         install_hint=spec.install_hint,
-        cluster=_cluster_info(connection, cluster) if spec.provide_cluster_info else None,
+        cluster=_cluster_info(fields, cluster) if spec.provide_cluster_info else None,
     )
 
 
-def _cluster_info(connection: Connection, cluster: Cluster) -> bytes:
-    ca = read_file(connection.ca_file, "the certificate authority") if connection.ca_file else connection.ca
+def _cluster_info(fields: Fields, cluster: Cluster) -> bytes:
+    ca = read_file(fields["ca_file"], "the certificate authority") if fields["ca_file"] else fields["ca"]
     settings: dict[str, Any] = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,

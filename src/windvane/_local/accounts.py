@@ -34,24 +34,35 @@ class Account:
     @cached_property
     def kubeconfig(self) -> Path:
         """A kubeconfig file whose context has this account's namespace."""
-        cluster = {"server": self.server, "certificate-authority-data": base64.b64encode(self.ca).decode()}
-        context = {"cluster": "plane", "user": "plane", "namespace": self.namespace}
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "plane",
-            "clusters": [{"name": "plane", "cluster": cluster}],
-            "users": [{"name": "plane", "user": {"token": self.token}}],
-            "contexts": [{"name": "plane", "context": context}],
-        }
         descriptor, path = tempfile.mkstemp(prefix="kubeconfig-", dir=self._folder)
-        with os.fdopen(descriptor, "w") as file:
-            json.dump(config, file, indent=2)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(kubeconfig_for(Connection(self.server, ca=self.ca), self.token, self.namespace))
         return Path(path)
 
     @cached_property
     def connection(self) -> Connection:
         return Connection.load(self.kubeconfig, env={})
+
+
+def kubeconfig_for(through: Connection, token: str, namespace: str) -> bytes:
+    """That connection's way to the server, with none of its credentials."""
+    cluster = {
+        "server": through.server,
+        "certificate-authority-data": base64.b64encode(through.ca or b"").decode(),
+        "certificate-authority": str(through.ca_file or ""),
+        "tls-server-name": through.server_name,
+        "insecure-skip-tls-verify": through.insecure,
+        "proxy-url": through.proxy,
+    }
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "plane",
+        "clusters": [{"name": "plane", "cluster": {name: value for name, value in cluster.items() if value}}],
+        "users": [{"name": "plane", "user": {"token": token}}],
+        "contexts": [{"name": "plane", "context": {"cluster": "plane", "user": "plane", "namespace": namespace}}],
+    }
+    return json.dumps(config, indent=2).encode()
 
 
 def grant(name: str, namespace: str, account: str, rules: Iterable[Mapping[str, Any]]) -> list[Json]:

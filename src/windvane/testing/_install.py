@@ -8,26 +8,22 @@ import secrets
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from windvane._base.address import Address, show
 from windvane._base.errors import NotFound
 from windvane._local.accounts import Account
-from windvane._local.admin import Json, RawClient
+from windvane._local.admin import Json
 from windvane._local.admission import webhooks_in_effect
-from windvane._local.certificates import Authority
 from windvane._local.host import scratch
 from windvane._local.names import CRDS
-from windvane._manifests.crd import schemaless_crd
+from windvane._local.plane import LocalPlane
+from windvane._local.provisions import certify, stand_ins
 from windvane._manifests.names import Names
 from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, webhook_configurations
-from windvane._model.meta import Kind
 from windvane._plan.plan import Plan
-
-if TYPE_CHECKING:
-    from windvane.testing._plane import Plane
-    from windvane.testing._relay import Relay
+from windvane.testing._relay import Relay
 
 # On the CRDs that we installed, a digest of each. Any other CRD is the test's own, and is left as it is.
 _MARK = "testing.windvane/digest"
@@ -36,7 +32,7 @@ _MARK = "testing.windvane/digest"
 class Placement(TypedDict, total=False):
     namespace: str | None
     service_account: Account | None
-    via: "Relay | None"
+    via: Relay | None
     crds: bool
     webhooks: bool
     check_models: bool
@@ -45,7 +41,7 @@ class Placement(TypedDict, total=False):
 class Installation:
     """One run's objects. Roles and webhook configurations have names of their own, so that replicas can overlap."""
 
-    def __init__(self, plane: "Plane", placement: Placement, cleanup: contextlib.AsyncExitStack) -> None:
+    def __init__(self, plane: LocalPlane, placement: Placement, cleanup: contextlib.AsyncExitStack) -> None:
         if unknown := placement.keys() - Placement.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self._plane, self._placement, self._cleanup = plane, placement, cleanup
@@ -69,15 +65,15 @@ class Installation:
         url = ca = None
         if plan.webhook_address is not None and self._placement.get("webhooks", True):
             url = f"https://127.0.0.1:{plan.webhook_address[1]}"
-            ca = certify(plan.settings.certificates(), self._plane._authority)
+            ca = certify(plan.settings.certificates(), self._plane.authority)
         for namespace in plan.namespaces:
             await self._plane.namespace(namespace)
         if self._placement.get("crds", True):
             await self._define(crds(plan, url=url, ca=ca))
-            await self._define(await stand_ins(self._plane._admin, plan))
+            await self._define(await stand_ins(self._plane.admin, plan))
         if self._placement.get("check_models", True):
             for model in plan.models:
-                await self._plane._schemas.check(model)
+                await self._plane.schemas.check(model)
         account = self._placement.get("service_account") or await self._account(plan)
         if url is not None:
             configurations = webhook_configurations(plan, url=url, ca=ca)
@@ -96,15 +92,15 @@ class Installation:
         return self.route(given or await self._plane.service_account(self.namespace, "no-permissions"))
 
     async def webhooks_in_effect(self) -> None:
-        if self._plane._apiserver.running:
-            await webhooks_in_effect(self._plane._admin, self._registered)
+        if self._plane.apiserver.running:
+            await webhooks_in_effect(self._plane.admin, self._registered)
 
     async def _define(self, definitions: Sequence[Json]) -> None:
         wanted = []
         for crd in definitions:
             digest = hashlib.sha256(json.dumps(crd, sort_keys=True).encode()).hexdigest()[:16]
             crd["metadata"]["annotations"] = {**crd["metadata"].get("annotations", {}), _MARK: digest}
-            stored = await self._plane._admin.find(f"{CRDS}/{crd['metadata']['name']}")
+            stored = await self._plane.admin.find(f"{CRDS}/{crd['metadata']['name']}")
             if stored is None or stored["metadata"].get("annotations", {}).get(_MARK, digest) != digest:
                 wanted.append(crd)
         await self._plane.apply(wanted)
@@ -121,35 +117,13 @@ class Installation:
         """Applies objects that last only as long as the run."""
         for each in manifests:
             each["metadata"]["name"] += self._suffix
-            self._cleanup.push_async_callback(self.remove, await self._plane._admin.path(each, self.namespace))
+            self._cleanup.push_async_callback(self.remove, await self._plane.admin.path(each, self.namespace))
         await self._plane.apply(manifests)
 
     async def remove(self, path: str) -> None:
-        if self._plane._apiserver.running:
+        if self._plane.apiserver.running:
             with contextlib.suppress(NotFound):
-                await self._plane.request("DELETE", path)
-
-
-def certify(folder: Path, authority: Authority) -> bytes:
-    """The CA that vouches for the serving certificate in `folder`, which is issued if there is none."""
-    if not (folder / "tls.crt").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        authority.serve(folder)
-    return (folder / ("ca.crt" if (folder / "ca.crt").exists() else "tls.crt")).read_bytes()
-
-
-async def stand_ins(admin: RawClient, plan: Plan) -> list[Json]:
-    """Schemaless CRDs for the kinds that the operator needs and the server has no CRD for."""
-    missing: dict[str, list[Kind]] = {}
-    for model in dict.fromkeys(use.model for use in plan.uses if not use.optional):
-        kind = model.KIND
-        # A built-in kind that is not served is the server's version showing, which the test wants to see.
-        built_in = "." not in kind.group or (kind._model or model).__module__.startswith("windvane.kinds.")
-        if built_in or await admin.resource(kind.api_version, kind.name):
-            continue
-        if await admin.find(f"{CRDS}/{kind}") is None:
-            missing.setdefault(str(kind), []).append(kind)
-    return [schemaless_crd(*kinds) for kinds in missing.values()]
+                await self._plane.admin.request("DELETE", path)
 
 
 def addresses(plan: Plan, bound: dict[str, Address | None]) -> dict[str, str]:

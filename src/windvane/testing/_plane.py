@@ -2,28 +2,21 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import secrets
-import shutil
-from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack, final
 
-from windvane._base.errors import Conflict, Error
+from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
 from windvane._base.yaml import load_yaml
 from windvane._client.api import Api, unrestricted
 from windvane._client.cluster import Cluster
 from windvane._config.connection import Connection
-from windvane._local import servers
-from windvane._local.accounts import Account, grant, in_effect
-from windvane._local.admin import Admin, Json
-from windvane._local.admission import CONFIGURATIONS, webhooks_in_effect
-from windvane._local.certificates import Authority
+from windvane._local.accounts import Account, grant
+from windvane._local.admin import Json
 from windvane._local.etcd import Etcd
-from windvane._local.host import Port, Server, scratch
-from windvane._local.names import Schemas
+from windvane._local.plane import LocalPlane
 from windvane._manager.operator import Operator
 from windvane._model.meta import R
 from windvane.testing._install import Placement
@@ -55,31 +48,11 @@ class Plane:
         self._version, self._flags, self._controllers = version, tuple(flags), tuple(controllers)
         self._cleanup = contextlib.ExitStack()
         self._clusters: dict[asyncio.AbstractEventLoop, tuple[Cluster, AsyncGenerator[None, None]]] = {}
-        self._candidates: Counter[str | None] = Counter()  # spawned processes, by the path of their Lease
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
-            folder = self._folder = scratch("plane")
-            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-            self._port = Port()
-            cleanup.callback(self._port.release)
-            self._authority = Authority()
-            ca, token = self._authority.cert, servers.write_credentials(folder, self._authority)
-            server = f"https://127.0.0.1:{self._port.number}"
-            self.admin = Account(user="admin", namespace="default", server=server, ca=ca, token=token, _folder=folder)
-            self._admin = Admin(self._port.number, ca, token)
-            cleanup.callback(self._admin.disconnect)
-            self._schemas = Schemas(self._admin)
-            self.etcd = cleanup.enter_context(Etcd())
-            self._apiserver = Server("kube-apiserver", folder)
-            cleanup.callback(self._apiserver.stop)
-            self._start_apiserver()
-            if self._controllers:
-                manager = Server("kube-controller-manager", folder)
-                cleanup.callback(manager.stop)
-                manager.start(servers.controller_manager(self._version, folder, self.kubeconfig, self._controllers))
-                # With no port open, its log is the only sign that it has got past its flags to the controllers.
-                manager.wait(lambda: "aches to sync" in manager.output() or "aches are synced" in manager.output())
+            self._local = LocalPlane(cleanup, version=self._version, flags=self._flags, controllers=self._controllers)
+            self.admin, self.etcd = self._local.account, self._local.etcd
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -105,21 +78,15 @@ class Plane:
     @property
     def output(self) -> str:
         """All that the API server has logged."""
-        return self._apiserver.output()
+        return self._local.apiserver.output()
 
     async def stop(self, *, kill: bool = True) -> None:
         """Kills the API server, or with `kill=False` first gives it three seconds to shut down. etcd stays up."""
-        await asyncio.to_thread(self._apiserver.stop, grace=0 if kill else 3)
+        await asyncio.to_thread(self._local.apiserver.stop, grace=0 if kill else 3)
 
     async def start(self) -> None:
         """Starts the API server again on the same port and data, and returns once it is ready."""
-        await asyncio.to_thread(self._start_apiserver)
-
-    def _start_apiserver(self) -> None:
-        command = servers.apiserver(self._version, self._folder, self._port.number, self.etcd.url, self._flags)
-        self._apiserver.start(command)
-        needed = ("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system")
-        self._apiserver.wait(lambda: all(map(self._admin.answers, needed)))
+        await asyncio.to_thread(self._local.start_apiserver)
 
     def api(self, model: type[R], namespace: str | None = None) -> Api[R]:
         """The administrator's typed, uncached handle on a kind, for use in the running event loop."""
@@ -145,7 +112,7 @@ class Plane:
 
         A PATCH is a merge patch, or a JSON patch when `body` is a list. Raises `ApiError`, `NotFound` or `Conflict`.
         """
-        return await self._admin.request(method, path, body, content_type)
+        return await self._local.admin.request(method, path, body, content_type)
 
     async def apply(
         self, *manifests: Manifests, namespace: str = "default", strict: bool = False, dry_run: bool = False
@@ -158,30 +125,11 @@ class Plane:
 
         Raises `ApiError` for a refused object and `Error` for a bad file.
         """
-        stored: list[Json] = []
-        pending: list[Json] = []
-        for manifest in _documents(manifests):
-            is_crd = manifest.get("kind") == "CustomResourceDefinition"
-            while pending and not is_crd:
-                await self._admin.established(pending.pop())
-            stored.append(await self._admin.apply(manifest, namespace, strict=strict, dry_run=dry_run))
-            if is_crd and not dry_run:
-                pending.append(stored[-1])
-        for crd in pending:
-            await self._admin.established(crd)
-        for each in stored:
-            if each["kind"] in ("RoleBinding", "ClusterRoleBinding") and "roleRef" in each and not dry_run:
-                await in_effect(self._admin, each)
-        if not dry_run:
-            await webhooks_in_effect(self._admin, {each["kind"] for each in stored}.intersection(CONFIGURATIONS))
-        return stored
+        return await self._local.apply(_documents(manifests), namespace, strict=strict, dry_run=dry_run)
 
     async def namespace(self, name: str | None = None) -> str:
         """Makes sure that a namespace exists and returns its name. Without a name, it is a fresh one."""
-        name = name or f"test-{secrets.token_hex(4)}"
-        with contextlib.suppress(Conflict):
-            await self.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
-        return name
+        return await self._local.namespace(name or f"test-{secrets.token_hex(4)}")
 
     async def service_account(
         self, namespace: str, name: str, *, rules: Iterable[Mapping[str, Any]] | None = None
@@ -190,22 +138,18 @@ class Plane:
 
         `rules` are RBAC policy rules that it is given in the whole cluster, in place of those of an earlier call.
         """
-        accounts = f"/api/v1/namespaces/{await self.namespace(namespace)}/serviceaccounts"
-        with contextlib.suppress(Conflict):
-            await self.request("POST", accounts, {"metadata": {"name": name}})
+        account = await self._local.service_account(namespace, name)
         if rules is not None:
             await self.apply(grant(f"test:{namespace}:{name}", namespace, name, rules))
-        issued = await self.request("POST", f"{accounts}/{name}/token", {"spec": {"expirationSeconds": 7 * 86400}})
-        user = f"system:serviceaccount:{namespace}:{name}"
-        return dataclasses.replace(self.admin, user=user, namespace=namespace, token=issued["status"]["token"])
+        return account
 
     def certificate(self, user: str, *, groups: Sequence[str] = ()) -> tuple[bytes, bytes]:
         """A client certificate and its key, in PEM, that the API server accepts as this user."""
-        return self._authority.client(user, groups)
+        return self._local.authority.client(user, groups)
 
     def relay(self) -> Relay:
         """A fault injector in front of this plane's API server. Enter it with `with` or `async with`."""
-        return Relay(self)
+        return Relay(self._local)
 
     def run(
         self,
@@ -227,7 +171,7 @@ class Plane:
         The block begins once its startup hooks have run, or at once with `wait=False`. Entering raises `Error` if it
         cannot start, and leaving raises `Error` if it failed and `Running.wait` has not already said so.
         """
-        return run(self, operator, flags, env or {}, timeouts, wait, placement)
+        return run(self._local, operator, flags, env or {}, timeouts, wait, placement)
 
     def spawn(
         self, operator: str | Path, *flags: str, env: Mapping[str, str] | None = None, **placement: Unpack[Placement]
@@ -238,7 +182,7 @@ class Plane:
         The block begins as soon as the process exists and its webhooks, if any, are served: see `Process.ready`.
         Leaving it ends the process. The operator is also imported here, to learn what it needs.
         """
-        return spawn(self, [str(operator), *flags], env or {}, placement)
+        return spawn(self._local, [str(operator), *flags], env or {}, placement)
 
 
 def _documents(source: Manifests) -> Iterator[Mapping[str, Any]]:

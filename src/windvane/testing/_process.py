@@ -9,7 +9,7 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, final
+from typing import final
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -18,14 +18,12 @@ from windvane._flags.parse import Help
 from windvane._loader import load
 from windvane._local.accounts import Account
 from windvane._local.host import free_port, is_lent, launch
+from windvane._local.plane import LocalPlane
 from windvane._local.waiting import until
 from windvane._manager.operator import declare, variables
 from windvane._plan.plan import Plan
 from windvane.testing._install import Installation, Placement, addresses
 from windvane.testing._metrics import Samples
-
-if TYPE_CHECKING:
-    from windvane.testing._plane import Plane
 
 _PORT_FLAGS = {
     "metrics": "metrics-bind-address",
@@ -139,7 +137,7 @@ class Process:
 
 @contextlib.asynccontextmanager
 async def spawn(
-    plane: "Plane", argv: Sequence[str], env: Mapping[str, str], placement: Placement
+    plane: LocalPlane, argv: Sequence[str], env: Mapping[str, str], placement: Placement
 ) -> AsyncIterator[Process]:
     operator, words, flags = load(argv)
     # The caller's shell may be set up for production, where an operator that sees an empty cluster would do harm.
@@ -163,7 +161,7 @@ async def spawn(
         process = Process([*words, *flags], env, installation.folder / "output", account, ports)
         lock = plan.election if plan else None
         lease = f"/apis/coordination.k8s.io/v1/namespaces/{lock.namespace}/leases/{lock.name}" if lock else None
-        plane._candidates[lease] += 1
+        plane.candidates[lease] += 1
         try:
             if plan and plan.webhook_address and placement.get("webhooks", True):
                 port = plan.webhook_address[1]
@@ -174,9 +172,9 @@ async def spawn(
             error.add_note(f"The end of the output of `windvane run {' '.join(words)}`:\n{process.output[-4000:]}")
             raise
         finally:
-            plane._candidates[lease] -= 1
+            plane.candidates[lease] -= 1
             await process._end()
-            if lease and process.returncode != 0 and not plane._candidates[lease]:
+            if lease and process.returncode != 0 and not plane.candidates[lease]:
                 await installation.remove(lease)  # or the next test would wait for it to expire
 
 

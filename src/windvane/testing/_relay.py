@@ -9,18 +9,16 @@ import threading
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, final
+from typing import Any, Self, TypeVar, Unpack, final
 
 from windvane._config.connection import Connection
 from windvane._local.accounts import Account
 from windvane._local.host import Port, scratch
+from windvane._local.plane import LocalPlane
 from windvane.testing import _wire
 from windvane.testing._faults import Cut, Delay, DropResponse, Effect, Expire, Fault, Hold, Partition, Refuse, Selection
 from windvane.testing._link import Link, Streams
 from windvane.testing._wire import Request
-
-if TYPE_CHECKING:
-    from windvane.testing._plane import Plane
 
 T = TypeVar("T")
 
@@ -42,7 +40,7 @@ class Relay:
     admin: Account
     """The plane's administrator, by way of the relay."""
 
-    def __init__(self, plane: "Plane") -> None:
+    def __init__(self, plane: LocalPlane) -> None:
         self.requests = []
         self._plane = plane
         self._faults: list[Fault] = []
@@ -53,11 +51,11 @@ class Relay:
 
     def __enter__(self) -> Self:
         self._port, self._folder = Port(), scratch("relay")
-        self._plane._authority.serve(self._folder)
+        self._plane.authority.serve(self._folder)
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self._folder / "ca.crt")
         self._tls.load_cert_chain(self._folder / "tls.crt", self._folder / "tls.key")
         self._tls.verify_mode = ssl.CERT_OPTIONAL
-        self.admin = self.route(self._plane.admin)
+        self.admin = self.route(self._plane.account)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="windvane-relay", daemon=True)
         self._thread.start()
@@ -230,9 +228,9 @@ class Relay:
             if parts := [part for name in subject for part in name]:  # stand in with a certificate of the same name
                 groups = [value for name, value in parts if name == "organizationName"]
                 pair = self._folder / "client.pem"
-                pair.write_bytes(b"".join(self._plane.certificate(dict(parts)["commonName"], groups=groups)))
+                pair.write_bytes(b"".join(self._plane.authority.client(dict(parts)["commonName"], groups)))
                 tls.load_cert_chain(pair)
-        return await asyncio.open_connection("127.0.0.1", self._plane._port.number, ssl=self._upstream_tls[subject])
+        return await asyncio.open_connection("127.0.0.1", self._plane.port, ssl=self._upstream_tls[subject])
 
     async def _close(self) -> None:
         self._faults = [Fault(Partition(), {}, self._clear)]

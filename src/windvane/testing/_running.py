@@ -5,7 +5,7 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar, final, overload
+from typing import Any, TypeVar, final, overload
 
 from windvane._base.address import Address
 from windvane._base.errors import Error
@@ -14,6 +14,7 @@ from windvane._client.cluster import Write
 from windvane._inspect import status
 from windvane._local.accounts import Account
 from windvane._local.host import free_port, is_lent
+from windvane._local.plane import LocalPlane
 from windvane._local.waiting import until
 from windvane._manager.operator import Operator, declare
 from windvane._manager.process import Process
@@ -21,9 +22,6 @@ from windvane._manager.settle import busy, settle
 from windvane._plan.plan import Plan
 from windvane.testing._install import Installation, Placement, addresses
 from windvane.testing._metrics import Samples
-
-if TYPE_CHECKING:
-    from windvane.testing._plane import Plane
 
 T = TypeVar("T")
 
@@ -116,7 +114,7 @@ class Running:
 
 @contextlib.asynccontextmanager
 async def run(
-    plane: "Plane",
+    plane: LocalPlane,
     operator: Operator,
     flags: Sequence[str],
     env: Mapping[str, str],

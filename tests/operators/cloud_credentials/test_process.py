@@ -211,9 +211,9 @@ async def test_the_manifests_are_accepted_by_a_plain_cluster_and_suffice(cluster
 @on_openshift
 async def test_the_models_fit_openshifts_schemas_but_for_a_field_that_is_newer(cluster):
     for model in (kinds.CloudCredential, kinds.Authentication, kinds.ClusterVersion, kinds.ClusterOperator):
-        await cluster.plane._schemas.check(model)
+        await cluster.plane._local.schemas.check(model)
     with pytest.raises(wv.Error, match=r"openshift\.io: it has no [\w.]+universeDomain [^;]+$"):
-        await cluster.plane._schemas.check(kinds.Infrastructure)
+        await cluster.plane._local.schemas.check(kinds.Infrastructure)
 
 
 async def test_a_plain_cluster_is_named_after_its_system_namespace(cluster, google):

@@ -11,20 +11,16 @@ import signal
 from pathlib import Path
 
 from windvane._base.errors import Error
+from windvane._cli.parser import Parser
 from windvane._config.connection import Connection
 from windvane._config.loading import current_context
 from windvane._loader import explain_operators
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="windvane dev",
-        usage="%(prog)s [--existing [--kubeconfig FILE] [--context NAME]] [-n NS] [--env NAME] OPERATOR [flags]",
-        description="Runs an operator on a local control plane, under its own RBAC, and restarts it on each save.",
-        epilog=explain_operators(),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    usage = "[--existing [--kubeconfig FILE] [--context NAME]] [-n NS] [--env NAME] OPERATOR [flags]"
+    about = "Runs an operator on a local control plane, under its own RBAC, and restarts it on each save."
+    parser = Parser("dev", usage, about, explain_operators())
     parser.add_argument("--existing", action="store_true", help="use the current cluster instead")
     parser.add_argument("--kubeconfig", metavar="FILE", help="with --existing: where that cluster is described")
     parser.add_argument("--context", metavar="NAME", help="with --existing: the context to use")

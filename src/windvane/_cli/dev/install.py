@@ -1,26 +1,24 @@
 """Makes the cluster match one version of an operator: its CRDs, an account with its roles, and its webhooks."""
 
 import asyncio
-import base64
-import json
 from contextlib import aclosing, suppress
 from urllib.parse import quote, urlsplit
 
 from windvane._base.address import is_loopback
 from windvane._base.errors import ApiError, Conflict, Error
+from windvane._base.files import replace_file
 from windvane._cli.dev.cluster import MANAGER, WEBHOOKS, Developer
 from windvane._cli.dev.session import Session, say
-from windvane._config.connection import Connection
-from windvane._local.accounts import in_effect
+from windvane._local.accounts import in_effect, kubeconfig_for
 from windvane._local.admin import Json
 from windvane._local.admission import CONFIGURATIONS, follow_with_marker, webhooks_in_effect
 from windvane._local.certificates import Authority
 from windvane._local.names import CRDS, Schemas
+from windvane._local.provisions import certify, stand_ins
 from windvane._manifests.names import NAME_LABEL, Names
 from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, webhook_configurations
 from windvane._plan.plan import Plan
-from windvane.testing._install import certify, stand_ins
 
 _SESSION_LABEL = "dev.windvane/session"
 
@@ -114,9 +112,8 @@ class _Installer:
             if "roleRef" in each:
                 await in_effect(self._developer, each)
         issued = await self._developer.request("POST", f"{path}/token", {"spec": {"expirationSeconds": 7 * 86400}})
-        config = _kubeconfig(self._developer.connection, issued["status"]["token"], self._plan.namespace)
-        self._session.kubeconfig.touch(0o600)
-        self._session.kubeconfig.write_text(json.dumps(config))
+        config = kubeconfig_for(self._developer.connection, issued["status"]["token"], self._plan.namespace)
+        replace_file(self._session.kubeconfig, config, 0o600)
 
     async def _lend(self, manifest: Json, suffix: str) -> str:
         metadata = manifest["metadata"]
@@ -148,23 +145,3 @@ def _written_by_us(crd: Json) -> bool:
     """A label would not do: it survives when a real installation is applied over ours."""
     entries = crd["metadata"].get("managedFields", ())
     return {each.get("manager") for each in entries if "f:spec" in each.get("fieldsV1", {})} == {MANAGER}
-
-
-def _kubeconfig(through: Connection, token: str, namespace: str) -> Json:
-    """The developer's way to the server, with none of the developer's credentials."""
-    cluster = {
-        "server": through.server,
-        "certificate-authority-data": base64.b64encode(through.ca or b"").decode(),
-        "certificate-authority": str(through.ca_file or ""),
-        "tls-server-name": through.server_name,
-        "insecure-skip-tls-verify": through.insecure,
-        "proxy-url": through.proxy,
-    }
-    return {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "dev",
-        "clusters": [{"name": "dev", "cluster": {name: value for name, value in cluster.items() if value}}],
-        "users": [{"name": "dev", "user": {"token": token}}],
-        "contexts": [{"name": "dev", "context": {"cluster": "dev", "user": "dev", "namespace": namespace}}],
-    }

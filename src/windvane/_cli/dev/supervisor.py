@@ -18,7 +18,7 @@ from windvane._cli.dev.session import Report, Session, say
 from windvane._config.connection import Connection
 from windvane._local.binaries import binary
 from windvane._local.host import process_group
-from windvane.testing._plane import Plane
+from windvane._local.plane import LocalPlane
 
 _POLL = 0.2
 
@@ -155,8 +155,8 @@ class _Supervisor:
             self._existing = connection
         else:
             say("starting a local control plane")
-            plane = self._cluster.enter_context(Plane(controllers=_controllers()))
-            plane.kubeconfig.rename(target.kubeconfig)
+            plane = LocalPlane(self._cluster, controllers=_controllers())
+            plane.account.kubeconfig.rename(target.kubeconfig)
             say(f"for kubectl: export KUBECONFIG={target.kubeconfig}")
         self._opened = True
 
