@@ -91,6 +91,10 @@ class Deposed(Error):
     """A write was stopped because the lease is lost. Whoever held the lease reports that, once."""
 
 
+class Rehearsed(Deposed):
+    """A write to an outside system was stopped because this is a rehearsal, which reports it."""
+
+
 class Undecodable(Terminal):
     """A stored object does not fit its model. Only a change to the object can cure that."""
 

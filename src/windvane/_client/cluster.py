@@ -51,12 +51,11 @@ class Cluster:
         burst: int,
         timeouts: Timeouts,
         observe: Callable[[str, int], None] | None,
+        make: Callable[..., Transport] = Transport,
     ) -> None:
         self.timeouts = timeouts
         agent = f"{self.field_manager} (windvane)"
-        self._transport = Transport(
-            connection, qps=qps, burst=burst, user_agent=agent, timeouts=timeouts, observe=observe
-        )
+        self._transport = make(connection, qps=qps, burst=burst, user_agent=agent, timeouts=timeouts, observe=observe)
 
     @property
     def transport(self) -> Transport:

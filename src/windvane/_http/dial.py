@@ -1,6 +1,7 @@
 """Opening a connection to a server: directly, or through an HTTP, HTTPS or SOCKS5 proxy."""
 
 import asyncio
+import contextvars
 import os
 import socket
 import ssl
@@ -94,7 +95,7 @@ async def _connect(to: Endpoint) -> socket.socket:
     try:  # an address needs no resolver, and so no thread
         found = resolve(flags=socket.AI_NUMERICHOST)
     except socket.gaierror:
-        found = await asyncio.get_running_loop().run_in_executor(_resolvers, resolve)
+        found = await asyncio.get_running_loop().run_in_executor(_resolvers, contextvars.copy_context().run, resolve)
     # Of several addresses, one that swallows packets must not use up the whole timeout.
     sock = await aiohappyeyeballs.start_connection(found, happy_eyeballs_delay=0.25)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

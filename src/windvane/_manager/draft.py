@@ -14,6 +14,7 @@ from windvane._flags.common import Common
 from windvane._manager.parts import Parts
 from windvane._manager.process import Process
 from windvane._manager.shutdown import Shutdown
+from windvane._manager.surroundings import Surroundings
 from windvane._manager.work import Work
 from windvane._model import codec
 from windvane._model.meta import Kind, Resource
@@ -138,10 +139,10 @@ class RootDraft(Draft):
             deployment=self.deployment,
         )
 
-    def become_process(self, plan: Plan, connection: Connection) -> Process:
+    def become_process(self, plan: Plan, connection: Connection, surroundings: Surroundings) -> Process:
         if self._process is not None:
             raise Error(f"{self.name} has been run already: its setup must run again first")
-        self._process = Process(plan, self.parts, connection, self.shutdown, lambda: self.registry)
+        self._process = Process(plan, self.parts, connection, self.shutdown, lambda: self.registry, surroundings)
         self.work = self._process.work
         return self._process
 

@@ -462,13 +462,17 @@ class Manager:
         root = self._root("deploy")
         root.deployment = amended(root.deployment, deployment)
 
-    async def fence(self) -> None:
+    async def fence(self, description: str = "", *, leader_only: bool = True) -> None:
         """Await it just before each write that does not go through a handle. Raises `Error` unless we are the leader.
 
-        Without an election it returns at once.
+        Without an election it returns at once, as it does for a write that is not `leader_only`. Under `windvane diff`
+        it always raises, and `description` is printed in place of the write: keep secrets out of it.
         """
         work = self._draft.root.work
-        if (fence := current_fence.get() or (work.shared.leadership.fence if work else None)) is not None:
+        if work is not None:
+            await work.shared.surroundings.before_outside_write(description)
+        fence = current_fence.get() or (work.shared.leadership.fence if work else None)
+        if leader_only and fence is not None:
             await fence()
 
     async def get_path(self, path: str) -> bytes:

@@ -16,6 +16,7 @@ from windvane._manager.draft import RootDraft
 from windvane._manager.manager import Manager
 from windvane._manager.process import Process
 from windvane._manager.shutdown import Shutdown
+from windvane._manager.surroundings import Surroundings
 from windvane._model.base import Model
 from windvane._plan.plan import Plan
 
@@ -96,9 +97,13 @@ class Declared:
     connection: Callable[[], Connection]  # as the flags and the environment describe it; raises `Error`
     _root: RootDraft
 
-    def process(self, plan: Plan | None = None, connection: Connection | None = None) -> Process:
+    def process(
+        self, plan: Plan | None = None, connection: Connection | None = None, surroundings: Surroundings | None = None
+    ) -> Process:
         """`plan` is one derived from its own. Call it on the event loop that will run the process."""
-        return self._root.become_process(plan or self.plan, connection or self.connection())
+        return self._root.become_process(
+            plan or self.plan, connection or self.connection(), surroundings or Surroundings()
+        )
 
 
 def declare(

@@ -16,6 +16,7 @@ from windvane._inspect.statistics import Check, ProcessStatistics
 from windvane._inspect.watchdog import Watchdog
 from windvane._manager.parts import Parts
 from windvane._manager.shutdown import Shutdown
+from windvane._manager.surroundings import Surroundings
 from windvane._manager.work import Shared, Work
 from windvane._plan.plan import Plan
 from windvane._serve.routes import serve_routes
@@ -41,10 +42,11 @@ class Process:
         connection: Connection,
         shutdown: Shutdown,
         registry: "Callable[[], CollectorRegistry]",
+        surroundings: Surroundings,
     ) -> None:
         self.plan, self.shutdown, self.registry = plan, shutdown, registry
         self.cluster = parts.cluster
-        self._shared = Shared(plan, shutdown, parts.cluster, connection)
+        self._shared = Shared(plan, shutdown, parts.cluster, connection, surroundings)
         self.leadership = self._shared.leadership
         self.work = Work(self._shared, parts, skip_grace=shutdown.skip_grace)
         self.started = asyncio.Event()  # its ports are open and its caches have been started

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import Error, Terminal, Undecodable, describe
@@ -25,6 +26,7 @@ class Task:
         self._every = every
         self._round: asyncio.Task[object] | None = None
         self._closed = False
+        self._due = asyncio.Event()
 
     async def supervise(self, fail: Callable[[Error], None]) -> None:
         streak, said = 0, ""
@@ -38,7 +40,7 @@ class Task:
                 return
             if error is None:
                 streak, said = 0, ""
-                await asyncio.sleep(self._every or 0)
+                await self._sleep(self._every or 0)
                 continue
             # Whoever can store one odd object must not be able to end the process.
             if isinstance(error, Terminal) and not isinstance(error, Undecodable):
@@ -56,7 +58,22 @@ class Task:
                 exc_info=error if news and not isinstance(error, Error | OSError) else None,
             )
             said = self.problem
-            await asyncio.sleep(delay)
+            await self._sleep(delay)
+
+    async def _sleep(self, seconds: float) -> None:
+        self._due.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._due.wait()
+
+    def advance(self, seconds: float) -> None:
+        """Brings forward a retry, or a round that is due within that time."""
+        if self.problem is not None or (self._every or 0) <= seconds:
+            self._due.set()
+
+    @property
+    def periodic(self) -> bool:
+        return self._every is not None
 
     async def _call(self) -> object:
         return await self._function()

@@ -19,7 +19,7 @@ from windvane._local.etcd import Etcd
 from windvane._local.plane import LocalPlane
 from windvane._manager.operator import Operator
 from windvane._model.meta import R
-from windvane.testing._install import Placement
+from windvane.testing._placement import Placement
 from windvane.testing._process import Process, spawn
 from windvane.testing._relay import Relay
 from windvane.testing._running import Running, run

@@ -18,12 +18,13 @@ from windvane._flags.parse import Help
 from windvane._loader import load
 from windvane._local.accounts import Account
 from windvane._local.host import free_port, is_lent, launch
+from windvane._local.installation import Installation
 from windvane._local.plane import LocalPlane
 from windvane._local.waiting import until
 from windvane._manager.operator import declare, variables
 from windvane._plan.plan import Plan
-from windvane.testing._install import Installation, Placement, addresses
 from windvane.testing._metrics import Samples
+from windvane.testing._placement import Placement, addresses
 
 _PORT_FLAGS = {
     "metrics": "metrics-bind-address",
@@ -146,7 +147,7 @@ async def spawn(
     inherited = {k: v for k, v in os.environ.items() if k not in own and not k.startswith(cluster)}
     env = {**inherited, "PYTHONUNBUFFERED": "1", **env}
     async with contextlib.AsyncExitStack() as cleanup:
-        installation = Installation(plane, placement, cleanup)
+        installation = Installation(plane, cleanup, **placement)
         plan: Plan | None
         try:
             plan = declare(operator, flags, env, namespace=installation.namespace, offline=True).plan

@@ -7,21 +7,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import replace
 from typing import Any, TypeVar, final, overload
 
-from windvane._base.address import Address
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
 from windvane._client.cluster import Write
 from windvane._inspect import status
 from windvane._local.accounts import Account
-from windvane._local.host import free_port, is_lent
+from windvane._local.installation import Installation, on_free_ports
 from windvane._local.plane import LocalPlane
 from windvane._local.waiting import until
 from windvane._manager.operator import Operator, declare
 from windvane._manager.process import Process
 from windvane._manager.settle import busy, settle
-from windvane._plan.plan import Plan
-from windvane.testing._install import Installation, Placement, addresses
 from windvane.testing._metrics import Samples
+from windvane.testing._placement import Placement, addresses
 
 T = TypeVar("T")
 
@@ -123,9 +121,9 @@ async def run(
     placement: Placement,
 ) -> AsyncIterator[Running]:
     async with contextlib.AsyncExitStack() as cleanup:
-        installation = Installation(plane, placement, cleanup)
+        installation = Installation(plane, cleanup, **placement)
         declared = declare(operator, flags, env, namespace=installation.namespace)
-        plan = _on_free_ports(declared.plan)
+        plan = on_free_ports(declared.plan)
         plan = replace(plan, settings=plan.settings.updated(timeouts=timeouts, cert_dir=installation.cert_dir(plan)))
         account = await installation.install(plan)
         process = declared.process(plan, account.connection)
@@ -144,16 +142,3 @@ async def run(
             raise
         if not running._awaited:
             await running.stop()
-
-
-def _on_free_ports(plan: Plan) -> Plan:
-    def moved(address: Address) -> Address:
-        return "127.0.0.1", address[1] if is_lent(address[1]) else free_port()
-
-    old = plan.settings
-    ports = {"metrics": old.metrics, "probes": old.probes, "debug": old.debug, "webhooks": old.webhooks}
-    return replace(
-        plan,
-        settings=old.updated(**{name: address and moved(address) for name, address in ports.items()}),
-        servers=tuple(replace(server, address=moved(server.address)) for server in plan.servers),
-    )

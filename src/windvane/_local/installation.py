@@ -8,14 +8,14 @@ import secrets
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Protocol
 
-from windvane._base.address import Address, show
+from windvane._base.address import Address
 from windvane._base.errors import NotFound
 from windvane._local.accounts import Account
 from windvane._local.admin import Json
 from windvane._local.admission import webhooks_in_effect
-from windvane._local.host import scratch
+from windvane._local.host import free_port, is_lent, scratch
 from windvane._local.names import CRDS
 from windvane._local.plane import LocalPlane
 from windvane._local.provisions import certify, stand_ins
@@ -23,32 +23,35 @@ from windvane._manifests.names import Names
 from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, webhook_configurations
 from windvane._plan.plan import Plan
-from windvane.testing._relay import Relay
 
 # On the CRDs that we installed, a digest of each. Any other CRD is the test's own, and is left as it is.
 _MARK = "testing.windvane/digest"
 
 
-class Placement(TypedDict, total=False):
-    namespace: str | None
-    service_account: Account | None
-    via: Relay | None
-    crds: bool
-    webhooks: bool
-    check_models: bool
+class Router(Protocol):
+    def route(self, account: Account) -> Account: ...
 
 
 class Installation:
     """One run's objects. Roles and webhook configurations have names of their own, so that replicas can overlap."""
 
-    def __init__(self, plane: LocalPlane, placement: Placement, cleanup: contextlib.AsyncExitStack) -> None:
-        if unknown := placement.keys() - Placement.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        self._plane, self._placement, self._cleanup = plane, placement, cleanup
+    def __init__(
+        self,
+        plane: LocalPlane,
+        cleanup: contextlib.AsyncExitStack,
+        *,
+        namespace: str | None = None,
+        service_account: Account | None = None,
+        via: Router | None = None,
+        crds: bool = True,
+        webhooks: bool = True,
+        check_models: bool = True,
+    ) -> None:
+        self._plane, self._cleanup, self._given, self._via = plane, cleanup, service_account, via
+        self._crds, self._webhooks, self._check_models = crds, webhooks, check_models
         self._suffix = f".{secrets.token_hex(3)}"
         self._registered: set[str] = set()
-        given = placement.get("service_account")
-        self.namespace = placement.get("namespace") or (given.namespace if given else "default")
+        self.namespace = namespace or (service_account.namespace if service_account else "default")
         self.folder = scratch("operator")
         cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
 
@@ -63,18 +66,18 @@ class Installation:
     async def install(self, plan: Plan) -> Account:
         """Returns the operator's way in. Call it once the operator's ports and certificate folder are settled."""
         url = ca = None
-        if plan.webhook_address is not None and self._placement.get("webhooks", True):
+        if plan.webhook_address is not None and self._webhooks:
             url = f"https://127.0.0.1:{plan.webhook_address[1]}"
             ca = certify(plan.settings.certificates(), self._plane.authority)
         for namespace in plan.namespaces:
             await self._plane.namespace(namespace)
-        if self._placement.get("crds", True):
+        if self._crds:
             await self._define(crds(plan, url=url, ca=ca))
             await self._define(await stand_ins(self._plane.admin, plan))
-        if self._placement.get("check_models", True):
+        if self._check_models:
             for model in plan.models:
                 await self._plane.schemas.check(model)
-        account = self._placement.get("service_account") or await self._account(plan)
+        account = self._given or await self._account(plan)
         if url is not None:
             configurations = webhook_configurations(plan, url=url, ca=ca)
             self._registered = {each["kind"] for each in configurations}
@@ -83,13 +86,11 @@ class Installation:
         return self.route(account)
 
     def route(self, account: Account) -> Account:
-        via = self._placement.get("via")
-        return dataclasses.replace(via.route(account) if via else account, namespace=self.namespace)
+        return dataclasses.replace(self._via.route(account) if self._via else account, namespace=self.namespace)
 
     async def stranger(self) -> Account:
         """For a process that is expected to refuse its command line."""
-        given = self._placement.get("service_account")
-        return self.route(given or await self._plane.service_account(self.namespace, "no-permissions"))
+        return self.route(self._given or await self._plane.service_account(self.namespace, "no-permissions"))
 
     async def webhooks_in_effect(self) -> None:
         if self._plane.apiserver.running:
@@ -126,11 +127,14 @@ class Installation:
                 await self._plane.admin.request("DELETE", path)
 
 
-def addresses(plan: Plan, bound: dict[str, Address | None]) -> dict[str, str]:
-    """`host:port` by name. The ports of `Manager.serve` are `serve`, `serve-2` and so on."""
-    served = {f"serve-{n}".removesuffix("-1"): server.address for n, server in enumerate(plan.servers, 1)}
-    return {
-        name: show(("127.0.0.1" if address[0] in ("", "0.0.0.0", "::") else address[0], address[1]))
-        for name, address in {**bound, **served}.items()
-        if address is not None
-    }
+def on_free_ports(plan: Plan) -> Plan:
+    def moved(address: Address) -> Address:
+        return "127.0.0.1", address[1] if is_lent(address[1]) else free_port()
+
+    old = plan.settings
+    ports = {"metrics": old.metrics, "probes": old.probes, "debug": old.debug, "webhooks": old.webhooks}
+    return dataclasses.replace(
+        plan,
+        settings=old.updated(**{name: address and moved(address) for name, address in ports.items()}),
+        servers=tuple(dataclasses.replace(server, address=moved(server.address)) for server in plan.servers),
+    )
