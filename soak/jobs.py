@@ -13,7 +13,6 @@ import time
 from prometheus_client import Gauge
 
 import windvane as wv
-from windvane._cache import barrier
 from windvane.kinds.core_v1 import ConfigMap
 
 DURATION, RENEW_DEADLINE = 5, 3
@@ -75,10 +74,6 @@ def setup(mgr: wv.Manager) -> None:
 
     @mgr.task(every=2, on="all")
     async def weigh() -> None:
-        # Two bounded stores vary by thousands of blocks with the pace of the work, which would drown a small leak.
-        barrier._DORMANT_FOR = 15
-        for engine, _ in mgr._draft.parts.controllers:
-            engine.history.clear()
         gc.collect()
         blocks.set(sys.getallocatedblocks())
 

@@ -19,11 +19,11 @@ def _nothing(*_: object) -> None:
 
 
 def _without_wakeups() -> None:
-    patch.object(Readers, "wake", _nothing).start()
+    patch.object(Readers, "_wake", _nothing).start()
 
 
 def _without_barriers() -> None:
-    for name in ("expect_version", "expect_removal", "invalidate"):
+    for name in ("expect_version", "expect_removal", "expect_change", "invalidate"):
         patch.object(Informer, name, _nothing).start()
 
 

@@ -75,15 +75,14 @@ def test_label_selectors_pick_what_the_server_picks(server, text):
 
 @settings(quick, max_examples=100)
 @given(text=st.lists(field_terms, max_size=2).map(",".join))
-def test_field_selectors_pick_what_the_server_picks(server, text):
-    stored, ask = server
+def test_field_selectors_are_printed_as_the_server_reads_them(server, text):
+    _, ask = server
     try:
         parsed = selectors.parse_fields(text)
     except wv.Error:
         assert ask("fieldSelector", text) is None
         return
-    ours = {each["metadata"]["name"] for each in stored if selectors.matches_fields(parsed, each)}
-    assert ours == ask("fieldSelector", text) == ask("fieldSelector", selectors.format_fields(parsed))
+    assert ask("fieldSelector", text) == ask("fieldSelector", selectors.format_fields(parsed))
 
 
 @quick

@@ -10,7 +10,7 @@ import pytest
 import windvane as wv
 from tests.runtime.support import Widget, config, lists, run, widget
 from windvane import testing
-from windvane._cache.barrier import Barriers
+from windvane._cache.barrier import Barrier, Barriers, RecentWrites
 from windvane._cache.store import Store
 from windvane.kinds.core_v1 import ConfigMap, Pod
 
@@ -151,17 +151,18 @@ async def test_a_lost_lease_stops_every_write_and_no_key_reports_it(plane, relay
 
 def test_neither_of_two_deleted_namesakes_may_be_read_when_a_late_watch_shows_it():
     store = Store("configmaps", ConfigMap, None)
-    barriers, key = Barriers(store), wv.Key("default", "a")
+    barriers, key = Barriers(store, RecentWrites()), wv.Key("default", "a")
     for uid in ("first", "second"):
-        barriers.add(key, math.nan, uid)
+        barriers.recent.add(uid, math.inf)
+        barriers.add(Barrier(key, absent=uid))
     assert not barriers.blocking(key)
     for version, uid in enumerate(("first", "second"), 1):
         meta = wv.Meta(namespace="default", name="a", uid=uid, resource_version=str(version))
         store.put(key, store.prepare(json.dumps(wv.to_json(ConfigMap(metadata=meta))).encode())[1])
-        barriers.saw(key, str(version))
+        barriers.saw(key, str(version), uid)
         assert barriers.blocking(key)
     store.remove(key)
-    barriers.saw(key, "3")
+    barriers.saw(key, "3", "second")
     assert not barriers.blocking(key)
 
 

@@ -15,10 +15,11 @@ class LogOnce:
         self._logger = logger
         self._said: dict[Hashable, None] = {}
 
-    def log(self, level: int, message: str, *args: object, topic: Hashable = None) -> None:
+    def log(self, level: int, message: str, *args: object, topic: Hashable = None, exc_info: bool = False) -> None:
         """As `Logger.log`. Messages with the same `topic` count as one, whatever their text."""
         topic = (message % args if args else message) if topic is None else topic
-        self._logger.log(logging.DEBUG if topic in self._said else level, message, *args, stacklevel=2)
+        new = topic not in self._said
+        self._logger.log(level if new else logging.DEBUG, message, *args, exc_info=new and exc_info, stacklevel=2)
         self._said[topic] = None
         if len(self._said) > _REMEMBERED:
             del self._said[next(iter(self._said))]

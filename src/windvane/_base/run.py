@@ -33,3 +33,6 @@ current_fence: ContextVar[Fence | None] = ContextVar("windvane.fence", default=N
 
 # Set while a webhook is deciding. The API server is waiting, so its requests do not queue behind the reconcilers'.
 admitting: ContextVar[bool] = ContextVar("windvane.admitting", default=False)
+
+# Set in a cache's own tasks. A webhook may be waiting for their lists, so those have slots of their own too.
+filling_cache: ContextVar[bool] = ContextVar("windvane.filling_cache", default=False)

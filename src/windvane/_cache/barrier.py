@@ -7,15 +7,17 @@ passes it, and reads wait in between.
 import asyncio
 import math
 import time
-from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from windvane._cache.store import Store, uid_of
 from windvane._model.meta import Key
 
-_DORMANT_FOR = 120.0
-_MOST_DORMANT = 10_000  # every write outside a selector leaves one, so time alone would not bound them
+EVERYTHING = Key("", "")  # likewise, a key with no name stands for its namespace
+REMOVAL_WAIT = 1.0  # for the watch to show a deletion, before the server is asked
+_MOST_OPEN = 500
+_RECENT_SECONDS, _RECENT_WRITES = 120.0, 10_000
 
 
 def number(version: str) -> float:
@@ -23,42 +25,75 @@ def number(version: str) -> float:
     return int(version) if version.isascii() and version.isdigit() else math.nan
 
 
+@dataclass(slots=True, eq=False)
 class Barrier:
-    """Passed once the watch reaches `version`, or once the uid in `absent` (`""` for any) is not stored."""
+    """Passed once the watch reaches `version`, the uid in `absent` (`""` for any) is not stored, or a list shows it."""
 
-    __slots__ = ("absent", "born", "passed", "version")
+    key: Key
+    version: float = math.nan
+    absent: str | None = None
+    ask_after: float = math.inf  # the watch may never pass it, so at this age a read asks the server
+    own: bool = True  # a finished write of this process, which even a webhook waits for
+    reopened: bool = False  # the write is older than `born`, and so may be older than any read
+    born: float = field(default_factory=time.monotonic)
+    passed: bool = False
 
-    def __init__(self, version: float, absent: str | None) -> None:
-        self.version = version
-        self.absent = absent
-        self.born = time.monotonic()
-        self.passed = False
+
+class RecentWrites:
+    """Writes that a cache may take as seen because it lacks the object, though its watch has yet to show an old state.
+
+    All the caches of a kind share one. It maps a key to its version, and the uid of a removed object to infinity.
+    """
+
+    def __init__(self) -> None:
+        self._newer: dict[str, float] = {}
+        self._older: dict[str, float] = {}
+        self._turned = time.monotonic()
+
+    def add(self, name: str, version: float) -> None:
+        if version > self.get(name):
+            if len(self._newer) >= _RECENT_WRITES or time.monotonic() - self._turned > _RECENT_SECONDS:
+                self._newer, self._older, self._turned = {}, self._newer, time.monotonic()
+            self._newer[name] = version
+
+    def get(self, name: str) -> float:
+        return self._newer.get(name) or self._older.get(name, 0)
 
 
 class Barriers:
-    """One cache's open barriers, and the reads that wait for them. Those of one key pass in order."""
+    """One cache's open barriers, and the reads that wait for them."""
 
-    def __init__(self, store: Store[Any]) -> None:
+    def __init__(self, store: Store[Any], recent: RecentWrites) -> None:
         self._store = store
+        self.recent = recent
         self.position: float = math.nan  # the newest version that the watch has shown
         self.open: dict[Key, list[Barrier]] = {}
-        # A barrier passed by an absence may have been passed early, by a watch that had yet to show the object.
-        self._dormant: OrderedDict[tuple[Key, str | None], Barrier] = OrderedDict()
+        self.readers = 0  # while there are any, the barriers that they wait for must stay as they are
+        self._size = 0
         self._waiters: list[tuple[Callable[[], bool], asyncio.Future[None]]] = []
         self._listing_since: float | None = None
 
-    def add(self, key: Key, version: float, absent: str | None = None) -> None:
-        self.open.setdefault(key, []).append(Barrier(version, absent))
-        self._check(key)
+    def add(self, barrier: Barrier) -> None:
+        if self._met(barrier):
+            return
+        merged = any(each.own for each in self.open.get(EVERYTHING, ()))
+        self.open.setdefault(barrier.key, []).append(barrier)
+        self._size += 1
+        if not self.readers and (self._size > _MOST_OPEN or (merged and barrier.ask_after < math.inf)):
+            groups = [[each for each in self.blocking(None) if each.own is own] for own in (False, True)]
+            self.open = {EVERYTHING: [_merged(group) for group in groups if group]}
+            self._size = len(self.open[EVERYTHING])
 
-    def saw(self, key: Key | None, version: str) -> None:
+    def saw(self, key: Key | None, version: str, uid: str = "") -> None:
         """The store has taken an event, or a bookmark (`key` is None)."""
         self.position = number(version)
-        if key is not None and self._dormant:
-            self._rearm(key)
+        if key is not None:
+            if (written := self.recent.get(str(key))) > self.position:
+                self.add(Barrier(key, written, "", reopened=True))
+            if self.recent.get(uid):
+                self.add(Barrier(key, absent=uid, ask_after=REMOVAL_WAIT, reopened=True))
         if self.open:
-            for each in [*self.open] if key is None else (key,):
-                self._check(each)
+            self._check([*self.open] if key is None else [key, EVERYTHING])
         if self._waiters:
             self.notify()
 
@@ -66,26 +101,21 @@ class Barriers:
         self._listing_since = time.monotonic()
 
     def listed(self, version: str | None) -> None:
-        """A list has ended; `version` is None if it failed. It shows all that was written before it began."""
+        """A list has ended; `version` is None if the store does not show it."""
         began, self._listing_since = self._listing_since, None
+        assert began is not None
         if version is not None:
-            assert began is not None
             self.position = number(version)
-            for key, _ in [*self._dormant]:
-                self._rearm(key)
-            for barriers in self.open.values():
-                for barrier in barriers:
-                    barrier.passed = barrier.born < began
-        for key in [*self.open]:
-            self._check(key)
+        self.caught_up(EVERYTHING, -math.inf if version is None else began)
+
+    def caught_up(self, part: Key, began: float) -> None:
+        """The store shows all that the server held at `began`, for one key, one namespace or everything."""
+        self._check([key for key in self.open if covers(part, key)], began)
         self.notify()
 
     def drop(self) -> None:
-        """There is no watch, and the next one starts with a list."""
-        for barriers in self.open.values():
-            for barrier in barriers:
-                barrier.passed = True
-        self.open.clear()
+        """There is no watch, and the next one starts with a list. A call to catch up still stands."""
+        self._check([key for key in self.open if key != EVERYTHING], math.inf)
         self.notify()
 
     @property
@@ -94,14 +124,19 @@ class Barriers:
 
     def blocking(self, key: Key | None, began: float = math.inf) -> list[Barrier]:
         """What a read of one key, or of everything, must wait for: the writes that ended before it `began`."""
-        chosen = self.open.values() if key is None else [self.open.get(key, [])]
-        return [barrier for barriers in chosen for barrier in barriers if barrier.born <= began]
+        keys = [*self.open] if key is None else [*{key, EVERYTHING}]
+        self._check(keys)
+        return [each for key in keys for each in self.open.get(key, ()) if each.reopened or each.born <= began]
 
     async def until(self, met: Callable[[], bool]) -> None:
         while not met():
             waiter = asyncio.get_running_loop().create_future()
             self._waiters.append((met, waiter))
-            await waiter
+            try:
+                await waiter
+            except asyncio.CancelledError:
+                self.notify()  # or a quiet cache would keep every read that gave up
+                raise
 
     def notify(self) -> None:
         """Wakes only those whose wait is over: every worker may be waiting, and most events are for another."""
@@ -110,36 +145,31 @@ class Barriers:
                 waiter.set_result(None)
         self._waiters = [each for each in self._waiters if not each[1].done()]
 
-    def _check(self, key: Key) -> None:
-        barriers = self.open.get(key)
-        if barriers is None:
-            return
-        while barriers:
-            barrier = barriers[0]
-            if not barrier.passed and not self.position >= barrier.version:
-                # While a list is on its way, it may yet bring an older state of the object.
-                if barrier.absent is None or self._listing_since is not None or self._stored(key, barrier.absent):
-                    return
-                self._make_dormant(key, barrier)
-            barriers.pop(0).passed = True
-        del self.open[key]
+    def _check(self, keys: list[Key], shown_before: float = -math.inf) -> None:
+        for key in keys:
+            for barrier in self.open.pop(key, ()):
+                barrier.passed = barrier.born < shown_before or self._met(barrier)
+                if barrier.passed:
+                    self._size -= 1
+                else:
+                    self.open.setdefault(key, []).append(barrier)
 
-    def _stored(self, key: Key, uid: str) -> bool:
-        entry = self._store.entry(key)
-        return entry is not None and uid in ("", uid_of(entry))
+    def _met(self, barrier: Barrier) -> bool:
+        if self.position >= barrier.version:
+            return True
+        if barrier.absent is None or self.is_listing:  # a list on its way may yet bring an older state of the object
+            return False
+        entry = self._store.entry(barrier.key)
+        return entry is None or barrier.absent not in ("", uid_of(entry))
 
-    def _make_dormant(self, key: Key, barrier: Barrier) -> None:
-        self._dormant.pop((key, barrier.absent), None)
-        self._dormant[key, barrier.absent] = barrier
-        oldest = time.monotonic() - _DORMANT_FOR
-        while len(self._dormant) > _MOST_DORMANT or (
-            self._dormant and next(iter(self._dormant.values())).born < oldest
-        ):
-            self._dormant.popitem(last=False)
 
-    def _rearm(self, key: Key) -> None:
-        entry = self._store.entry(key)
-        for uid in () if entry is None else ("", uid_of(entry)):
-            if (barrier := self._dormant.pop((key, uid), None)) is not None:
-                barrier.passed = False
-                self.open.setdefault(key, []).insert(0, barrier)
+def covers(part: Key, key: Key) -> bool:
+    return part.namespace in ("", key.namespace) and part.name in ("", key.name)
+
+
+def _merged(barriers: list[Barrier]) -> Barrier:
+    """One barrier for many, so that a cache which nobody reads does not grow with the writes."""
+    versions = [each.version for each in barriers]
+    version = math.nan if any(map(math.isnan, versions)) else max(versions)
+    ask_after = min(each.ask_after if each.absent is None else REMOVAL_WAIT for each in barriers)
+    return Barrier(EVERYTHING, version, ask_after=ask_after, own=barriers[0].own)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from windvane._base.errors import ApiError, Error, Unreachable
+from windvane._base.once import LogOnce
 from windvane._client.cluster import Cluster
 
 log = logging.getLogger("windvane.cache")
@@ -36,7 +37,7 @@ class Reporter:
     def __init__(self, cluster: Cluster, name: str) -> None:
         self._cluster = cluster
         self._name = name
-        self._topic: int | None = None  # the status of the refusal last logged, or 0 for any other failure
+        self._once = LogOnce(log)
 
     def failed(self, error: Exception, cause: str, level: int) -> None:
         if isinstance(error, Unreachable):
@@ -45,16 +46,15 @@ class Reporter:
         else:
             self.resign()
         topic = error.code if isinstance(error, ApiError) and is_refusal(error) else 0
-        if level == logging.DEBUG or topic == self._topic:
+        if level == logging.DEBUG:
             log.debug("%s: %s", self._name, cause)
         else:
-            self._topic = topic
-            log.log(level, "%s: %s; trying again", self._name, cause, exc_info=not isinstance(error, Error))
+            trace = not isinstance(error, Error)
+            self._once.log(level, "%s: %s; trying again", self._name, cause, topic=topic, exc_info=trace)
 
     def recovered(self) -> None:
-        if self._topic is not None:
+        if self._once.reset():
             log.info("%s: watching", self._name)
-        self._topic = None
         self.resign()
 
     def resign(self) -> None:

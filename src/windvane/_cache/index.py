@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Generic, final
 
 from windvane._base.errors import Undecodable
+from windvane._base.slices import Job, in_slices
 from windvane._base.stacks import crash
 from windvane._cache.informer import Informer
-from windvane._cache.tracking import Change, K, Readers, distinct
+from windvane._cache.tracking import Change, Groups, K, Readers, distinct
 from windvane._model.meta import Key, R
 
 log = logging.getLogger("windvane.cache")
@@ -22,26 +23,28 @@ class Index(Generic[K, R]):
         self._store = informer.store
         self._function = function
         self._skip_invalid = skip_invalid
-        self._keys: dict[K, set[Key]] = {}
+        self._keys: Groups[K, Key] = Groups()
         self._unindexed: dict[Key, str] = {}
         self._readers = Readers(self._store.name, lambda term: f"index {term}")
         self._refused_readers = Readers(self._store.name, lambda _: "invalid objects")
-        for key, obj in self._store.values():
-            self._add(key, obj)
+        # A mount may index a full cache. Each object is taken as it is when its turn comes, so no change is undone.
+        self._building = Job(self._add(key, self._store.value(key)) for key in self._store.names())
 
     async def get(self, term: K) -> list[R]:
         """The objects that have this term, in order of key. The running key is woken when that changes.
 
         Raises `Terminal` while any object of the cache is invalid, since it might have the term.
         """
-        entries = (self._store.entry(key) for key in sorted(await self._find(term)))
-        return [self._store.decode(entry) for entry in entries if isinstance(entry, bytes)]
+        entries = list(map(self._store.entry, sorted(await self._find(term))))
+        return [self._store.decode(entry) async for entry in in_slices(entries) if isinstance(entry, bytes)]
 
     async def count(self, term: K) -> int:
         """How many objects `get` would return, at a cost that does not grow with them. It wakes and raises alike."""
         return len(await self._find(term))
 
     async def _find(self, term: K) -> Collection[Key]:
+        if not self._building.done:
+            await self._building.wait()
         if not self._informer.readable(None):
             await self._informer.wait(None)
         self._readers.track(term)
@@ -60,10 +63,10 @@ class Index(Generic[K, R]):
             self._unindexed[key] = f"cannot be indexed: {crash(error)}"
             return ()
 
-    def _add(self, key: Key, obj: R) -> tuple[K, ...]:
-        terms = self._terms(key, obj)
+    def _add(self, key: Key, obj: R | None) -> tuple[K, ...]:
+        terms = () if obj is None else self._terms(key, obj)
         for term in terms:
-            self._keys.setdefault(term, set()).add(key)
+            self._keys.add(term, key)
         if key in self._unindexed:
             log.warning("%s: %s %s", self._store.name, key, self._unindexed[key])
         return terms
@@ -71,17 +74,13 @@ class Index(Generic[K, R]):
     def _changed(self, key: Key, change: Change, broke: bool) -> None:
         """`broke`: the object is invalid, or was."""
         broke = broke or key in self._unindexed
-        terms = () if change.old is None else self._terms(key, change.old)
+        old = () if change.old is None else self._terms(key, change.old)
         self._unindexed.pop(key, None)
-        for term in terms:
-            keys = self._keys.get(term, set())
-            keys.discard(key)
-            if not keys:
-                self._keys.pop(term, None)
-        if change.new is not None:
-            terms += self._add(key, change.new)
+        new = self._add(key, change.new)
+        for term in set(old).difference(new):
+            self._keys.discard(term, key)
         if not self._skip_invalid and (broke or key in self._unindexed):
             self._refused_readers.wake(None, change)
-            terms = tuple(self._readers.asked)  # type: ignore[arg-type]
-        for term in dict.fromkeys(terms):
-            self._readers.wake(term, change)
+            self._readers.wake_each(self._readers.asked, change)
+        else:
+            self._readers.wake_each(dict.fromkeys(old + new), change)

@@ -3,30 +3,27 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, Literal
+from weakref import WeakValueDictionary
 
 from windvane._base.errors import ApiError, Error
-from windvane._cache.barrier import Barriers, number
+from windvane._base.run import admitting
+from windvane._cache.barrier import EVERYTHING, REMOVAL_WAIT, Barrier, Barriers, RecentWrites, number
+from windvane._cache.catch_up import CatchUps
 from windvane._cache.health import State
 from windvane._cache.reflector import Reflector
 from windvane._cache.statistics import CacheStatistics
-from windvane._cache.store import Store, version_of
-from windvane._client import watch
+from windvane._cache.store import Store
+from windvane._client.cluster import Cluster
 from windvane._client.handle import Handle
-from windvane._model import codec
-from windvane._model.base import Model
+from windvane._model import selectors
 from windvane._model.meta import Key, Meta, R
 
+_EVENT_WAIT = 0.05  # for the event of a write that may be outside a field selector, before the server is asked
+_ASKED_BY_NAME = 20  # for more keys than this, one list is cheaper
 
-class _Stamp(Model):
-    resource_version: str = ""
-    name: str = ""
-    namespace: str = ""
-
-
-class _Stamped(Model):
-    metadata: _Stamp
+_recent: WeakValueDictionary[tuple[Cluster, str], RecentWrites] = WeakValueDictionary()
 
 
 class Informer(Generic[R]):
@@ -39,24 +36,23 @@ class Informer(Generic[R]):
     def __init__(self, handle: Handle[R], store: Store[R], optional: bool | Literal["unserved"]) -> None:
         self.scope = handle.scope
         self.store = store
-        self.barriers = Barriers(store)
+        self.barriers = Barriers(store, _recent.setdefault((handle.cluster, handle.resource), RecentWrites()))
         self.reflector = Reflector(handle, store, self.barriers, optional)
         self._cluster = handle.cluster
-        self._page_size = handle.page_size
-        self._running = False
-        self._invalidations = self._caught_up = 0
-        self._catching_up = asyncio.Lock()
+        self._catch_ups = CatchUps(handle, store, self.barriers, self.reflector)
 
     def start(self) -> asyncio.Task[None]:
-        self._running = True
+        self.reflector.running = True
         self._cluster.observers(self.scope.kind).append(self)
         task = asyncio.create_task(self.reflector.run(), name=f"cache {self.scope}")
         task.add_done_callback(self._stopped)
         return task
 
     def _stopped(self, _: object) -> None:
-        self._running = False
+        self.reflector.running = False
         self._cluster.observers(self.scope.kind).remove(self)
+        for task in self._catch_ups.tasks.values():
+            task.cancel()
         self.barriers.drop()
 
     def statistics(self) -> CacheStatistics:
@@ -78,108 +74,91 @@ class Informer(Generic[R]):
         """Returns once the first list and watch have worked, or have failed."""
         await self.barriers.until(self.reflector.tried)
 
-    def expect_version(self, meta: Meta, raw: bytes | None) -> None:
-        if self.scope.namespace not in (None, meta.namespace) or self.scope.name not in (None, meta.name):
+    def expect_version(self, key: Key, meta: Meta, whole: bool) -> None:
+        if not self._may_hold(key):
             return
-        if self.reflector.state is State.ABSENT:
-            self.invalidate()  # the kind may have appeared since we last looked
-            return
-        # A write outside the selector brings this watch no event, unless it is what took the object out.
-        inside = raw is not None and self.scope.holds(meta, raw)
         version = number(meta.resource_version)
-        self.barriers.add(Key(meta.namespace, meta.name), version, None if inside else "")
-        if math.isnan(version):
-            self.reflector.relist()
+        # A write outside the selector brings this watch no event, unless it is what took the object out.
+        outside = whole and not selectors.matches(self.scope.labels, meta.labels)
+        if outside or self.scope.fields or (self.scope.labels and not whole):
+            self.barriers.recent.add(str(key), version)
+        if math.isnan(version) or self.reflector.state is State.ABSENT:  # the kind may have appeared
+            self.expect_change(key)
+        elif outside:
+            if self.barriers.is_listing or self.store.entry(key) is not None:
+                self.barriers.add(Barrier(key, version, ""))
+        else:  # only the server knows what a field selector means
+            unsure = self.scope.fields or (self.scope.labels and not whole)
+            self.barriers.add(Barrier(key, version, ask_after=_EVENT_WAIT if unsure else math.inf))
 
     def expect_removal(self, key: Key, uid: str) -> None:
-        if not uid or self.reflector.state is State.ABSENT:
-            self.invalidate()
-        elif self.scope.namespace in (None, key.namespace):
-            self.barriers.add(key, math.nan, uid)
+        # A Namespace usually stays, for finalizers in its spec, so waiting for it to go would waste the time.
+        if not uid or self.reflector.state is State.ABSENT or str(self.scope.kind) == "namespaces":
+            self.expect_change(key)
+        elif self._may_hold(key):
+            self.barriers.recent.add(uid, math.inf)
+            self.barriers.add(Barrier(key, absent=uid, ask_after=REMOVAL_WAIT))
+
+    def expect_change(self, key: Key, *, certain: bool = True) -> None:
+        if self._may_hold(key):
+            part = EVERYTHING if self.reflector.state is State.ABSENT else key
+            self.barriers.add(Barrier(part, ask_after=0, own=certain))
 
     def invalidate(self) -> None:
-        """Makes the next read catch up with the server first."""
-        self._invalidations += 1
+        """Makes the next read, unless it is a webhook's, catch up with the server first."""
+        self._catch_ups.paused_until = 0
+        self.barriers.add(Barrier(EVERYTHING, ask_after=0, own=False))
+
+    def _may_hold(self, key: Key) -> bool:
+        return self.scope.namespace in (None, key.namespace) and self.scope.name in (None, key.name)
 
     def readable(self, key: Key | None) -> bool:
         """Whether `wait` would return at once; on nearly every read it would."""
-        return (
-            self._running
-            and self._invalidations == self._caught_up
-            and self.store.synced.is_set()
-            and self.reflector.state is not State.REFUSED
-            and not (self.barriers.open and (key is None or key in self.barriers.open))
-        )
+        barriers = self.barriers.open
+        blocked = barriers and (key is None or key in barriers or EVERYTHING in barriers)
+        return not blocked and self.reflector.available and self._whole()
+
+    def _whole(self) -> bool:
+        return self.store.synced.is_set() and not self.store.replacing
 
     async def wait(self, key: Key | None) -> None:
         """Returns when one key, or all of them, may be read. Raises `Error` if that cannot be soon."""
-        await self.barriers.until(lambda: self.store.synced.is_set() or self._unavailable())
-        self._check()
-        if self._invalidations != self._caught_up:
-            await self._catch_up(self._invalidations)
-        began, waiting = time.monotonic(), self.barriers.blocking(key)
+        began, barriers = time.monotonic(), self.barriers
+        barriers.readers += 1
+        try:
+            while True:
+                await barriers.until(lambda: self._whole() or not self.reflector.available)
+                self.reflector.check()
+                waiting = [each for each in barriers.blocking(key, began) if each.own or not admitting.get()]
+                if not waiting:
+                    return
+                await self._pass(waiting)
+        finally:
+            barriers.readers -= 1
+
+    async def _pass(self, waiting: list[Barrier]) -> None:
+        """Waits for the watch until it is time to ask the server, or else for the server's answer."""
 
         def passed() -> bool:
             while waiting and waiting[-1].passed:
                 waiting.pop()
-            if not waiting:  # a dormant barrier may have closed again while we waited
-                waiting.extend(self.barriers.blocking(key, began))
-            return not waiting
+            return not waiting or not self.reflector.available
 
-        await self._wait_or_relist(passed, "this process's own write")
-
-    def _unavailable(self) -> bool:
-        return not self._running or self.reflector.state is State.REFUSED
-
-    def _check(self) -> None:
-        if not self._running:
-            raise Error(f"the cache of {self.scope} is not running: before caches start, read through its `live`")
-        self.reflector.raise_if_refused()
-
-    async def _wait_or_relist(self, met: Callable[[], bool], what: str) -> None:
-        patience, lists = self._cluster.timeouts.own_write, self.reflector.lists
-        try:
-            async with asyncio.timeout(patience):
-                await self.barriers.until(lambda: met() or self._unavailable())
-        except TimeoutError:
-            # If a slow list is what we waited for, another would keep the next readers waiting too, without end.
-            if lists == self.reflector.lists and not self.barriers.is_listing:
-                self.reflector.relist()
-            raise ApiError(f"the cache of {self.scope} has not seen {what} in {patience:g} s; listing again") from None
-        self._check()
-
-    async def _catch_up(self, invalidations: int) -> None:
-        """Waits until the store shows all that the server holds now.
-
-        The list's own version is no target: that counter is shared by all kinds, and a quiet watch never reaches it.
-        """
-        async with self._catching_up:
-            if self._caught_up >= invalidations:
-                return
-            invalidations = self._invalidations
-            if self.reflector.state is State.ABSENT or math.isnan(self.barriers.position):
-                await self._wait_or_relist(self.reflector.look_again(), "a new list")
-            else:
-                listed, newest, taken = await self._stamps()
-                await self._wait_or_relist(lambda: not listed or self.barriers.position >= newest, "the latest changes")
-                store = self.store
-                extra = [key for key in store.names() if key not in listed]
-
-                def dropped() -> bool:
-                    while extra and ((entry := store.entry(extra[-1])) is None or number(version_of(entry)) > taken):
-                        extra.pop()
-                    return not extra
-
-                await self._wait_or_relist(dropped, "the latest deletions")
-            self._caught_up = invalidations
-
-    async def _stamps(self) -> tuple[set[Key], float, float]:
-        """The keys on the server, the newest version among them, and the version of that list."""
-        listed, newest, taken = set(), 0.0, 0.0
-        async for page in watch.pages(self._cluster.transport, self.scope, size=self._page_size, metadata_only=True):
-            taken = number(page.metadata.resource_version)
-            for raw in page.items or ():
-                stamp = codec.decode(raw, _Stamped).metadata
-                listed.add(Key(stamp.namespace, stamp.name))
-                newest = max(newest, number(stamp.resource_version))
-        return listed, newest, taken
+        now = time.monotonic()
+        left = min(each.born + each.ask_after for each in waiting) - now
+        if left == math.inf:
+            await self._catch_ups.wait_or_relist(passed, "this process's own write")
+        elif left > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await self.barriers.until(passed)
+        else:
+            parts = {each.key for each in waiting if each.born + each.ask_after <= now}
+            parts = {EVERYTHING} if EVERYTHING in parts or len(parts) > _ASKED_BY_NAME else parts
+            tasks = [self._catch_ups.start(part) for part in parts]
+            await self.barriers.until(lambda: passed() or all(task.done() for task in tasks))
+            if not passed() and (error := next(filter(None, (task.result() for task in tasks)), None)):
+                # Not the error itself, whose traceback would gather the frames of every read that shares it.
+                if isinstance(error, ApiError):
+                    raise ApiError(str(error), code=error.code, reason=error.reason, retry_after=error.retry_after)
+                raise Error(str(error))

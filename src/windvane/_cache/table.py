@@ -4,6 +4,7 @@ import builtins
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, final, overload
 
+from windvane._base.slices import Backlog
 from windvane._cache.statistics import TableStatistics
 from windvane._cache.tracking import Change, K, Keys, Readers, Source
 
@@ -17,6 +18,7 @@ class _Everything:
 
 
 _EVERYTHING = _Everything()
+_ABSENT: Any = object()
 
 
 class _RowChange(Change):
@@ -35,12 +37,26 @@ class _Rows(Source):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.rows: dict[Any, Any] = {}
+        self.readers = Readers(name)
+        self.unannounced: Backlog[Any, Any] = Backlog(self.announce)  # each key's value as the listeners know it
 
     def names(self) -> Iterable[Any]:
-        return self.rows
+        return (key for key, _ in self.values())
 
     def values(self) -> Iterator[tuple[Any, Any]]:
-        return iter(self.rows.items())
+        return (row for row in (self.rows | self.unannounced.items).items() if row[1] is not _ABSENT)
+
+    def announce(self, key: Any, old: Any) -> None:
+        old, new = self.unannounced.items.pop(key, old), self.rows.get(key, _ABSENT)
+        existed, exists = old is not _ABSENT, new is not _ABSENT
+        if existed != exists or (exists and old != new):
+            change = _RowChange(self.name, key, existed, exists, new if exists else None)
+            change.before = old if existed else None
+            for listener in self.listeners:
+                listener(change)
+            self.readers.wake(key, change)
+            self.readers.wake(_EVERYTHING, change)
+            change.delivered()
 
 
 @final
@@ -54,26 +70,25 @@ class Table(Generic[K, V]):
     def __init__(self, name: str) -> None:
         self._source = _Rows(name)
         self._rows: dict[K, V] = self._source.rows
-        self._readers = Readers(name)
 
     def reset(self, rows: Mapping[K, V]) -> None:
         """Replaces the whole content. Only the readers of what differs are woken."""
-        for key in [key for key in self._rows if key not in rows]:
-            self.remove(key)
-        for key, value in rows.items():
-            self.put(key, value)
-        self._source.synced.set()
+        source, gone = self._source, {key: value for key, value in self._rows.items() if key not in rows}
+        if source.listeners or source.readers.asked:
+            source.unannounced.items = gone | dict.fromkeys(rows, _ABSENT) | self._rows | source.unannounced.items
+        for key in gone:
+            del self._rows[key]
+        self._rows.update(rows)
+        source.unannounced.work()
+        source.synced.set()
 
     def put(self, key: K, value: V) -> None:
-        existed, old = key in self._rows, self._rows.get(key)
-        if not existed or old != value:
-            self._rows[key] = value
-            self._changed(_RowChange(self._source.name, key, existed, True, value), old)
+        old, self._rows[key] = self._rows.get(key, _ABSENT), value
+        self._source.announce(key, old)
 
     def remove(self, key: K) -> None:
         """Does nothing if the key is absent."""
-        if key in self._rows:
-            self._changed(_RowChange(self._source.name, key, True, False, None), self._rows.pop(key))
+        self._source.announce(key, self._rows.pop(key, _ABSENT))
 
     async def get(self, key: K) -> V | None:
         await self._read(key)
@@ -98,15 +113,7 @@ class Table(Generic[K, V]):
     async def _read(self, question: Hashable) -> None:
         if not self._source.synced.is_set():
             await self._source.synced.wait()
-        self._readers.track(question)
-
-    def _changed(self, change: _RowChange, old: V | None) -> None:
-        change.before = old
-        for listener in self._source.listeners:
-            listener(change)
-        self._readers.wake(change.key, change)
-        self._readers.wake(_EVERYTHING, change)
-        change.delivered()
+        self._source.readers.track(question)
 
 
 def statistics_of(table: Table[Any, Any]) -> TableStatistics:

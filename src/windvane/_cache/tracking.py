@@ -2,14 +2,18 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any, Generic, Protocol, TypeVar, final
 
 from windvane._base.errors import Error
 from windvane._base.run import current_run
+from windvane._base.slices import Backlog
 
 K = TypeVar("K", bound=Hashable)
 K_co = TypeVar("K_co", bound=Hashable, covariant=True)
+V = TypeVar("V", bound=Hashable)
+
+_WOKEN_AT_ONCE = 100
 
 
 class Change:
@@ -50,6 +54,25 @@ class Change:
         """Lets go of the values: histories keep a change for long."""
         self.new = None
 
+    def shrink(self) -> None:
+        """Keeps no more than a history shows, whatever it costs to work that out now."""
+
+
+class Groups(dict[K, dict[V, None]]):
+    """Members by group, in the order of their coming. No group is empty."""
+
+    def add(self, group: K, member: V) -> None:
+        self.setdefault(group, {})[member] = None
+
+    def discard(self, group: K, member: V) -> None:
+        if (members := self.get(group)) is not None:
+            members.pop(member, None)
+            if not members:
+                del self[group]
+
+    def count(self, groups: Iterable[K]) -> int:
+        return sum(len(self.get(group, ())) for group in groups)
+
 
 class Reader(Protocol):
     def wake(self, change: Change) -> None: ...
@@ -63,6 +86,7 @@ class Readers:
         self.describe = describe
         # Most questions have one reader, and a set is four times the size of a tuple that holds it.
         self.asked: dict[Hashable, tuple[Reader] | set[Reader]] = {}
+        self._to_wake: Backlog[Reader, Change] = Backlog(lambda reader, change: reader.wake(change))
 
     def track(self, question: Hashable) -> None:
         if (run := current_run.get()) is not None:
@@ -85,12 +109,26 @@ class Readers:
             readers.discard(reader)
 
     def wake(self, question: Hashable, change: Change) -> None:
-        for reader in self.asked.get(question, ()):
-            reader.wake(change)
+        self._wake(self.asked.get(question, ()), change)
+
+    def wake_each(self, questions: Iterable[Hashable], change: Change) -> None:
+        self._wake([reader for question in questions for reader in self.asked.get(question, ())], change)
+
+    def _wake(self, readers: Collection[Reader], change: Change) -> None:
+        if len(readers) <= _WOKEN_AT_ONCE:
+            for reader in readers:
+                reader.wake(change)
+            return
+        waiting = self._to_wake.items
+        # One wake will stand for two changes, so it bears no mark: it must not be dropped as the echo of one.
+        unmarked = Change(change.source, change.key, change.existed, change.exists, None)
+        again = dict.fromkeys(filter(waiting.__contains__, readers), unmarked)
+        waiting.update(dict.fromkeys(readers, change) | again)
+        self._to_wake.work()
 
 
 class Source(ABC):
-    """Something that controllers can take keys from."""
+    """Something that controllers can take keys from. Later changes do not show in `names` or `values`."""
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -21,13 +21,14 @@ class Write(NamedTuple):
 class WriteObserver(Protocol):
     """A running cache. It holds back reads until its watch has shown what it is told here."""
 
-    def expect_version(self, meta: Meta, raw: bytes | None) -> None:
-        """The object is now at this version. `raw` is None when the response was not the object itself."""
+    def expect_version(self, key: Key, meta: Meta, whole: bool) -> None:
+        """The object is now at this version. Unless the answer was the `whole` object, its labels are not known."""
 
-    def expect_removal(self, key: Key, uid: str) -> None: ...
+    def expect_removal(self, key: Key, uid: str) -> None:
+        """The object has gone, or nothing in its metadata keeps it."""
 
-    def invalidate(self) -> None:
-        """Something may have been written, and nobody can say what."""
+    def expect_change(self, key: Key, *, certain: bool = True) -> None:
+        """The object has changed, or may have, and no answer says how. With no name, it is any in the namespace."""
 
 
 class Cluster:

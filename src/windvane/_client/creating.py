@@ -1,15 +1,19 @@
 """`create` and `apply`: writes that describe an object."""
 
 import asyncio
+import re
 
 from windvane._base.errors import ApiError, Error, Unreachable
 from windvane._base.run import current_run
 from windvane._client.handle import Handle
+from windvane._client.scope import addressable
 from windvane._client.sending import note_unconditional_write, send
 from windvane._model import edits
-from windvane._model.meta import R, Resource
+from windvane._model.meta import Key, R, Resource
 
 _APPLY = "application/apply-patch+yaml"
+# Admission comes before storage. Only the words tell its 500 from etcd's, and missing them costs one more request.
+_BY_ADMISSION = re.compile(r'failed calling webhook "|admission webhook "[^"]*" denied the request')
 
 
 async def create(handle: Handle[R], obj: R, *, owner: Resource | None = None, dry_run: bool = False) -> R:
@@ -21,8 +25,9 @@ async def create(handle: Handle[R], obj: R, *, owner: Resource | None = None, dr
     except (ApiError, asyncio.CancelledError) as error:
         if not dry_run and _may_have_landed(error):
             # A second attempt that trusted the cache would make a second object.
+            key = Key(obj.key.namespace, obj.key.name if addressable(obj.key.name) else "")
             for observer in handle.observers:
-                observer.invalidate()
+                observer.expect_change(key, certain=False)
         raise
 
 
@@ -52,4 +57,4 @@ def applier(handle: Handle[R]) -> str:
 def _may_have_landed(error: ApiError | asyncio.CancelledError) -> bool:
     if isinstance(error, Unreachable):
         return error.sent
-    return not isinstance(error, ApiError) or not 0 < error.code < 500
+    return not isinstance(error, ApiError) or not (0 < error.code < 500 or _BY_ADMISSION.search(str(error)))

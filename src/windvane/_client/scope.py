@@ -6,8 +6,8 @@ from functools import cached_property
 from urllib.parse import quote
 
 from windvane._base.errors import Error
-from windvane._model import codec, nesting, selectors
-from windvane._model.meta import Key, Kind, Meta
+from windvane._model import selectors
+from windvane._model.meta import Key, Kind
 from windvane._model.selectors import Term, Terms
 
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9.-]*")  # nearly every name, and far quicker to tell than to quote
@@ -86,12 +86,3 @@ class Scope:
         if self.namespace not in (None, key[0]) or self.name not in (None, key[1]):
             raise Error(f"{key} is outside this handle on {self}")
         return key
-
-    def holds(self, meta: Meta, raw: bytes) -> bool:
-        """Whether a watch of this scope shows the object."""
-        return (
-            self.namespace in (None, meta.namespace)
-            and self.name in (None, meta.name)
-            and selectors.matches(self.labels, meta.labels)
-            and (not self.fields or selectors.matches_fields(self.fields, nesting.read(codec.loads, raw)))
-        )

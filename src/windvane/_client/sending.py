@@ -46,12 +46,12 @@ async def send(
     if verb == "delete" and answer.kind == "Status":
         removed = handle.answer(raw, _Status).details.uid
     else:
-        removed = meta.uid if _is_removed(handle, meta, verb) else None
+        removed = meta.uid if _may_be_removed(meta, verb) else None
     for observer in handle.observers:
         if removed is not None:
             observer.expect_removal(key, removed)
         elif meta.resource_version:
-            observer.expect_version(meta, raw if answer.kind == handle.scope.kind.name else None)
+            observer.expect_version(key, meta, answer.kind == handle.scope.kind.name)
     resource = handle.resource if subresource is None else f"{handle.resource}/{subresource}"
     if (run := current_run.get()) is not None:
         run.wrote(verb, resource, key, (meta.resource_version, removed or ""))
@@ -60,12 +60,10 @@ async def send(
     return raw
 
 
-def _is_removed(handle: Handle[R], meta: Meta, verb: str) -> bool:
-    """Whether the write removed the object. The response then bears a version that no event will."""
-    if verb != "delete" and meta.deletion_timestamp is None:
-        return False
-    # A Namespace lingers on finalizers of its own, in its spec.
-    return not meta.finalizers and not meta.deletion_grace_period_seconds and handle.resource != "namespaces"
+def _may_be_removed(meta: Meta, verb: str) -> bool:
+    """If the write removed the object, the response bears a version that no event will."""
+    deleting = verb == "delete" or meta.deletion_timestamp is not None
+    return deleting and not meta.finalizers and not meta.deletion_grace_period_seconds
 
 
 def skipped(handle: Handle[R], verb: str, key: Key, subresource: str | None) -> None:
@@ -82,7 +80,7 @@ async def post(handle: Handle[R], key: Key | str, subresource: str, body: Model 
     handle.answer(raw, Answer)
     if subresource in ("eviction", "binding"):  # they change the object, and the answer does not say how
         for observer in handle.observers:
-            observer.invalidate()
+            observer.expect_change(handle.scope.key(key))
     return handle.document(raw, key)
 
 

@@ -17,7 +17,7 @@ import msgspec
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Error, Unreachable
-from windvane._base.run import Fence, admitting
+from windvane._base.run import Fence, admitting, filling_cache
 from windvane._base.timeouts import Timeouts
 from windvane._client.status import Warnings, error_from_status, parse_retry_after
 from windvane._config.auth import Credentials
@@ -36,6 +36,7 @@ MAX_LIST = MAX_BODY  # from a server that does not page
 BATCH = 64  # objects that are decoded in one step of the event loop
 
 _MAX_IN_FLIGHT = 64
+_CACHE_LISTS = 32
 _MAX_REDIRECTS = 5
 _FAULT_ATTEMPTS = 3
 _THROTTLED_ATTEMPTS = 10
@@ -89,6 +90,7 @@ class Transport:
         self._limiter = RateLimiter(qps, burst or int(qps)) if qps > 0 else None
         self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
         # A webhook's write may itself be waiting for a webhook, which reads.
+        self._cache_slots = asyncio.Semaphore(_CACHE_LISTS)
         self._webhook_reads = asyncio.Semaphore(_MAX_IN_FLIGHT)
         self._webhook_writes = asyncio.Semaphore(_MAX_IN_FLIGHT)
         self._pool, self._urgent_pool = Pool(), Pool()
@@ -177,7 +179,7 @@ class Transport:
             return self._webhook_reads if method == "GET" else self._webhook_writes
         if self._limiter is not None:
             await self._limiter.wait()
-        return self._slots
+        return self._cache_slots if filling_cache.get() else self._slots
 
     def _target(self, path: str, query: Mapping[str, str] | None) -> str:
         if not _TARGET.fullmatch(path):

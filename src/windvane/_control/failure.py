@@ -4,7 +4,7 @@ import logging
 from typing import NamedTuple
 
 from windvane._base.backoff import backoff
-from windvane._base.errors import ApiError, Conflict, Deposed, Error, Terminal, Unwatched, describe
+from windvane._base.errors import ApiError, Conflict, Deposed, Error, Terminal, Unwatched
 
 _QUIET_CONFLICTS = 5
 
@@ -20,14 +20,11 @@ def is_outage(error: Exception) -> bool:
     return isinstance(error, ApiError) and (error.code in (0, 401, 429) or error.code >= 500)
 
 
-def judge(
-    error: Exception, earlier: Exception | None, failures: int, first: float, cap: float, outage_cap: float
-) -> Verdict:
-    """`earlier` is the error of the run before, if that failed too. `failures` counts this one."""
+def judge(error: Exception, repeated: bool, failures: int, first: float, cap: float, outage_cap: float) -> Verdict:
+    """`repeated`: the run before failed in the same words. `failures` counts this one."""
     if isinstance(error, Conflict) and failures <= _QUIET_CONFLICTS:
         return Verdict(backoff(failures, min(first, 0.02), cap), logging.DEBUG)
     # The same news is repeated ever more rarely.
-    repeated = earlier is not None and describe(earlier) == describe(error)
     worth_saying = not repeated or (failures.bit_count() == 1 and failures >= 8) or failures == _QUIET_CONFLICTS + 1
     if isinstance(error, Terminal):
         return Verdict(None, logging.ERROR if worth_saying else logging.DEBUG)

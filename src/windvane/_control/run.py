@@ -33,16 +33,17 @@ class Requeue:
 class KeyState:
     """Kept only for a key that has read something, written something or failed."""
 
-    __slots__ = ("_wake", "echoes", "error", "failures", "key", "last", "reads", "self_wakes")
+    __slots__ = ("_lasting", "_wake", "echoes", "error_hash", "failures", "key", "last", "reads", "self_wakes")
 
     def __init__(self, key: Hashable, wake: Callable[[Any, Change], None]) -> None:
         self.key = key
         self._wake = wake
         self.reads: tuple[Read, ...] = ()
+        self._lasting = 0  # how many of the reads are those of the last run that ended well
         self.echoes: Echoes | None = None  # of the last run, if it wrote
         self.self_wakes = 0  # runs in a row that only its own writes caused
         self.failures = 0
-        self.error: Exception | None = None
+        self.error_hash = 0  # of its words: the error itself holds the run's frames, and so all that it read
         self.last: Run | None = None  # the run that failed
 
     def wake(self, change: Change) -> None:
@@ -55,10 +56,13 @@ class KeyState:
         for read in self.reads:
             if read not in wanted:
                 read[0].discard(read[1], self)
-        self.reads = tuple(wanted)
+        self.reads, self._lasting = tuple(wanted), len(wanted)
 
     def subscribe_also(self, wanted: Collection[Read]) -> None:
-        self.reads = tuple(dict.fromkeys((*self.reads, *wanted)))
+        """After a failure. What earlier failures read is let go, or a key that never succeeds would gather names."""
+        lasting = self._lasting
+        self.subscribe_only(dict.fromkeys((*self.reads[:lasting], *wanted)))
+        self._lasting = lasting
 
 
 @dataclass(slots=True, eq=False)

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from windvane._base.errors import Conflict, Error, Terminal
-from windvane._base.slices import in_slices
+from windvane._base.slices import in_slices, working
 from windvane._control.engine import Engine
 from windvane._manager.process import Process
 from windvane._manager.work import Work
@@ -84,7 +84,7 @@ async def busy(process: Process) -> str | None:
     async for work in in_slices(list(process.work.walk())):
         if reason := _busy(work, leading=process.leadership.leading.is_set()):
             return reason
-    return None
+    return "changes are being delivered" if working() else None
 
 
 def _busy(work: Work, *, leading: bool) -> str | None:

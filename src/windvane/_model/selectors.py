@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from windvane._base.errors import Error
 from windvane._base.names import DOMAIN
@@ -163,18 +163,3 @@ def format_fields(terms: Terms) -> str:
         key + ("=" if operator == "In" else "!=") + re.sub(r"([\\,=])", r"\\\1", values[0])
         for key, operator, values in terms
     )
-
-
-def matches_fields(terms: Terms, document: Mapping[str, Any]) -> bool:
-    """Evaluates a field selector on an object's JSON. An absent field equals its zero value, of whatever type."""
-    for path, operator, (wanted,) in terms:
-        value: Any = document
-        for part in path.split("."):
-            value = value.get(part) if isinstance(value, Mapping) else None
-        if value is None:
-            equal = wanted in ("", "false")
-        else:
-            equal = wanted == (str(value).lower() if isinstance(value, bool) else str(value))
-        if equal != (operator == "In"):
-            return False
-    return True

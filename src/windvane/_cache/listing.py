@@ -1,0 +1,94 @@
+"""`Cache.list`: the objects that a selector matches, and the selectors that an object matches, both by index."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from windvane._base import slices
+from windvane._cache.store import Entry, ObjectChange, Store, labels_of
+from windvane._cache.tracking import Groups, Reader, Readers
+from windvane._model import selectors
+from windvane._model.meta import Key
+
+_SCANNED = 200  # up to so many objects, an index would not be worth its memory
+
+
+class Listing(NamedTuple):
+    namespace: str | None
+    labels: selectors.Terms
+
+    def __str__(self) -> str:
+        chosen = selectors.format_labels(self.labels)
+        return f"list{f' in {self.namespace}' if self.namespace else ''}{f' ({chosen})' if chosen else ''}"
+
+    def needs(self) -> list[list[tuple[str, str | None]]]:
+        """For each term that requires a label, the labels of which a match has one. A value of None is any."""
+        terms = (term for term in self.labels if term.operator not in ("NotIn", "DoesNotExist"))
+        return [[(key, value) for value in (values if op == "In" else (None,))] for key, op, values in terms]
+
+
+class ListReaders(Readers):
+    """Each selector is filed under its namespace and its least shared term. A change is tried on those filed for it."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        self._filed: Groups[tuple[str | None, object], Listing] = Groups()
+
+    def add(self, question: Any, reader: Reader) -> None:
+        if question not in self.asked:
+            choices = [[(question.namespace, label) for label in labels] for labels in question.needs() or [[None]]]
+            for place in min(choices, key=self._filed.count):
+                self._filed.add(place, question)
+        super().add(question, reader)
+
+    def discard(self, question: Any, reader: Reader) -> None:
+        super().discard(question, reader)
+        if question not in self.asked:
+            for labels in question.needs() or [[None]]:
+                for label in labels:
+                    self._filed.discard((question.namespace, label), question)
+
+    def changed(self, key: Key, change: ObjectChange) -> None:
+        matched = [
+            question
+            for labels in change.labels()
+            for label in (None, *labels.items(), *((name, None) for name in labels))
+            for namespace in (None, key.namespace)
+            for question in self._filed.get((namespace, label), ())
+            if selectors.matches(question.labels, labels)
+        ]
+        self.wake_each(matched, change)
+
+
+class ByLabel:
+    """A store's keys by label. It is built when a selector first meets more objects than are worth scanning."""
+
+    def __init__(self, store: Store[Any]) -> None:
+        self._store = store
+        self._keys: Groups[tuple[str, str | None], Key] = Groups()
+        self._building: slices.Job | None = None
+
+    def candidates(self, question: Listing) -> Iterable[tuple[Key, Entry]]:
+        """All that can match and perhaps more, in order of key. Later changes to the store do not show in it."""
+        store, namespace = self._store, question.namespace
+        choices = [labels for labels in question.needs() if labels[0][1] is not None]
+        size = 0 if not choices else len(store) if namespace is None else len(store.namespaces.get(namespace, ()))
+        if size > _SCANNED:
+            self._building = self._building or slices.Job(map(self._file, store.names()))
+            if self._building.done and self._keys.count(labels := min(choices, key=self._keys.count)) < size:
+                keys = sorted(key for label in dict.fromkeys(labels) for key in self._keys.get(label, ()))
+                return [(key, store.namespaces[key[0]][key[1]]) for key in keys if namespace in (None, key[0])]
+        return store.entries(namespace)
+
+    def changed(self, key: Key, change: ObjectChange) -> None:
+        if self._building is not None:
+            old: Mapping[str, str] = {} if change.before is None else labels_of(change.before)
+            new: Mapping[str, str] = {} if change.after is None else labels_of(change.after)
+            for label in old.items() - new.items():
+                self._keys.discard(label, key)
+            for label in new.items():
+                self._keys.add(label, key)
+
+    def _file(self, key: Key) -> None:
+        if (entry := self._store.entry(key)) is not None:
+            for label in labels_of(entry).items():
+                self._keys.add(label, key)
