@@ -1,7 +1,5 @@
 """Each Event is either sent or reported as dropped."""
 
-import pytest
-
 import windvane as wv
 from tests.runtime.support import config, run, warnings
 from windvane import testing
@@ -22,11 +20,6 @@ def recording(record):
 
 def said(caplog):
     return [each.getMessage() for each in warnings(caplog) if each.name == "windvane.events"]
-
-
-@pytest.fixture
-async def ns(plane):
-    return await plane.namespace()
 
 
 async def test_events_beyond_the_queue_are_counted_in_the_log(plane, ns, caplog, monkeypatch):

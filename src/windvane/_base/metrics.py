@@ -2,7 +2,10 @@
 
 from bisect import bisect_left
 
-BOUNDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
+# controller-runtime's buckets for each histogram, from 100 microseconds up, among those that windvane adds.
+COARSE = (0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 100, 300, 1000)
+_FOR_RUNS = (0.15, 0.2, 0.3, 0.35, 0.4, 0.45, 0.6, 0.7, 0.8, 0.9, 1.25, 1.5, 1.75, 2, 3, 3.5, 4, 4.5, 6, 7, 8, 9)
+BOUNDS = tuple(sorted(map(float, (*COARSE, *_FOR_RUNS, 15, 20, 25, 40, 50))))
 
 
 class Durations:

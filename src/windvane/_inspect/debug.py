@@ -28,8 +28,10 @@ def debug_routes(loop: asyncio.AbstractEventLoop, process: Inspected, trends: Tr
     """Only a question about one key goes to `loop`. The other pages answer while it is blocked."""
 
     def matches(key: str) -> list[tuple[str, KeyRecord]]:
+        explain = process.find(key)
+
         async def ask() -> list[tuple[str, KeyRecord]]:
-            return process.explain(key)
+            return explain()
 
         try:
             return asyncio.run_coroutine_threadsafe(ask(), loop).result(_LOOP_PATIENCE)

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from windvane._base.metrics import BOUNDS, Durations
+from windvane._base.metrics import BOUNDS, COARSE, Durations
 from windvane._cache.statistics import CacheStatistics
 from windvane._control.records import ControllerStatistics
 from windvane._inspect.statistics import ProcessStatistics
@@ -32,7 +32,9 @@ def _family(kind: type[Any], name: str, text: str, labels: Iterable[str], rows: 
     for values, figure in rows.items():
         if isinstance(figure, Durations):
             buckets = zip((*map(str, BOUNDS), "+Inf"), accumulate(figure.counts), strict=True)
-            family.add_metric(values, list(buckets), figure.total)
+            fine = name == "controller_runtime_reconcile_time_seconds"
+            shown = [(le, count) for le, count in buckets if fine or le == "+Inf" or float(le) in COARSE]
+            family.add_metric(values, shown, figure.total)
         else:
             family.add_metric(values, figure)
     result: Metric = family
@@ -92,6 +94,7 @@ def _controllers(controllers: list[ControllerStatistics]) -> Iterator[Metric]:
         for each in controllers
         for result, count in (
             ("success", each.count("success")),
+            ("requeue", 0),
             ("requeue_after", each.count("requeue")),
             ("error", each.failed),
         )

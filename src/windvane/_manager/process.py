@@ -149,7 +149,8 @@ class Process:
         own = [check._replace(name=parts.path + check.name) for parts in home for check in parts.checks]
         return [Check("event loop", self._watchdog.problem, live=True), *own]
 
-    def explain(self, key: str) -> list[tuple[str, KeyRecord]]:
-        """What each controller, by name, remembers of the keys that match. Call it on the event loop."""
+    def find(self, key: str) -> Callable[[], list[tuple[str, KeyRecord]]]:
+        """Searches every key, on any thread. Call the result on the loop for what each controller knows of them."""
         engines = [(work.parts.path, engine) for work in self.work.walk() for engine, _ in work.parts.controllers]
-        return [(path + engine.name, record) for path, engine in engines for record in engine.explain(key)]
+        found = [(path, engine, each) for path, engine in engines for each in engine.find(key)]
+        return lambda: [(path + engine.name, engine.explain(each)) for path, engine, each in found]

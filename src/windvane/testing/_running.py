@@ -90,7 +90,7 @@ class Running:
 
     def why(self, key: object) -> dict[str, Any]:
         """What `windvane why` would be told about a key: why it ran, what it read and wrote, what it waits for."""
-        return status.why(str(key), self._process.explain(str(key)), self._process.statistics())
+        return status.why(str(key), self._process.find(str(key))(), self._process.statistics())
 
     async def stop(self) -> None:
         """Stops it as SIGTERM would, and waits as `wait` does."""
