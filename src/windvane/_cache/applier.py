@@ -9,8 +9,10 @@ from windvane._cache.store import version_of
 from windvane._cache.tracking import Readers
 from windvane._client import ownership, sending
 from windvane._client.handle import Handle
-from windvane._model import codec, selectors
+from windvane._model import codec, grafting, selectors
 from windvane._model.meta import Key, R
+
+_FIRST_SWEEP = 1024
 
 
 class Applier(Generic[R]):
@@ -21,6 +23,7 @@ class Applier(Generic[R]):
         self._by_key = readers
         # For each object, a version and the digests of the applies that are known to leave it at that version.
         self._applied: dict[Key, tuple[str, bytes]] = {}
+        self._sweep_at = _FIRST_SWEEP
 
     def forget(self, key: Key) -> None:
         self._applied.pop(key, None)
@@ -39,13 +42,17 @@ class Applier(Generic[R]):
             await self._informer.wait(key)
         self._by_key.track(key)
         entry = self._store.entry(key)
-        digest = blake2b(codec.encode((manager, subresource, obj)), digest_size=12).digest()
+        digest = blake2b(codec.encode((manager, subresource, grafting.describe(obj))), digest_size=12).digest()
         version, digests = self._applied.get(key, ("", b""))
         if isinstance(entry, bytes) and version == version_of(entry) and digest in digests:
             sending.skipped(self._handle, "apply", key, subresource)
             return self._store.decode(entry)
         cached = entry if isinstance(entry, bytes) else entry is not None
         result = await ownership.apply(self._handle, obj, subresource, manager, dry_run, claim, cached)
+        if len(self._applied) >= self._sweep_at:
+            # No deletion comes for an object that the watch never showed, or that went before the answer came.
+            self._applied = {each: memory for each, memory in self._applied.items() if self._store.entry(each)}
+            self._sweep_at = _FIRST_SWEEP + 2 * len(self._applied)
         newest = result.metadata.resource_version
         # Applies that changed nothing leave one another's memory good, so two appliers of one object both come to rest.
         self._applied[key] = (newest, digest + (digests[:84] if newest == version else b""))

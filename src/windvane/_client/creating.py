@@ -5,10 +5,12 @@ import re
 
 from windvane._base.errors import ApiError, Error, Unreachable
 from windvane._base.run import current_run
+from windvane._client import enforcing, scaling
 from windvane._client.handle import Handle
 from windvane._client.scope import addressable
 from windvane._client.sending import note_unconditional_write, send
-from windvane._model import edits
+from windvane._model import codec, edits, grafting
+from windvane._model.drafts import Json
 from windvane._model.meta import Key, R, Resource
 
 _APPLY = "application/apply-patch+yaml"
@@ -20,8 +22,12 @@ async def create(handle: Handle[R], obj: R, *, owner: Resource | None = None, dr
     handle.need("create")
     obj = desired(handle, obj, owner)
     path = handle.scope.path(obj.metadata.namespace)
+
+    async def attempt(document: Json, dry_run: bool) -> bytes:
+        return await send(handle, "create", "POST", path, codec.encode(document), dry_run=dry_run)
+
     try:
-        return handle.decode(await send(handle, "create", "POST", path, edits.body(obj), dry_run=dry_run))
+        return handle.decode(await enforcing.write(grafting.describe(obj), attempt, dry_run))
     except (ApiError, asyncio.CancelledError) as error:
         if not dry_run and _may_have_landed(error):
             # A second attempt that trusted the cache would make a second object.
@@ -32,12 +38,29 @@ async def create(handle: Handle[R], obj: R, *, owner: Resource | None = None, dr
 
 
 async def apply(handle: Handle[R], obj: R, subresource: str | None, manager: str, dry_run: bool) -> R:
+    """A version or a uid in `obj` is sent, and is a precondition."""
+    kind, version = handle.scope.kind, obj.metadata.resource_version
+    if subresource == "status" and kind.status_subresource is False:
+        raise Error(f"{kind} has no status subresource: apply the status with the rest, or use set_status")
     path = handle.scope.path(*obj.key, subresource)
     query = {"fieldManager": manager, "force": "true"}
+
+    async def attempt(document: Json, dry_run: bool) -> bytes:
+        nonlocal version
+        if version:
+            document = {**document, "metadata": {**document["metadata"], "resourceVersion": version}}
+        body = edits.apply_body(document)
+        answer = await send(handle, "apply", "PATCH", path, body, _APPLY, subresource, dry_run, query)
+        if version and not dry_run:  # a further attempt follows on from this one
+            version = handle.answer(answer, Resource).metadata.resource_version
+        return answer
+
+    draft = grafting.describe(obj)
     note_unconditional_write()
-    return handle.decode(
-        await send(handle, "apply", "PATCH", path, edits.body(obj), _APPLY, subresource, dry_run, query)
-    )
+    if subresource == scaling.SCALE:
+        scale = scaling.scale_of(kind, scaling.with_replicas(kind, draft.document, scaling.replicas(obj)))
+        return await scaling.scaled(handle, obj.key, obj, await attempt(scale, dry_run), dry_run)
+    return handle.decode(await enforcing.write(draft, attempt, dry_run, merges=True))
 
 
 def desired(handle: Handle[R], obj: R, owner: Resource | None) -> R:

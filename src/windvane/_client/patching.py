@@ -1,76 +1,178 @@
 """`patch`: writes that describe a change."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Generic
 
-from windvane._base.errors import Conflict, Error
+from windvane._base.errors import Conflict, Error, NotFound
+from windvane._client import enforcing, scaling
 from windvane._client.handle import Handle
 from windvane._client.sending import note_unconditional_write, send, skipped
-from windvane._model import codec, diff, edits
+from windvane._model import codec, diff, edits, grafting
+from windvane._model.drafts import Json
 from windvane._model.meta import Key, R
+from windvane._model.values import is_native
 
 _MERGE = "application/merge-patch+json"
-_ATTEMPTS = 5
+_JSON_PATCH = "application/json-patch+json"
+# An attempt is lost only to another write that succeeded, so this is how many writers may race for one object.
+_ATTEMPTS = 50
 
 
 async def patch(
     handle: Handle[R], old: R, new: R | Mapping[str, Any], *, subresource: str | None = None, dry_run: bool = False
 ) -> R:
-    by_update = not handle.allowed("patch", subresource) and handle.allowed("update", subresource)
-    if not by_update:
-        handle.need("patch", subresource)
-    key, meta = handle.scope.key(old.key), old.metadata
-    if isinstance(new, Mapping):
-        return await _patch_unconditionally(handle, key, meta.uid, codec.to_json(new), by_update, subresource, dry_run)
-    if type(new) is not type(old):
-        raise Error(f"patch {handle.resource} {key}: cannot compare {type(old).__name__} with {type(new).__name__}")
-    before, after = edits.views(old, new)
-    patch = diff.merge_patch(before, after)
-    if patch and (by_update or diff.replaces_records(before, patch)):
-        whole = await handle.whole(key)
-        if meta.resource_version not in ("", whole["metadata"]["resourceVersion"]):
-            raise Conflict(f"patch {handle.resource} {key}: it has changed since it was read", code=409)
-        edited = diff.graft(whole, before, after)
-        patch = diff.merge_patch(whole, edited)
-        if patch and by_update:
-            return await _put(handle, key, edited, subresource, dry_run)
-    if not patch:
-        skipped(handle, "patch", key, subresource)
+    patcher = _Patcher(handle, old, subresource)
+    if not isinstance(new, Mapping) and type(new) is not type(old):
+        raise Error(f"{patcher}: cannot compare {type(old).__name__} with {type(new).__name__}")
+    try:
+        if isinstance(new, Mapping):
+            note_unconditional_write()
+            answer: bytes | None = await patcher.merge(codec.to_json(new), dry_run)
+        elif subresource == scaling.SCALE:
+            answer = await patcher.scale(new, dry_run)
+        else:
+            answer = await patcher.edit(new, dry_run)
+    except NotFound:
+        if patcher.subresource == "status":
+            await patcher.check_status_is_served()
+        raise
+    if answer is None:
+        skipped(handle, "patch", patcher.key, patcher.subresource)
         return old
-    if meta.resource_version:
-        patch.setdefault("metadata", {})["resourceVersion"] = meta.resource_version
-    return await _merge(handle, key, patch, subresource, dry_run)
+    if subresource == scaling.SCALE:
+        return await scaling.scaled(handle, patcher.key, old, answer, dry_run)
+    return handle.decode(answer)
 
 
-async def _patch_unconditionally(
-    handle: Handle[R],
-    key: Key,
-    uid: str,
-    patch: dict[str, Any],
-    by_update: bool,
-    subresource: str | None,
-    dry_run: bool,
-) -> R:
-    note_unconditional_write()
-    if uid:
-        patch["metadata"] = {"uid": uid, **patch.get("metadata", {})}
-    if not by_update:
-        return await _merge(handle, key, patch, subresource, dry_run)
-    attempts = 0
-    while True:
+class _Patcher(Generic[R]):
+    """The requests of one call. Each method returns the server's answer, or None if there was nothing to send."""
+
+    def __init__(self, handle: Handle[R], old: R, subresource: str | None) -> None:
+        self._by_update = not handle.allowed("patch", subresource) and handle.allowed("update", subresource)
+        if not self._by_update:
+            handle.need("patch", subresource)
+        self._handle = handle
+        self._old = old
+        self._native = is_native(handle.scope.kind)
+        self._inline_status = subresource == "status" and handle.scope.kind.status_subresource is False
+        self.subresource = None if self._inline_status else subresource
+        self.key: Key = handle.scope.key(old.key)
+
+    def __str__(self) -> str:
+        return f"patch {self._handle.resource} {self.key}"
+
+    async def edit(self, new: R, dry_run: bool) -> bytes | None:
+        old, version = self._old, self._old.metadata.resource_version
+        stored = codec.to_json(old)
         try:
-            return await _put(handle, key, diff.merged(await handle.whole(key), patch), subresource, dry_run)
-        except Conflict:
-            attempts += 1
-            if attempts == _ATTEMPTS:
-                raise
+            draft = grafting.graft_unread(stored, old, new)
+        except grafting.NeedsStored:
+            needs_stored = True
+        else:
+            if not diff.merge_patch(stored, edited := self._writable(stored, draft.document)):
+                if not self._writes_null(stored, edited):
+                    return None
+            needs_stored = self._by_update or self._writes_null(stored, edited)
+        if needs_stored:
+            stored = await self._stored()
+            if version not in ("", version := stored["metadata"]["resourceVersion"]):
+                raise Conflict(f"{self}: it has changed since it was read", code=409)
+            try:
+                draft = grafting.graft(stored, old, new)
+            except Error as error:
+                raise Error(f"{self}: {error}") from None
+            if diff.same(stored, self._writable(stored, draft.document)):
+                return None
+
+        async def attempt(document: Json, dry_run: bool) -> bytes:
+            document = self._writable(stored, document)
+            if self._by_update:
+                return await self._send("PUT", document, dry_run)
+            if self._writes_null(stored, document):
+                return await self._send("PATCH", _replacing(stored, document), dry_run, _JSON_PATCH)
+            change = diff.merge_patch(stored, document)
+            return await self.merge(_at(change, version) if version else change, dry_run)
+
+        return await enforcing.write(draft, attempt, dry_run)
+
+    async def scale(self, new: R, dry_run: bool) -> bytes | None:
+        count, kind = scaling.replicas(new), self._handle.scope.kind
+        before, after = (scaling.with_replicas(kind, codec.to_json(each), count) for each in (self._old, new))
+        if codec.from_json(before, type(new)) != codec.from_json(self._writable(before, after), type(new)):
+            raise Error(f"{self}: the scale subresource changes the replicas and nothing else")
+        if new == self._old:
+            return None
+        change, version = {"spec": {"replicas": count}}, self._old.metadata.resource_version
+        return await self.merge(_at(change, version) if version else change, dry_run)
+
+    async def merge(self, change: Json, dry_run: bool) -> bytes:
+        """Makes a merge patch, at the version that it names or else at any, but never to a later object of the name."""
+        if self._inline_status:
+            named = {name: value for name, value in (change.get("metadata") or {}).items() if name == "resourceVersion"}
+            change = {"metadata": named, **({"status": change["status"]} if "status" in change else {})}
+        meta, pinned = self._old.metadata, bool((change.get("metadata") or {}).get("resourceVersion"))
+        if not self._by_update and (pinned or not meta.uid):
+            return await self._send("PATCH", change, dry_run, _MERGE)
+        if not self._by_update and (self.subresource is None or (self._native and self.subresource == "status")):
+            # The server refuses to change a uid.
+            change = {**change, "metadata": {**(change.get("metadata") or {}), "uid": meta.uid}}
+            return await self._send("PATCH", change, dry_run, _MERGE)
+        # Other subresources may drop the patched metadata unchecked, and only the version tells two objects apart.
+        version, attempts = "" if self._by_update else meta.resource_version, 0
+        while True:
+            stored = {} if version else await self._stored()
+            guarded = change if pinned else _at(change, version or stored["metadata"]["resourceVersion"])
+            try:
+                if not self._by_update:
+                    return await self._send("PATCH", guarded, dry_run, _MERGE)
+                if self.subresource == scaling.SCALE:
+                    stored = scaling.scale_of(self._handle.scope.kind, stored)
+                return await self._send("PUT", diff.merged(stored, guarded), dry_run)
+            except Conflict:
+                version, attempts = "", attempts + 1
+                if pinned or attempts == _ATTEMPTS:
+                    raise
+
+    async def check_status_is_served(self) -> None:
+        """The server answers a missing subresource as it does a missing object, which callers take for a deletion."""
+        if not self._native and (await self._handle.whole(self.key))["metadata"]["uid"] == self._old.metadata.uid:
+            raise Error(f"{self}: its CRD has no status subresource, so give its Kind status_subresource=False")
+
+    async def _stored(self) -> Json:
+        stored = await self._handle.whole(self.key)
+        if self._old.metadata.uid not in ("", stored["metadata"].get("uid")):
+            raise Conflict(f"{self}: it was deleted, and another object has taken its name", code=409)
+        return stored
+
+    def _writable(self, stored: Json, edited: Json) -> Json:
+        """`edited`, less any change to what is not this write's to change."""
+        if not self._inline_status:
+            return edits.with_server_fields(edited, stored)
+        rest = {name: value for name, value in stored.items() if name != "status"}
+        return {**rest, "status": edited["status"]} if "status" in edited else rest
+
+    def _writes_null(self, stored: Json, edited: Json) -> bool:
+        """A merge patch takes a null for "remove", which is the same thing only in Kubernetes' own types."""
+        return not self._native and diff.writes_null(stored, {**edited, "metadata": stored["metadata"]})
+
+    async def _send(self, method: str, body: object, dry_run: bool, content_type: str = "application/json") -> bytes:
+        handle, verb = self._handle, "update" if method == "PUT" else "patch"
+        path = handle.scope.path(*self.key, self.subresource)
+        return await send(handle, verb, method, path, codec.encode(body), content_type, self.subresource, dry_run)
 
 
-async def _merge(handle: Handle[R], key: Key, patch: object, subresource: str | None, dry_run: bool) -> R:
-    path = handle.scope.path(*key, subresource)
-    return handle.decode(await send(handle, "patch", "PATCH", path, codec.encode(patch), _MERGE, subresource, dry_run))
+def _at(change: Json, version: str) -> Json:
+    return {**change, "metadata": {**(change.get("metadata") or {}), "resourceVersion": version}}
 
 
-async def _put(handle: Handle[R], key: Key, whole: object, subresource: str | None, dry_run: bool) -> R:
-    path, body = handle.scope.path(*key, subresource), codec.encode(whole)
-    return handle.decode(await send(handle, "update", "PUT", path, body, subresource=subresource, dry_run=dry_run))
+def _replacing(stored: Json, edited: Json) -> list[Json]:
+    """A JSON patch of whole top-level fields. The metadata holds the version that they were read at."""
+    metadata = diff.merged(stored["metadata"], diff.merge_patch(stored["metadata"], edited["metadata"]))
+    changed = {name: value for name, value in edited.items() if name not in stored or value is not stored[name]}
+    return [
+        *({"op": "remove", "path": diff.pointer("", name)} for name in stored if name not in edited),
+        *(
+            {"op": "add", "path": diff.pointer("", name), "value": value}
+            for name, value in {**changed, "metadata": metadata}.items()
+        ),
+    ]

@@ -1,5 +1,6 @@
 """The bodies of writes, worked out from models."""
 
+import re
 import typing
 from functools import cache
 from typing import Any
@@ -9,7 +10,8 @@ import msgspec
 from windvane._base.errors import Error
 from windvane._model import codec
 from windvane._model.base import replace
-from windvane._model.meta import Kind, Meta, R, Resource
+from windvane._model.drafts import Json
+from windvane._model.meta import Meta, R, Resource
 
 _SERVER_OWNED = (
     "resourceVersion",
@@ -22,15 +24,28 @@ _SERVER_OWNED = (
     "deletionGracePeriodSeconds",
 )
 
+# YAML 1.1 takes the first three for line breaks, and refuses the others unless they are escaped.
+_NOT_YAML = re.compile(r"[\x85\u2028\u2029\x7f-\x9f\ufeff\ufffe\uffff]")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+":?')
+_LONGEST_YAML_KEY = 1000  # the limit is 1,024, unless `?` announces the key
 
-@cache
-def _opening(kind: Kind) -> bytes:
-    return codec.encode({"apiVersion": kind.api_version, "kind": kind.name})[:-1] + b","
+
+def apply_body(document: Json) -> bytes:
+    """JSON that says the same when it is read as YAML, which is how the server reads an apply."""
+    if (document["apiVersion"], document["kind"]) == ("v1", "Secret") and document.get("stringData"):
+        # The server does this too, but after it has noted who owns which key, so a dropped one would never go.
+        document = dict(document)
+        folded = {key: text.encode() for key, text in document.pop("stringData").items()}
+        document["data"] = {**(document.get("data") or {}), **folded}
+    text = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", codec.encode(document).decode())
+    if len(text) > _LONGEST_YAML_KEY:
+        text = _STRING.sub(_announce_long_key, text)
+    return text.encode()
 
 
-def body(obj: Resource) -> bytes:
-    """The whole object, with `apiVersion` and `kind`."""
-    return _opening(obj.KIND) + codec.encode(obj)[1:]
+def _announce_long_key(found: re.Match[str]) -> str:
+    token = found[0]
+    return f"? {token}" if len(token) > _LONGEST_YAML_KEY and token.endswith(":") else token
 
 
 def desired(obj: R, namespace: str, owner: Resource | None) -> R:
@@ -58,23 +73,13 @@ def desired(obj: R, namespace: str, owner: Resource | None) -> R:
     return replace(obj, metadata=fresh)
 
 
-def views(old: Resource, new: Resource) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Both objects as JSON that is fit to be compared, less the top-level fields that `replace` left alone."""
-    before, after = codec.loads(codec.encode(old)), codec.loads(codec.encode(new))
-    for field, name in zip(old.__struct_fields__, old.__struct_encode_fields__, strict=True):
-        if getattr(old, field) is getattr(new, field):
-            before.pop(name, None)
-            after.pop(name, None)
-    if "metadata" not in before:
-        return before, after
-    for name in _SERVER_OWNED:
-        before["metadata"].pop(name, None)
-        after["metadata"].pop(name, None)
-    for name in ("labels", "annotations"):
-        # Remove entries one by one: dropping the map would take with it those that were trimmed from `old`.
-        if name in before["metadata"]:
-            after["metadata"].setdefault(name, {})
-    return before, after
+def with_server_fields(edited: Json, stored: Json) -> Json:
+    """`edited` with the metadata that the server assigns as it is in `stored`, whatever the new model said."""
+    before, after = stored["metadata"], edited["metadata"]
+    if before is after:
+        return edited
+    ours = {name: value for name, value in after.items() if name not in _SERVER_OWNED}
+    return {**edited, "metadata": ours | {name: before[name] for name in _SERVER_OWNED if name in before}}
 
 
 def with_status(obj: R, status: object) -> R:

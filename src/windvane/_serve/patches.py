@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from windvane._model.codec import encode
-from windvane._model.diff import same
+from windvane._model.diff import pointer, same
 
 # Aligning two lists is quadratic at worst. Past this many pairs, elements are compared by position.
 _MAX_PAIRS = 100_000
@@ -13,7 +13,7 @@ _MAX_PAIRS = 100_000
 def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
-            inner = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
+            inner = pointer(path, key)
             if key not in new:
                 yield {"op": "remove", "path": inner}
             elif key not in old:

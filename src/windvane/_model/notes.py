@@ -1,0 +1,35 @@
+"""What a model remembers of its making: the fields that the caller gave, and the model that it is an edit of.
+
+Its values alone tell neither. `ingress=()` equals a list that nobody mentioned, and an edited list element looks like
+any other new one. Equality, hashing and encoding ignore the note, and decoding leaves none.
+"""
+
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Noted:
+    # One slot slows decoding less than an instance dictionary or weak references do.
+    __slots__ = ("_windvane_note",)
+
+
+_NO_NOTE = ((), None)
+_set = Noted.__dict__["_windvane_note"].__set__  # models are frozen, so `setattr` is refused
+
+
+def note(model: T, names: tuple[str, ...], source: object = None) -> T:
+    """Records that the fields `names` were given, and that `model` is an edit of `source`."""
+    _set(model, (names, source))
+    return model
+
+
+def given(model: object) -> tuple[str, ...]:
+    """The fields that were passed to the constructor, or to `replace` since."""
+    return getattr(model, "_windvane_note", _NO_NOTE)[0]
+
+
+def origin(model: object) -> object:
+    """The first in a chain of edits, which is `model` itself if it is no edit."""
+    source = getattr(model, "_windvane_note", _NO_NOTE)[1]
+    return model if source is None else source

@@ -1,0 +1,92 @@
+"""A model's values as the wire names them, and comparisons that ignore how they happen to be encoded."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from windvane._model import notes
+from windvane._model.meta import Kind
+
+ABSENT: Any = msgspec.NODEFAULT
+"""No value at all, where None is JSON's null."""
+SCALARS = frozenset((str, int, float, bool, type(None)))
+LISTS = (tuple, list)
+
+# A custom resource's group must have a dot, and may well end in k8s.io.
+_NATIVE_GROUPS = frozenset(
+    f"{name}.k8s.io"
+    for name in (
+        *("admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery"),
+        *("events", "flowcontrol.apiserver", "networking", "node", "rbac.authorization", "resource", "scheduling"),
+        "storage",
+    )
+)
+
+
+def is_native(kind: Kind) -> bool:
+    """Whether the server holds the kind in Go types, where a null or an empty list is the same as none."""
+    return "." not in kind.group or kind.group in _NATIVE_GROUPS
+
+
+class Field(NamedTuple):
+    name: str
+    wire: str
+    default: object
+    factory: Callable[[], object] | None
+
+    def at_default(self, value: object) -> bool:
+        """msgspec's own test for leaving a field out, which goes by identity."""
+        if self.factory is None:
+            return value is self.default
+        return type(value) is self.factory and self.factory in (dict, list, set) and not value
+
+
+@cache
+def fields_of(model: type[msgspec.Struct]) -> tuple[Field, ...]:
+    return tuple(
+        Field(each.name, each.encode_name, each.default, None if (made := each.default_factory) is ABSENT else made)
+        for each in msgspec.structs.fields(model)
+    )
+
+
+def is_record(value: object) -> bool:
+    return isinstance(value, msgspec.Struct) and not value.__struct_config__.array_like
+
+
+def members(value: Any) -> Mapping[Any, Any] | None:
+    """What a JSON object is written from, defaults included. None for any other value."""
+    if is_record(value):
+        return dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True))
+    return value if isinstance(value, Mapping) else None
+
+
+def signature(value: Any) -> Hashable:
+    """Equal for equal values. Unlike `==` it keeps True apart from 1, and takes a list for a tuple."""
+    if isinstance(value, bool):
+        return (bool, value)
+    if type(value) in SCALARS:
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, LISTS):
+        return (list, *map(signature, value))
+    if (inside := members(value)) is not None:
+        optional = is_record(value)
+        return frozenset((name, signature(item)) for name, item in inside.items() if item is not None or not optional)
+    if isinstance(value, set | frozenset):
+        return (set, frozenset(map(signature, value)))
+    return value if type(value).__hash__ is not None else repr(value)
+
+
+def note_given(value: Any, document: Any) -> None:
+    """Counts as given whatever `document` holds, in the models that were just decoded from it."""
+    if isinstance(value, LISTS) and isinstance(document, LISTS):
+        for item, source in zip(value, document, strict=False):
+            note_given(item, source)
+    elif isinstance(document, dict) and (inside := members(value)) is not None:
+        for name, source in document.items():
+            if type(source) not in SCALARS:
+                note_given(inside.get(name), source)
+        if isinstance(value, notes.Noted) and isinstance(value, msgspec.Struct):
+            names = (each.name for each in fields_of(type(value)) if document.get(each.wire) is not None)
+            notes.note(value, tuple(names))
