@@ -8,14 +8,16 @@ from http import HTTPStatus
 import msgspec
 
 from windvane._base.errors import ApiError, Conflict, NotFound
+from windvane._base.redaction import redacted
 from windvane._base.text import one_line
 
 log = logging.getLogger("windvane.client")
 
 _MAX_WARNINGS = 1000
+_NAMES_ONLY = (401, 403, 404, 409, 410)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 # When a patched object does not decode, the server quotes the whole of it.
-_QUOTED_OBJECT = re.compile(r'"(?:\{|map\[)(?:[^"\\]|\\.)*"?')
+_QUOTED_OBJECT = re.compile(r'"(?:\{|map\[)(?:[^"\\]++|\\.)*+"?')
 
 
 class _Cause(msgspec.Struct):
@@ -34,17 +36,26 @@ class _Status(msgspec.Struct):
     details: _Details | None = None
 
 
-def error_from_status(code: int, body: bytes, *, what: str, retry_after: float | None = None) -> ApiError:
-    """The error for an answer, whether or not its body is a Status. With a `code` of 0, the Status's own counts."""
+def error_from_status(
+    code: int, body: bytes, *, what: str, retry_after: float | None = None, sent: bytes = b"", verbatim: bool = False
+) -> ApiError:
+    """The error for an answer, whether or not its body is a Status. With a `code` of 0, the Status's own counts.
+
+    It ends up in conditions, Events and logs, so unless `verbatim` it holds no value of the object, which is `sent`.
+    """
     try:
         status = msgspec.json.decode(body, type=_Status)
     except (ValueError, RecursionError):
         status = _Status()
     code = code or status.code
     details = status.details or _Details()
-    message = one_line(_QUOTED_OBJECT.sub("(the object)", status.message))
-    if not message and not body.lstrip().startswith(b"{"):
-        message = one_line(body[:1000].decode(errors="replace"), 200)
+    page = not status.message and not body.lstrip().startswith(b"{")
+    text = body[:4000].decode(errors="replace") if page else status.message
+    full = one_line(_QUOTED_OBJECT.sub("(the object)", text))
+    message = full if verbatim else redacted(text, sent, names_only=code in _NAMES_ONLY and not page)
+    if message != full and "/secrets" not in what:
+        log.debug("%s was refused in these words: %s", what, full)
+    message = one_line(message, 200) if page else message
     try:
         phrase = status.reason or HTTPStatus(code).phrase
     except ValueError:
@@ -80,9 +91,9 @@ class Warnings:
     def __init__(self) -> None:
         self._seen: dict[str, None] = {}
 
-    def note(self, header: bytes) -> None:
+    def note(self, header: bytes, sent: bytes = b"") -> None:
         for quoted in _WARNING.findall(header.decode(errors="replace")):
-            text = one_line(re.sub(r"\\(.)", r"\1", quoted))
+            text = redacted(re.sub(r"\\(.)", r"\1", quoted), sent)
             if text not in self._seen:
                 if len(self._seen) >= _MAX_WARNINGS:  # some name their object, so there is no end to them
                     del self._seen[next(iter(self._seen))]

@@ -82,9 +82,14 @@ def unwrap(hint: Any) -> Hint:
 
 
 @cache
+def fields(record: Any) -> tuple[msgspec.structs.FieldInfo, ...]:
+    return msgspec.structs.fields(record)  # which evaluates the annotations at each call
+
+
+@cache
 def field_hints(record: Any) -> Mapping[str, Hint]:
     """By wire name."""
-    return {each.encode_name: unwrap(each.type) for each in msgspec.structs.fields(record)}
+    return {each.encode_name: unwrap(each.type) for each in fields(record)}
 
 
 def is_built_in(model: Any) -> bool:
@@ -134,5 +139,5 @@ def _innermost(hint: Hint) -> Hint:
 def _default(item: Hint, key: str) -> object:
     given = [note.default for note in item.under(key).schemas]
     if item.record is not None:
-        given += [each.default for each in msgspec.structs.fields(item.record) if each.encode_name == key]
+        given += [each.default for each in fields(item.record) if each.encode_name == key]
     return next((each for each in given if each and isinstance(each, str | int)), None)

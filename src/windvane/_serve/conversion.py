@@ -2,16 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from windvane._base.errors import Denied, Error
 from windvane._base.stacks import crash
-from windvane._model.base import Model
+from windvane._model.base import Model, replace
 from windvane._model.codec import encode, from_json, to_json
-from windvane._model.meta import Meta
+from windvane._model.fitting import spelt
+from windvane._model.hints import unwrap
+from windvane._model.meta import Meta, Resource
+from windvane._serve import fragments
+from windvane._serve.converted import Converted, Json
 from windvane._plan.webhooks import Conversion, route
 
 log = logging.getLogger("windvane.webhook")
@@ -55,34 +60,58 @@ async def answer(conversions: Sequence[Conversion], body: bytes) -> bytes:
 async def _convert(conversions: Sequence[Conversion], raw: dict[str, Any], desired: str) -> dict[str, Any]:
     await asyncio.sleep(0)  # a handler need not wait, and a long list must not hold the loop
     chain = route(conversions, str(raw.get("kind"))[:100], str(raw.get("apiVersion"))[:300], desired[:300])
-    if not chain:
-        return raw
-    metadata = dict(raw.get("metadata") or {})
     try:
-        value = from_json(raw, chain[0].source)
         for step in chain:
-            result = await step.handler(value)
-            if not isinstance(result, step.target):
-                raise Error(f"the conversion returned a {type(result).__name__}, not a {step.target.__name__}")
-            value = msgspec.structs.replace(result, metadata=value.metadata) if result.metadata == Meta() else result
+            raw = await _step(step, raw)
     except Error as error:
-        raise Error(f"{chain[0].source.KIND.name} {metadata.get('name')}: {error}") from None
+        raise Error(f"{raw['kind']} {(raw.get('metadata') or {}).get('name')}: {error}") from None
+    return raw
+
+
+async def _step(step: Conversion, raw: Json) -> Json:
+    source = unwrap(step.source)
+    whole = fragments.filled(raw, source)
+    if whole == raw:
+        converted, result = await _run(step, raw)
+        if converted.lost and (converted.preserves or step.target.KIND.storage):
+            raise Error(
+                f"the conversion to {step.target.__name__} would lose the fields that preserve_unknown keeps at "
+                f"${spelt(converted.lost[0])}: pass that model on whole, or keep its path and list keys, "
+                "in a field that preserves them too"
+            )
+        document = converted.document
+    else:
+        try:
+            converted, result = await _run(step, whole)
+            other, _ = await _run(step, fragments.filled(raw, source, other_required=True))
+        except Exception as error:  # a handler may parse a value, and so refuse any stand-in
+            if fragments.needs_no_handler(raw, source, unwrap(step.target)):
+                return raw | {"apiVersion": step.target.KIND.api_version}
+            raise Error(f"it lacks required fields, and the conversion fails on stand-ins: {crash(error)}") from None
+        document = fragments.agreed(converted.document, other.document)
+        document = fragments.less_invented(document, raw, whole)
+    if (varied := fragments.filled(raw, source, other_defaults=True)) != whole:
+        # A default that comes of an absent field stays absent, or server-side apply could never remove that field.
+        with suppress(Exception):
+            other, _ = await _run(step, varied)
+            document = fragments.agreed(document, other.document, spare=to_json(result))
+    return document | {"metadata": _metadata(raw, result.metadata)}
+
+
+async def _run(step: Conversion, raw: Json) -> tuple[Converted, Resource]:
+    value = from_json(raw, step.source)
+    result = await step.handler(value)
+    if not isinstance(result, step.target):
+        raise Error(f"the conversion returned a {type(result).__name__}, not a {step.target.__name__}")
+    if result.metadata == Meta():
+        result = replace(result, metadata=value.metadata)
+    return Converted(raw, value, result), result
+
+
+def _metadata(raw: Json, returned: Meta) -> Json:
+    metadata = dict(raw.get("metadata") or {})
     # These two are all of the metadata that the server lets a conversion change.
     for name in ("labels", "annotations"):
-        if (entries := getattr(value.metadata, name)) or name in metadata:
+        if (entries := getattr(returned, name)) or name in metadata:
             metadata[name] = entries
-    return {**_with_defaults(value, to_json(value)), "metadata": metadata}
-
-
-def _with_defaults(value: Any, document: Any) -> Any:
-    """Writes out the defaults that encoding leaves out: the server does not fill them in after a conversion."""
-    if isinstance(value, msgspec.Struct):
-        for name, wire in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
-            if wire in document or getattr(value, name):
-                item = getattr(value, name)
-                document[wire] = _with_defaults(item, document[wire] if wire in document else to_json(item))
-    elif isinstance(value, tuple | list):
-        return [_with_defaults(*pair) for pair in zip(value, document, strict=True)]
-    elif isinstance(value, Mapping):
-        return {key: _with_defaults(item, document[key]) for item, key in zip(value.values(), document, strict=True)}
-    return document
+    return metadata

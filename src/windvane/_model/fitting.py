@@ -1,0 +1,97 @@
+"""Where a document and a model disagree: what the API server accepts and msgspec does not, and what a model lacks."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from windvane._model.hints import ANY, Hint, is_a, unwrap, whole
+from windvane._model.meta import Meta, Resource
+from windvane._model.quantity import QUANTITY
+
+Path = tuple[str | int, ...]
+
+# What the server takes for a date-time: any character before the fraction, any offset, and anything after a second T.
+_TIME = re.compile(
+    r"(\d{4})-(\d\d)-(\d\d)t(\d\d):(\d\d):(\d\d)(?:.(\d+))??(?:z|([+-])(\d\d):(\d\d))(?:t.*)?",
+    re.IGNORECASE | re.ASCII | re.DOTALL,
+)
+
+
+def mended(document: Any, model: Any) -> Any:
+    """`document` with each value spelt as `model` can read it. What is plainly wrong is left for the decoder."""
+    return _mended(document, unwrap(model), unwrap(whole(model)))
+
+
+def _mended(value: Any, hint: Hint, full: Hint) -> Any:
+    if hint.members in ([Any], [object]):
+        return value
+    if isinstance(value, dict):
+        # Go writes an empty list or map as null, whatever its schema says.
+        untyped = hint.record is None and hint.under("") is ANY and len(hint.members) == 1
+        inner = ((key, item, hint.under(key)) for key, item in value.items())
+        return {
+            key: _mended(item, each, full.under(key))
+            for key, item, each in inner
+            if item is not None or untyped or each.nullable or (each is not ANY and each.members in ([Any], [object]))
+        }
+    if isinstance(value, list):
+        return [_mended(item, hint.item, full.item) for item in value]
+    if type(value) in (int, float):
+        if (QUANTITY in hint.notes or QUANTITY in full.notes) and type(value) not in hint.members:
+            return str(value) if str in hint.members else value
+        return int(value) if int in hint.members and float not in hint.members and value == int(value) else value
+    if isinstance(value, str) and len(hint.members) == 1:
+        if is_a(hint.members[0], datetime):
+            return _time(value)
+        if hint.members == [date] and value.startswith("0000-"):
+            return date.min.isoformat()
+        if hint.members == [UUID]:
+            return value.replace("-", "")
+    return value
+
+
+def _time(text: str) -> str:
+    """The nearest time that Python can hold."""
+    if not (found := _TIME.fullmatch(text)):
+        return text
+    year, month, day, hour, minute, second = map(int, found.groups()[:6])
+    fraction, sign, hours, minutes = found.groups("0")[6:]
+    offset = timedelta(hours=int(hours), minutes=int(minutes)) * (-1 if sign == "-" else 1)
+    if year == 0:
+        return datetime.min.replace(tzinfo=UTC).isoformat()
+    try:
+        time = datetime(year, month, day, hour, minute, second, int(fraction[:6].ljust(6, "0")), UTC) - offset
+    except OverflowError:
+        time = (datetime.min if year == 1 else datetime.max).replace(tzinfo=UTC)
+    except ValueError:
+        return text
+    return time.isoformat()
+
+
+def records(value: Any, document: Any, path: Path = ()) -> Iterator[tuple[Path, Any, dict[str, Any]]]:
+    """Each model in `value`, with the part of `document` that it was read from."""
+    if isinstance(value, msgspec.Struct) and isinstance(document, dict):
+        yield path, value, document
+        for name, wire in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
+            yield from records(getattr(value, name), document.get(wire), (*path, wire))
+    elif isinstance(value, tuple | list) and isinstance(document, list):
+        for index, pair in enumerate(zip(value, document, strict=False)):
+            yield from records(*pair, (*path, index))
+    elif isinstance(value, Mapping) and isinstance(document, dict):
+        for key, item in value.items():
+            yield from records(item, document.get(str(key)), (*path, str(key)))
+
+
+def unknown_fields(record: Any, document: Mapping[str, Any]) -> list[str]:
+    """The fields of `document` that the model lacks, less those that every object has and no model holds."""
+    implied = ("apiVersion", "kind") if isinstance(record, Resource) else (record.__struct_config__.tag_field,)
+    known = {*record.__struct_encode_fields__, *(("managedFields", "selfLink") if isinstance(record, Meta) else implied)}
+    return [name for name in document if name not in known]
+
+
+def spelt(path: Path) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
