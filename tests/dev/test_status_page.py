@@ -12,7 +12,6 @@ from urllib.parse import urlencode
 import pytest
 
 import windvane as wv
-from windvane._control.history import without_values
 from windvane._inspect import trends
 from windvane.kinds.core_v1 import ConfigMap
 
@@ -99,7 +98,7 @@ async def test_the_page_shows_the_state_and_no_values_and_takes_no_name_for_mark
     keys = {link: Document((await fetch(running, link))[1]) for link in overview.links if "key=" in link}
     good = keys[f"/debug/?key={namespace}%2Fgood"].text
     assert f"| {namespace}/settings |" in good and f"apply configmaps | {namespace}/good-copy" in good
-    assert "metadata.labels: Invalid value: (see the log)" in keys[f"/debug/?key={namespace}%2Frefused"].text
+    assert "metadata.labels: Invalid value: (redacted)" in keys[f"/debug/?key={namespace}%2Frefused"].text
     unknown = Document((await fetch(running, f"/debug/?{urlencode({'key': AWKWARD + '?'})}"))[1])
     assert len(keys) == 4 and "No controller knows" in unknown.text
     for document in (overview, unknown, *keys.values()):
@@ -155,19 +154,3 @@ async def test_a_backlog_is_charted_and_sampled_only_while_the_port_is_open(plan
         else:
             text = Document((await fetch(running, "/debug/"))[1]).text
             assert "Queue depth | peak 7" in text and re.search(r"Mean reconcile time \| peak [\d.]+ m?s", text)
-
-
-@pytest.mark.parametrize(
-    ("error", "shown"),
-    [
-        ('a: Invalid value: "x \\" y": too long', "a: Invalid value: (see the log): too long"),
-        (
-            "[a: Invalid value: -3: too low, b: Duplicate value: 4]",
-            "[a: Invalid value: (see the log): too low, b: Duplicate value: (see the log)]",
-        ),
-        ('a: Invalid value: map[string]string{"k":"v"}: no', "a: Invalid value: (see the log)"),
-        ("expected string, got &value.valueUnstructured{Value:1}", "expected string, got (see the log)"),
-    ],
-)
-def test_values_that_the_server_quotes_stay_off_the_debug_port(error, shown):
-    assert without_values(error) == shown

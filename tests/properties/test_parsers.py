@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import windvane as wv
+from windvane._base import nesting
 from windvane._client.scope import Scope
 from windvane._client.watch import read_event
-from windvane._model import nesting
 from windvane.kinds.apiextensions_v1 import CustomResourceDefinition
 from windvane.kinds.core_v1 import ConfigMap, Pod
 

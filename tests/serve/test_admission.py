@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import windvane as wv
+from windvane._base.nesting import MAX_DEPTH
 from windvane._model.diff import same
-from windvane._model.nesting import MAX_DEPTH
 from windvane._serve.admission import Webhook, answer
 from windvane._serve.errors import HttpError
 from windvane._serve.patches import json_patch

@@ -37,6 +37,7 @@ _NAMES = re.compile(
     r"|(?<= )\.[\w.]++(?=[:\[])"
     r"|is invalid|denied the request|\w++ value(?=:)"
 )
+_LONG_KEY = re.compile(rb'(?<=[{,])\? "')  # as an apply's body announces one
 _TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 
 
@@ -56,7 +57,8 @@ def redacted(text: str, sent: bytes = b"", *, names_only: bool = False) -> str:
     spans = [each.span() for each in _QUOTED.finditer(text)]
     spans += [each.span() for each in _QUOTED_OTHERWISE.finditer(text, denial.end() if denial else len(text))]
     spans += [*_occurrences(text, values - names), *_tokens(text, values, names)]
-    pieces, shown_from = [], 0
+    pieces: list[str] = []
+    shown_from = 0
     for start, end in sorted(spans):
         if text[start:end].strip("\"'`") in names or any(low <= start and end <= high for low, high in kept):
             continue
@@ -68,7 +70,9 @@ def redacted(text: str, sent: bytes = b"", *, names_only: bool = False) -> str:
 
 def _without_marked_values(text: str) -> tuple[str, list[str]]:
     """The text, and those of the values taken out that it may go on to repeat."""
-    pieces, values, position = [], [], 0
+    pieces: list[str] = []
+    values: list[str] = []
+    position = 0
     while (label := _LABEL.search(text, position)) and len(values) < 100:
         end = _end_of_value(text, label.end())
         pieces += [text[position : label.end()], HIDDEN]
@@ -92,7 +96,7 @@ def _end_of_value(text: str, start: int) -> int:
 def _values(sent: bytes) -> tuple[set[str], set[str]]:
     """The values in a request, also as a Secret's reader sees them, and those that only say which object it is."""
     try:
-        document = json.loads(sent, parse_int=str, parse_float=str)
+        document = json.loads(_LONG_KEY.sub(b'"', sent), parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
         return set(), set()
     values, names, pending = set(), set(), [document]
@@ -125,7 +129,8 @@ def _occurrences(text: str, values: set[str]) -> Iterator[_Span]:
 def _tokens(text: str, values: set[str], names: set[str]) -> Iterator[_Span]:
     """Words that may be part of a value, or a value that is stored and was not sent."""
     # The parts of a URL or of `key=value` are telling. The words of a sentence are not.
-    parts = {run for value in values - names for word in value.split() if "@" in word or "=" in word for run in _RUN.findall(word)}
+    words = (word for value in values - names for word in value.split() if "@" in word or "=" in word)
+    parts = {run for word in words for run in _RUN.findall(word)}
     for chunk in _CHUNK.finditer(text):
         runs = _RUN.findall(chunk[0])
         if any(_TOKEN.fullmatch(run) or (len(run) >= 6 and run in parts) for run in runs) or (

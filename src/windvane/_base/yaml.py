@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from windvane._base.errors import Error
+from windvane._base.nesting import MAX_DEPTH, TOO_DEEP
 
 MAX_SIZE = 16 << 20
-MAX_DEPTH = 100
 MAX_ALIASED = 100_000  # values that aliases may add
 
 _TAG = "tag:yaml.org,2002:"
@@ -34,9 +34,14 @@ class _Refused(Exception):
 
 def load_yaml(data: bytes, source: str) -> list[Any]:
     """Every document in `data`, as JSON values; an empty one is None. Raises `Error`, which starts with `source`."""
+    return load_up_to(MAX_SIZE, data, source)
+
+
+def load_up_to(limit: int, data: bytes, source: str) -> list[Any]:
+    """`load_yaml`, for input that may rightly be larger than a configuration file."""
     try:
-        if len(data) > MAX_SIZE:
-            raise _Refused(f"it is larger than the limit of {MAX_SIZE >> 20} MiB")
+        if len(data) > limit:
+            raise _Refused(f"it is larger than the limit of {limit >> 20} MiB")
         # JSON has its own parser because YAML's refuses surrogate pairs and long keys, and folds U+0085 in a string.
         with contextlib.suppress(ValueError, RecursionError):
             return [_within_limits(json.loads(data, parse_constant=str), 0)]
@@ -47,7 +52,7 @@ def load_yaml(data: bytes, source: str) -> list[Any]:
 
 def _check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise _Refused(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
+        raise _Refused(f"it {TOO_DEEP}")
 
 
 def _within_limits(value: Any, depth: int) -> Any:

@@ -1,12 +1,15 @@
 """`windvane models`: typed models for the CRDs in a file."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from windvane._base.errors import Error
-from windvane._base.yaml import load_yaml
+from windvane._base.yaml import load_up_to
 from windvane._cli.parser import Parser
 from windvane._codegen import custom
+
+_MAX_SIZE = 256 << 20  # all the CRDs of a well-stocked cluster come to tens of MiB as JSON
 
 
 def main(argv: list[str]) -> int:
@@ -18,10 +21,11 @@ def main(argv: list[str]) -> int:
     for name in parser.parse_args(argv).files:
         title = "standard input" if name == "-" else name
         try:
-            data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+            with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
+                data = file.read(_MAX_SIZE + 1)
         except OSError as error:
             raise Error(f"cannot read {title}: {error.strerror}") from None
-        found = list(custom.definitions(load_yaml(data, title)))
+        found = list(custom.definitions(load_up_to(_MAX_SIZE, data, title)))
         if not found:
             raise Error(f"{title} holds no CustomResourceDefinition")
         crds += found

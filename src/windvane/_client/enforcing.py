@@ -6,8 +6,9 @@ already right, and with them the generation of every workload at an upgrade.
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from windvane._base import nesting
 from windvane._base.errors import ApiError
-from windvane._model import codec, nesting
+from windvane._model import codec
 from windvane._model.drafts import Draft, Given, Json
 
 Send = Callable[[Json, bool], Awaitable[bytes]]

@@ -37,7 +37,7 @@ async def edit(
             if if_unchanged or attempts == _ATTEMPTS:
                 raise
         try:
-            current = codec.from_json(await handle.whole(obj.key), type(obj))
+            current = codec.convert(await handle.whole(obj.key), type(obj))
         except NotFound:
             return None
         if current.metadata.uid != obj.metadata.uid or (add is not None and current.deleting):

@@ -4,11 +4,12 @@ from typing import Any, Generic
 
 import msgspec
 
+from windvane._base import nesting
 from windvane._base.errors import ApiError, Error, NotFound, Undecodable
 from windvane._client import watch
 from windvane._client.cluster import Cluster
 from windvane._client.scope import Scope
-from windvane._model import codec, nesting
+from windvane._model import codec
 from windvane._model.base import M
 from windvane._model.meta import Key, R, Resource
 

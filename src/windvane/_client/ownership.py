@@ -231,7 +231,7 @@ async def _stored(handle: Handle[Any], key: Key) -> Meta:
     """The object's metadata on the server, or `_ABSENT`."""
     try:
         if _readable(handle):
-            return codec.from_json(await handle.whole(key), Resource).metadata
+            return codec.convert(await handle.whole(key), Resource).metadata
         # A role that may only apply learns it from a dry run of a patch that changes nothing.
         raw = await send(handle, "patch", "PATCH", handle.scope.path(*key), b"{}", _MERGE, dry_run=True)
     except NotFound:

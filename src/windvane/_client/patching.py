@@ -69,9 +69,8 @@ class _Patcher(Generic[R]):
         except grafting.NeedsStored:
             needs_stored = True
         else:
-            if not diff.merge_patch(stored, edited := self._writable(stored, draft.document)):
-                if not self._writes_null(stored, edited):
-                    return None
+            if diff.same(stored, edited := self._writable(stored, draft.document)):
+                return None
             needs_stored = self._by_update or self._writes_null(stored, edited)
         if needs_stored:
             stored = await self._stored()
@@ -98,7 +97,7 @@ class _Patcher(Generic[R]):
     async def scale(self, new: R, dry_run: bool) -> bytes | None:
         count, kind = scaling.replicas(new), self._handle.scope.kind
         before, after = (scaling.with_replicas(kind, codec.to_json(each), count) for each in (self._old, new))
-        if codec.from_json(before, type(new)) != codec.from_json(self._writable(before, after), type(new)):
+        if codec.convert(before, type(new)) != codec.convert(self._writable(before, after), type(new)):
             raise Error(f"{self}: the scale subresource changes the replicas and nothing else")
         if new == self._old:
             return None

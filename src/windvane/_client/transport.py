@@ -76,6 +76,8 @@ class Transport:
     ) -> None:
         self.connection = connection
         self.timeouts = timeouts
+        self.verbatim = False
+        """Whether errors keep the values that a refusal quotes. It is for a test's own requests."""
         self._observe = observe
         server = parse_server(connection.server)
         proxy = parse_proxy(connection.proxy) if connection.proxy else proxy_from_env(server, os.environ)
@@ -213,7 +215,7 @@ class Transport:
             wire, body = await self._send(method, path, message, identity.tls, pool, fence, timeout, limit)
             status, headers = wire.status, wire.headers
             if b"warning" in headers:
-                self._warnings.note(headers[b"warning"])
+                self._warnings.note(headers[b"warning"], _body(rest))
             if status == 200 or (200 < status < 300 and pool is not None):
                 return wire, body
             if status == 401 and not renewed and await credentials.replace(identity):
@@ -222,7 +224,7 @@ class Transport:
                 redirects += 1
                 target = self._follow(f"{method} {path}", target, status, headers[b"location"], redirects)
             else:
-                raise _refusal(f"{method} {path}", status, headers, body)
+                raise _refusal(f"{method} {path}", status, headers, body, _body(rest), self.verbatim)
 
     async def _send(
         self,
@@ -337,8 +339,15 @@ class _Batches:
         return batch
 
 
-def _refusal(what: str, status: int, headers: Mapping[bytes, bytes], body: bytes) -> ApiError:
-    error = error_from_status(status, body, what=what, retry_after=parse_retry_after(headers.get(b"retry-after")))
+def _body(request: bytes) -> bytes:
+    return request.partition(b"\r\n\r\n")[2]
+
+
+def _refusal(
+    what: str, status: int, headers: Mapping[bytes, bytes], body: bytes, sent: bytes, verbatim: bool
+) -> ApiError:
+    retry_after = parse_retry_after(headers.get(b"retry-after"))
+    error = error_from_status(status, body, what=what, retry_after=retry_after, sent=sent, verbatim=verbatim)
     # For a group that it does not serve, the API server answers in plain text. Its Audit-Id is on every answer.
     if status not in _ABOUT_THE_OBJECT or b"audit-id" in headers or _is_status(body):
         return error

@@ -8,7 +8,7 @@ from windvane._base.errors import Error, Undecodable
 from windvane._codegen import source
 from windvane._codegen.names import class_name
 from windvane._codegen.source import Class, Field, OpenApi
-from windvane._model.codec import from_json
+from windvane._model.codec import convert
 from windvane._model.meta import Kind
 from windvane.kinds.apiextensions_v1 import CustomResourceDefinition, JSONSchemaProps
 
@@ -28,7 +28,11 @@ def definitions(documents: Iterable[object]) -> Iterator[Mapping[str, Any]]:
             if document.get("kind") == "CustomResourceDefinition":
                 yield document
             elif isinstance(document.get("items"), list):
-                yield from definitions(document["items"])
+                items = document["items"]
+                if document.get("kind") == "CustomResourceDefinitionList":  # the server does not say what each item is
+                    head = {"apiVersion": document.get("apiVersion"), "kind": "CustomResourceDefinition"}
+                    items = [{**head, **each} for each in items if isinstance(each, Mapping)]
+                yield from definitions(items)
 
 
 def module(crds: Iterable[Mapping[str, Any]]) -> str:
@@ -59,7 +63,7 @@ def _versions(crd: Mapping[str, Any]) -> Iterator[tuple[str, Kind, OpenApi]]:
     if crd.get("apiVersion") != "apiextensions.k8s.io/v1":
         raise Error(f"{title} is not apiextensions.k8s.io/v1; `kubectl get crd -o yaml` prints that version")
     try:
-        spec = from_json({"spec": crd.get("spec")}, CustomResourceDefinition).spec
+        spec = convert({"spec": crd.get("spec")}, CustomResourceDefinition).spec
     except Undecodable as error:
         raise Error(f"{title} {error}") from None
     served = [(each, index) for index, each in enumerate(spec.versions) if each.served]
@@ -124,7 +128,7 @@ class _Generator:
     def _named(self, parent: str, wire: str, schema: OpenApi, *, field: OpenApi) -> str | None:
         whole = schema is field
         if not whole:
-            from_json(schema, JSONSchemaProps)  # `items` and `additionalProperties` are untyped, so not yet checked
+            convert(schema, JSONSchemaProps)  # `items` and `additionalProperties` are untyped, so not yet checked
         if schema.get("type") != "object" or schema.get("additionalProperties"):
             return None
         properties = schema.get("properties") or {}

@@ -1,6 +1,5 @@
 """Turns runs into records."""
 
-import re
 import time
 from collections.abc import Iterable
 from itertools import islice
@@ -10,14 +9,6 @@ from windvane._control.records import ReadRecord, RunRecord, WriteRecord
 from windvane._control.run import Read, Run
 
 _READS_SHOWN = 50
-_REFUSED_VALUE = re.compile(
-    r'((?:Invalid|Unsupported|Duplicate) value: |, got (?=&))(?:"(?:[^"\\]|\\.)*"|-?[\d.]+(?=[:,\]]|$)|.*)'
-)
-
-
-def without_values(error: str) -> str:
-    """The API server quotes what it refuses. A value whose end cannot be told takes the rest of the line with it."""
-    return _REFUSED_VALUE.sub(r"\1(see the log)", error)
 
 
 def run_record(run: Run) -> RunRecord:

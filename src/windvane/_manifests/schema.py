@@ -107,8 +107,9 @@ def _element(hint: Any, path: str, within: tuple[Any, ...]) -> Json:
 
 def _allow_null(schema: Json) -> None:
     schema["nullable"] = True
-    if "enum" in schema and None not in schema["enum"]:
-        schema["enum"] = [*schema["enum"], None]  # the server checks the choices even for a null
+    if "enum" in schema:
+        # The server finds no null among the choices, even if one is listed. It does not try `allOf` on a null.
+        schema["allOf"] = [*schema.get("allOf", ()), {"enum": schema.pop("enum")}]
 
 
 def _enum(values: Sequence[Any], path: str) -> Json:

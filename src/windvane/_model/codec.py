@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from windvane._base.errors import Undecodable
-from windvane._model import nesting
+from windvane._base import nesting
+from windvane._base.errors import Error, Undecodable
+from windvane._model import fitting
 from windvane._model.meta import MicroTime, Resource
 
 T = TypeVar("T")
@@ -68,14 +69,7 @@ def _bounded_decoder(model: Any) -> Any:
 
 
 def _decode_leniently(model: type[T], data: bytes | msgspec.Raw) -> T:
-    # Go writes an empty list or map as null, whatever its schema says.
-    return _bounded_decoder(model)(encode(_without_nulls(loads(data))))  # type: ignore[no-any-return,arg-type]
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+    return _bounded_decoder(model)(encode(fitting.mended(loads(data), model)))  # type: ignore[no-any-return,arg-type]
 
 
 def to_json(value: object) -> Any:
@@ -86,6 +80,27 @@ def to_json(value: object) -> Any:
     return document
 
 
-def from_json(document: object, model: type[T]) -> T:
-    """Dicts and lists as a model. Raises `Error`, naming the field that does not fit."""
+def convert(document: object, model: type[T]) -> T:
+    """`decode`, for what a server sent and has been parsed since."""
     return decode(encode(document), model)
+
+
+def from_json(document: object, model: type[T], *, strict: bool = False) -> T:
+    """Dicts and lists as a model. Raises `Error`, naming the field that does not fit.
+
+    With `strict` it also refuses a field that the model lacks, and another `apiVersion` or `kind` than the model's.
+    What the document holds counts as given, so an empty list in it is enforced by a write.
+    """
+    try:
+        data = encode(document)
+        value = decode(data, model)
+        document = nesting.read(loads, data)
+    except RecursionError:
+        raise Error(nesting.TOO_DEEP) from None
+    except Undecodable as error:
+        raise Error(str(error)) from None  # the document may be a passing answer of anybody's, so this is not terminal
+    for path, record, part in fitting.records(value, document):
+        if strict and (problem := fitting.surplus(record, part)):
+            raise Error(f"does not fit {model.__name__}: {problem} - at `${fitting.spelt(path)}`")
+        fitting.note_given(record, part)
+    return value

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import Any, get_args, get_origin
 from uuid import UUID
 
 import msgspec
 
-from windvane._model.hints import ANY, Hint, is_a, unwrap, whole
+from windvane._base.text import one_line
+from windvane._model import notes
+from windvane._model.hints import ANY, MAPS, Hint, is_a, unwrap, whole
 from windvane._model.meta import Meta, Resource
 from windvane._model.quantity import QUANTITY
 
@@ -31,7 +33,7 @@ def _mended(value: Any, hint: Hint, full: Hint) -> Any:
         return value
     if isinstance(value, dict):
         # Go writes an empty list or map as null, whatever its schema says.
-        untyped = hint.record is None and hint.under("") is ANY and len(hint.members) == 1
+        untyped = any((get_origin(each) or each) in MAPS and not get_args(each) for each in hint.members)
         inner = ((key, item, hint.under(key)) for key, item in value.items())
         return {
             key: _mended(item, each, full.under(key))
@@ -89,8 +91,26 @@ def records(value: Any, document: Any, path: Path = ()) -> Iterator[tuple[Path, 
 def unknown_fields(record: Any, document: Mapping[str, Any]) -> list[str]:
     """The fields of `document` that the model lacks, less those that every object has and no model holds."""
     implied = ("apiVersion", "kind") if isinstance(record, Resource) else (record.__struct_config__.tag_field,)
-    known = {*record.__struct_encode_fields__, *(("managedFields", "selfLink") if isinstance(record, Meta) else implied)}
-    return [name for name in document if name not in known]
+    if isinstance(record, Meta):
+        implied = ("managedFields", "selfLink")
+    return [name for name in document if name not in record.__struct_encode_fields__ and name not in implied]
+
+
+def surplus(record: Any, document: Mapping[str, Any]) -> str | None:
+    """What `document` says that `record`, which was read from it, does not."""
+    if isinstance(record, Resource) and (kind := getattr(record, "KIND", None)):
+        for name, wanted in (("kind", kind.name), ("apiVersion", kind.api_version)):
+            if document.get(name, wanted) != wanted:
+                return f"the {name} is `{one_line(str(document[name]), 100)}`, not `{wanted}`"
+    return next((f"unknown field `{one_line(name, 100)}`" for name in unknown_fields(record, document)), None)
+
+
+def note_given(record: Any, document: Mapping[str, Any]) -> None:
+    """Counts as given the fields that `record` was read from."""
+    if isinstance(record, notes.Noted):
+        fields: Any = record
+        pairs = zip(fields.__struct_fields__, fields.__struct_encode_fields__, strict=True)
+        notes.note(record, tuple(name for name, wire in pairs if document.get(wire) is not None))
 
 
 def spelt(path: Path) -> str:

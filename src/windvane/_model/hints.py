@@ -51,7 +51,8 @@ class Hint(NamedTuple):
         """The field with this wire name, or any value of this map."""
         if (record := self.record) is not None:
             return field_hints(record).get(name, ANY)
-        return next((unwrap(get_args(each)[1]) for each in self.members if get_origin(each) in MAPS), ANY)
+        maps = (get_args(each) for each in self.members if get_origin(each) in MAPS)
+        return next((unwrap(arguments[1]) for arguments in maps if arguments), ANY)
 
 
 ANY = Hint([Any], [], False)

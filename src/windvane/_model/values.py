@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from windvane._model import notes
 from windvane._model.meta import Kind
 
 ABSENT: Any = msgspec.NODEFAULT
@@ -44,7 +43,7 @@ class Field(NamedTuple):
 
 
 @cache
-def fields_of(model: type[msgspec.Struct]) -> tuple[Field, ...]:
+def fields_of(model: Any) -> tuple[Field, ...]:
     return tuple(
         Field(each.name, each.encode_name, each.default, None if (made := each.default_factory) is ABSENT else made)
         for each in msgspec.structs.fields(model)
@@ -76,17 +75,3 @@ def signature(value: Any) -> Hashable:
     if isinstance(value, set | frozenset):
         return (set, frozenset(map(signature, value)))
     return value if type(value).__hash__ is not None else repr(value)
-
-
-def note_given(value: Any, document: Any) -> None:
-    """Counts as given whatever `document` holds, in the models that were just decoded from it."""
-    if isinstance(value, LISTS) and isinstance(document, LISTS):
-        for item, source in zip(value, document, strict=False):
-            note_given(item, source)
-    elif isinstance(document, dict) and (inside := members(value)) is not None:
-        for name, source in document.items():
-            if type(source) not in SCALARS:
-                note_given(inside.get(name), source)
-        if isinstance(value, notes.Noted) and isinstance(value, msgspec.Struct):
-            names = (each.name for each in fields_of(type(value)) if document.get(each.wire) is not None)
-            notes.note(value, tuple(names))

@@ -11,13 +11,13 @@ import msgspec
 from windvane._base.errors import Denied, Error
 from windvane._base.stacks import crash
 from windvane._model.base import Model, replace
-from windvane._model.codec import encode, from_json, to_json
+from windvane._model.codec import convert, encode, to_json
 from windvane._model.fitting import spelt
 from windvane._model.hints import unwrap
 from windvane._model.meta import Meta, Resource
+from windvane._plan.webhooks import Conversion, route
 from windvane._serve import fragments
 from windvane._serve.converted import Converted, Json
-from windvane._plan.webhooks import Conversion, route
 
 log = logging.getLogger("windvane.webhook")
 
@@ -99,7 +99,7 @@ async def _step(step: Conversion, raw: Json) -> Json:
 
 
 async def _run(step: Conversion, raw: Json) -> tuple[Converted, Resource]:
-    value = from_json(raw, step.source)
+    value = convert(raw, step.source)
     result = await step.handler(value)
     if not isinstance(result, step.target):
         raise Error(f"the conversion returned a {type(result).__name__}, not a {step.target.__name__}")

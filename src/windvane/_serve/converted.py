@@ -37,7 +37,9 @@ class Converted:
             return self._record(value, document, hint, self._places.get(id(value), path))
         if isinstance(value, tuple | list):
             paths = self._continued(document, path)
-            return [self._written(item, each, hint.item, at) for item, each, at in zip(value, document, paths, strict=True)]
+            return [
+                self._written(item, each, hint.item, at) for item, each, at in zip(value, document, paths, strict=True)
+            ]
         if isinstance(value, Mapping):
             return {
                 key: self._written(item, document[key], hint.under(key), _inside(path, key))
@@ -47,7 +49,7 @@ class Converted:
 
     def _record(self, record: Any, document: Json, hint: Hint, path: Path | None) -> Json:
         raw = {} if path is None else self._raw.get(path, {})
-        hints = field_hints(type(record))
+        hints = field_hints(record.__class__)
         for name, wire in zip(record.__struct_fields__, record.__struct_encode_fields__, strict=True):
             item = getattr(record, name)
             if wire not in document:
@@ -65,7 +67,9 @@ class Converted:
             kind = getattr(record, "KIND", None)
             identity = {name: raw[name] for name in ("apiVersion", "kind") if name in raw}
             document = ({"apiVersion": kind.api_version, "kind": kind.name} if kind else identity) | document
-        preserves = any(note.preserve_unknown or note.extra.get("x-kubernetes-preserve-unknown-fields") for note in notes)
+        preserves = any(
+            note.preserve_unknown or note.extra.get("x-kubernetes-preserve-unknown-fields") for note in notes
+        )
         self.preserves |= preserves
         if path in self._unknown:
             if preserves or all(name in hints for name in self._unknown[path]):

@@ -63,7 +63,7 @@ def _stand_ins(hint: Hint) -> tuple[Any, Any]:
     origin = get_origin(member) or member
     choices = next((note.enum for note in hint.schemas if note.enum), ())
     if origin is Literal or is_a(origin, enum.Enum):
-        choices = to_json([each for each in get_args(member) or origin if each is not None])
+        choices = to_json([each for each in get_args(member) or origin or () if each is not None])
     if choices:
         return choices[0], choices[-1]
     if hint.record:

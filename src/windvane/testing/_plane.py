@@ -93,6 +93,7 @@ class Plane:
         loop = asyncio.get_running_loop()
         if loop not in self._clusters:
             cluster = Cluster(self.connection, field_manager="admin")
+            cluster.transport.verbatim = True
 
             async def closer() -> AsyncGenerator[None, None]:
                 try:
