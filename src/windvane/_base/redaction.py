@@ -18,7 +18,7 @@ _Span = tuple[int, int]
 _MAX_TEXT = 8000
 _SHORTEST = 4  # hiding shorter values would take ordinary words out of a message
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
-_LABEL = re.compile(r"(?:Invalid|Unsupported|Duplicate) value: |Not found: |cannot unmarshal number |\[=")
+_LABEL = re.compile(r"(?:Invalid|Unsupported|Duplicate) value: |Not found: |cannot unmarshal number (?!into )|\[=")
 _PART = re.compile(rf"{_STRING}|(?P<open>[\[{{(])|(?P<close>[\]}})])|(?P<stop>[:,] | into )", re.DOTALL)
 # Nothing marks the end of a diff, or of a value that Go prints without quotes.
 _TO_THE_END = re.compile(r"(?<=, got )(?:&|map\[|\[|\{)|\n(?=@@ |--- |[-+]?\s*+&?\w++\.\w++[{(])")
@@ -52,6 +52,7 @@ def redacted(text: str, sent: bytes = b"", *, names_only: bool = False) -> str:
     if names_only and not denial:
         return one_line(text)
     values, names = _values(sent)
+    names.add("")
     values |= {one_line(each) for each in refused if each not in _TYPES}
     kept = [each.span() for each in _NAMES.finditer(text)]
     spans = [each.span() for each in _QUOTED.finditer(text)]

@@ -74,18 +74,25 @@ def _time(text: str) -> str:
     return time.isoformat()
 
 
-def records(value: Any, document: Any, path: Path = ()) -> Iterator[tuple[Path, Any, dict[str, Any]]]:
-    """Each model in `value`, with the part of `document` that it was read from."""
-    if isinstance(value, msgspec.Struct) and isinstance(document, dict):
+def parts(value: Any, document: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+    """Each model and each time in `value`, with the part of `document` that it was read from."""
+    if isinstance(value, datetime) and isinstance(document, str):
+        yield path, value, document
+    elif isinstance(value, msgspec.Struct) and isinstance(document, dict):
         yield path, value, document
         for name, wire in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
-            yield from records(getattr(value, name), document.get(wire), (*path, wire))
+            if wire in document:
+                yield from parts(getattr(value, name), document[wire], (*path, wire))
     elif isinstance(value, tuple | list) and isinstance(document, list):
         for index, pair in enumerate(zip(value, document, strict=False)):
-            yield from records(*pair, (*path, index))
+            yield from parts(*pair, (*path, index))
     elif isinstance(value, Mapping) and isinstance(document, dict):
         for key, item in value.items():
-            yield from records(item, document.get(str(key)), (*path, str(key)))
+            yield from parts(item, document.get(str(key)), (*path, str(key)))
+
+
+def records(value: Any, document: Any) -> Iterator[tuple[Path, Any, dict[str, Any]]]:
+    return (part for part in parts(value, document) if not isinstance(part[1], datetime))
 
 
 def unknown_fields(record: Any, document: Mapping[str, Any]) -> list[str]:

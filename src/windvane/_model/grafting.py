@@ -132,7 +132,7 @@ class _Graft:
             result[config.tag_field] = config.tag
         if path and isinstance(new, Resource) and self._is_embedded(new, path):
             result.update(apiVersion=new.KIND.api_version, kind=new.KIND.name)
-        for field in fields_of(type(new)):
+        for field in fields_of(new.__class__):
             value, was = getattr(new, field.name), before.get(field.wire, ABSENT)
             if value is was or (value is None and was is ABSENT and field.default is None and config.omit_defaults):
                 continue

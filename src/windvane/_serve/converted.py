@@ -7,7 +7,7 @@ import msgspec
 
 from windvane._model.codec import encode, loads, to_json
 from windvane._model.diff import same
-from windvane._model.fitting import Path, records, unknown_fields
+from windvane._model.fitting import Path, parts, records, unknown_fields
 from windvane._model.hints import Hint, field_hints, list_keys, unwrap
 from windvane._model.meta import Resource
 
@@ -23,6 +23,8 @@ class Converted:
         self._places = {id(record): path for path, record, _ in found}
         self._unknown = {path: names for path, *pair in found if (names := unknown_fields(*pair))}
         self._records = {path: record for path, record, _ in found}
+        # Python holds neither nanoseconds nor the year 0, so a time that is passed on keeps its own spelling.
+        self._times = {id(time): text for _, time, text in parts(source, raw) if isinstance(text, str)}
         self._models = (type(source), type(result))
         self._placed: set[Path] = set()
         self.preserves = False
@@ -45,7 +47,7 @@ class Converted:
                 key: self._written(item, document[key], hint.under(key), _inside(path, key))
                 for item, key in zip(value.values(), document, strict=True)
             }
-        return document
+        return self._times.get(id(value), document)
 
     def _record(self, record: Any, document: Json, hint: Hint, path: Path | None) -> Json:
         raw = {} if path is None else self._raw.get(path, {})
