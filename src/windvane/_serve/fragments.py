@@ -42,7 +42,8 @@ def filled(document: Any, hint: Hint, *, other_required: bool = False, other_def
         result = {key: fill(item, hint.under(key)) for key, item in value.items()}
         for field in fields(hint.record) if hint.record else ():
             wire, inner = field.encode_name, hint.under(field.encode_name)
-            if wire in value:
+            # The server leaves a null where it has taken out all that a map or a list held.
+            if wire in value and (value[wire] is not None or inner.nullable or inner.members == [Any]):
                 continue
             if field.required:
                 result[wire] = fill(_stand_ins(inner)[other_required], inner)
