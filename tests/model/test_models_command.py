@@ -123,6 +123,24 @@ def test_a_malformed_crd_gets_one_line_and_no_output(document, complaint, monkey
     assert capsys.readouterr().out == ""
 
 
+def test_empty_stays_empty_and_absent_stays_absent(generate, tmp_path):
+    names = {"type": "object", "additionalProperties": TEXT}
+    free = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    file = tmp_path / "crd.json"
+    file.write_text(json.dumps(definition({"free": free, "names": names, "zones": {"type": "array", "items": TEXT}})))
+    odd = generate("empty", file).Odd
+    for spec in ({}, {"free": {}, "names": {}, "zones": []}):
+        assert to_json(from_json({"spec": spec}, odd))["spec"] == spec
+
+
+def test_the_servers_own_list_of_crds_is_read_though_it_is_large(generate, tmp_path):
+    item = definition({"text": {**TEXT, "description": "words " * (3 << 20)}})
+    listed = {"apiVersion": item.pop("apiVersion"), "kind": item.pop("kind") + "List", "items": [item]}
+    file = tmp_path / "crds.json"
+    file.write_text(json.dumps(listed))
+    assert generate("listed", file).Odd.KIND.plural == "odds"
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(Error, match=r"cannot read .*nothing.yaml: No such file"):
         main([str(tmp_path / "nothing.yaml")])

@@ -85,8 +85,8 @@ class RawClient(ABC):
             assert await self.resource(api_version, spec["names"]["kind"]), f"{crd['metadata']['name']} is not served"
             try:
                 await self.request("GET", f"{prefix(api_version)}/{spec['names']['plural']}?limit=1")
-            except ApiError:
-                return False
+            except ApiError as error:
+                return "conversion webhook" in str(error)  # which is served only once its operator has started
             return True
 
         for version in spec["versions"]:

@@ -248,7 +248,7 @@ async def test_an_invalid_configuration_becomes_a_condition_and_changes_nothing_
             ({"proxyServer": {"entrypoint": {"type": "Hostname", "hostname": {"value": "hub:443"}}}}, "not a bare"),
             ({"proxyServer": {"namespace": "a/b"}}, "cannot name a namespace"),
             ({"proxyServer": {"entrypoint": {"port": 70000}}}, "is not a port"),
-            ({"proxyServer": {"nodePlacement": {"tolerations": [{"operator": "Perhaps"}]}}}, "Perhaps"),
+            ({"proxyServer": {"nodePlacement": {"tolerations": [{"operator": "Perhaps"}]}}}, "tolerations[0].operator"),
             ({"proxyAgent": {"replicas": -1}}, "negative"),
             ({"authentication": {"signer": {"selfSigned": {"additionalSANs": ["a b"]}}}}, "'a b' is neither"),
             (secret("cluster-proxy-signer"), "cannot be both the CA itself"),
