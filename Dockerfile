@@ -9,6 +9,15 @@ COPY src src
 RUN python -m venv /opt/windvane \
     && /opt/windvane/bin/pip install --no-cache-dir --constraint requirements-dev.txt ".[uvloop,${EXTRAS}]"
 
+# For Calico's own Deployment of kube-controllers, with only the image changed: --target calico
+FROM python:3.13-slim AS calico
+COPY --from=build /opt/windvane /opt/windvane
+COPY src/windvane/operators/calico/entrypoint.py /usr/bin/calico
+RUN chmod 755 /usr/bin/calico && ln -s calico /usr/bin/check-status && mkdir -m 777 /status
+ENV PATH=/opt/windvane/bin:$PATH
+USER 65532:65532
+ENTRYPOINT ["/usr/bin/calico"]
+
 FROM python:3.13-slim
 COPY --from=build /opt/windvane /opt/windvane
 ENV PATH=/opt/windvane/bin:$PATH
