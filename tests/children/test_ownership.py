@@ -154,6 +154,16 @@ async def test_a_clean_up_may_still_make_a_child_during_a_background_deletion(pa
     assert await owners_of(secrets) == [going.metadata.uid]
 
 
+async def test_if_unchanged_spares_an_object_that_has_changed(parents):
+    old = await parents.create(named("a"))
+    new = await parents.patch(old, old.with_meta(labels={"a": "b"}))
+    with pytest.raises(wv.Conflict):
+        await parents.delete(old, if_unchanged=True)
+    with pytest.raises(wv.Error, match="read from the server"):
+        await parents.delete("a", if_unchanged=True)
+    assert await parents.delete(new, if_unchanged=True)
+
+
 async def test_an_unknown_propagation_deletes_nothing(parents):
     await parents.create(named("a"))
     with pytest.raises(wv.Error, match="not 'Orphans'"):

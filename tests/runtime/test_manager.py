@@ -264,3 +264,15 @@ def blocking(_):
 def test_a_mistake_in_setup_is_named(setup, message):
     with pytest.raises(wv.Error, match=message):
         declared(setup)
+
+
+async def test_reconfigure_opens_moves_and_closes_a_port_unless_a_flag_chose_it(plane):
+    managers, first, second = [], testing.free_port(), testing.free_port()
+    async with plane.run(wv.Operator("subject", managers.append), "--debug-bind-address=0") as running:
+        for port in (first, second, first):
+            await managers[-1].reconfigure(metrics=f":{port}", debug=f":{testing.free_port()}")
+            assert running.addresses == {"metrics": f"127.0.0.1:{port}"}
+            (await asyncio.open_connection("127.0.0.1", port))[1].close()
+        await managers[-1].reconfigure(metrics="0")
+        with pytest.raises(ConnectionRefusedError):
+            await asyncio.open_connection("127.0.0.1", first)

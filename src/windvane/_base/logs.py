@@ -31,14 +31,19 @@ _DEEPEST = 10  # levels of an extra field, which may hold itself
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def threshold_of(level: str | None) -> int:
+    threshold = _LEVELS.get((level or "info").lower())
+    if threshold is None:
+        raise Error(f"the log level must be one of {', '.join(_LEVELS)}, not {level!r}")
+    return threshold
+
+
 def configure_logging(level: str | None, format: str | None, file: str | None = None) -> None:
     """Replaces the set-up of an earlier call. `file` is `stderr` (the default), `stdout` or a path to append to.
 
     Raises `Error`, and changes nothing, for an unknown level or format or a file that cannot be opened.
     """
-    threshold = _LEVELS.get((level or "info").lower())
-    if threshold is None:
-        raise Error(f"the log level must be one of {', '.join(_LEVELS)}, not {level!r}")
+    threshold = threshold_of(level)
     if format and format not in ("text", "json"):
         raise Error(f"the log format must be text or json, not {format!r}")
     handler = _Handler(file or "stderr")

@@ -112,15 +112,20 @@ class Api(Generic[R]):
         *,
         grace: float | None = None,
         propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
+        if_unchanged: bool = False,
         dry_run: bool = False,
     ) -> bool:
         """Deletes the object, and its dependants in the background. Returns False if it was already gone.
 
         Given an object, it spares any other that has since taken the name. `grace` is a pod's grace period,
         rounded up to whole seconds. With `propagation="Foreground"` the object lingers until its dependants have
-        gone, and with `"Orphan"` they stay.
+        gone, and with `"Orphan"` they stay. With `if_unchanged` it raises `Conflict` if the object has changed since
+        `target` was read.
         """
-        return await deleting.delete(self._handle, target, grace=grace, propagation=propagation, dry_run=dry_run)
+        version = deleting.version_of(target) if if_unchanged else ""
+        return await deleting.delete(
+            self._handle, target, grace=grace, propagation=propagation, dry_run=dry_run, version=version
+        )
 
     async def post(self, key: Key | str, subresource: str, body: Model | Mapping[str, Any]) -> dict[str, Any]:
         """Creates a subresource that is a request of its own, such as `token` or `eviction`, and returns the answer."""

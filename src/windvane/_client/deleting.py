@@ -48,6 +48,12 @@ async def delete(
     return True
 
 
+def version_of(target: Resource | Key | str) -> str:
+    if not (isinstance(target, Resource) and target.metadata.uid and target.metadata.resource_version):
+        raise Error("if_unchanged needs an object that was read from the server")
+    return target.metadata.resource_version
+
+
 def _whole_seconds(grace: float) -> int:
     """Only 0 itself may become 0, which is no short wait but a forced deletion. The server takes a negative as 1."""
     if not math.isfinite(grace):

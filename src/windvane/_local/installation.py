@@ -135,6 +135,7 @@ def on_free_ports(plan: Plan) -> Plan:
     ports = {"metrics": old.metrics, "probes": old.probes, "debug": old.debug, "webhooks": old.webhooks}
     return dataclasses.replace(
         plan,
+        place=moved,
         settings=old.updated(**{name: address and moved(address) for name, address in ports.items()}),
         servers=tuple(dataclasses.replace(server, address=moved(server.address)) for server in plan.servers),
     )

@@ -104,7 +104,7 @@ class RootDraft(Draft):
         self.deployment: Deployment = {}
         self.shutdown = Shutdown()
         self._namespace, self._default_namespace = namespace, default_namespace
-        self._process: Process | None = None
+        self.process: Process | None = None
 
     @property
     def namespace(self) -> str:
@@ -114,7 +114,7 @@ class RootDraft(Draft):
     def registry(self) -> "CollectorRegistry":
         from windvane._inspect.metrics import registry_for  # prometheus_client is slow to import
 
-        return registry_for(lambda: self._process.statistics() if self._process else None)
+        return registry_for(lambda: self.process.statistics() if self.process else None)
 
     def freeze(self) -> Plan:
         """Raises `Error` for declarations that do not fit together."""
@@ -140,11 +140,11 @@ class RootDraft(Draft):
         )
 
     def become_process(self, plan: Plan, connection: Connection, surroundings: Surroundings) -> Process:
-        if self._process is not None:
+        if self.process is not None:
             raise Error(f"{self.name} has been run already: its setup must run again first")
-        self._process = Process(plan, self.parts, connection, self.shutdown, lambda: self.registry, surroundings)
-        self.work = self._process.work
-        return self._process
+        self.process = Process(plan, self.parts, connection, self.shutdown, lambda: self.registry, surroundings)
+        self.work = self.process.work
+        return self.process
 
 
 def _kind_of(model: type[Resource]) -> Kind:

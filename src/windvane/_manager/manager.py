@@ -53,7 +53,8 @@ _NOTHING: Any = object()
 class Manager:
     """Declares what an operator reads, writes, runs and serves.
 
-    `mount`, `unmount`, `fence`, `get_path` and `stop` are for a running operator. The rest belong in `setup`.
+    `mount`, `unmount`, `reconfigure`, `fence`, `get_path` and `stop` are for a running operator. The rest belong in
+    `setup`.
     """
 
     def __init__(self, draft: Draft) -> None:
@@ -417,6 +418,22 @@ class Manager:
             .updated(log_level=log_level, log_format=log_format, log_file=log_file)
             .under(root.flags)
         )
+
+    async def reconfigure(
+        self, *, metrics: str | None = None, debug: str | None = None, log_level: str | None = None
+    ) -> None:
+        """As `configure`, for a running operator whose settings are stored in the cluster. Flags still win.
+
+        It opens, moves or closes this replica's ports, except one that `configure` opened. Raises `Error` for a bad
+        value, or a metrics port that cannot be opened.
+        """
+        if (process := self._draft.root.process) is None:
+            raise Error("reconfigure acts on a running operator: in setup, use mgr.configure")
+        if log_level is not None:
+            process.reconfiguring.set_level(log_level)
+        for name, address in (("debug", debug), ("metrics", metrics)):
+            if address is not None:
+                await process.reconfiguring.listen(name, address)
 
     def elect(
         self,

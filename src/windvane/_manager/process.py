@@ -15,6 +15,7 @@ from windvane._inspect import ports
 from windvane._inspect.statistics import Check, ProcessStatistics
 from windvane._inspect.watchdog import Watchdog
 from windvane._manager.parts import Parts
+from windvane._manager.reconfiguring import Reconfiguring
 from windvane._manager.shutdown import Shutdown
 from windvane._manager.surroundings import Surroundings
 from windvane._manager.work import Shared, Work
@@ -51,6 +52,7 @@ class Process:
         self.work = Work(self._shared, parts, skip_grace=shutdown.skip_grace)
         self.started = asyncio.Event()  # its ports are open and its caches have been started
         self.addresses: dict[str, Address] = {}  # as bound: metrics, probes, debug, webhooks
+        self.reconfiguring = Reconfiguring(self, plan, self.addresses)
         self._watchdog = Watchdog(asyncio.get_running_loop(), plan.settings.timeouts)
         self._admissions: Counter[tuple[str, int]] = Counter()
         self._admission_times: defaultdict[str, Durations] = defaultdict(Durations)
@@ -66,6 +68,7 @@ class Process:
             stack.callback(self._watchdog.stop)
             # Probes first: a slow start must not look like a dead process.
             self.addresses |= ports.open_all(self, self.plan.settings, stack)
+            stack.push_async_callback(self.reconfiguring.close)
             stack.push_async_callback(self.work.close)
             try:
                 if await self._open_unless_stopped(stack):

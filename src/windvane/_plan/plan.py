@@ -56,6 +56,7 @@ class Plan:
     conversions: tuple[Conversion, ...]
     servers: tuple[Server, ...]
     deployment: Deployment
+    place: Callable[[Address], Address] = lambda address: address  # where a port that is opened later really listens
 
     @property
     def models(self) -> list[type[Resource]]:
