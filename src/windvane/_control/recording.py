@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from windvane._base.errors import Conflict, Error, NotFound, Terminal, Waiting, describe
+from windvane._base.errors import Conflict, Deposed, Error, NotFound, Terminal, Waiting, describe
 
 _MESSAGE_LIMIT = 1024
 
@@ -24,7 +24,7 @@ async def on_failure(record: Callable[[Exception, str], Awaitable[object]]) -> A
     """
     try:
         yield
-    except (Conflict, Waiting):
+    except (Conflict, Waiting, Deposed):
         raise
     except Exception as error:
         try:

@@ -51,7 +51,8 @@ def _open(address: Address, routes: Mapping[str, Handler], stack: AsyncExitStack
 
 
 def _probes(process: Inspected) -> dict[str, Handler]:
-    return {"/healthz": probe(partial(status.liveness, process)), "/readyz": probe(partial(status.readiness, process))}
+    live, ready = probe(partial(status.liveness, process)), probe(partial(status.readiness, process))
+    return {"/healthz": live, "/healthz/*": live, "/readyz": ready, "/readyz/*": ready}
 
 
 def _metrics(process: Inspected) -> dict[str, Handler]:

@@ -6,10 +6,16 @@ from windvane._serve.threaded import Handler, Reply
 
 
 def probe(checks: Callable[[], Mapping[str, str | None]]) -> Handler:
-    """Answers `ok`, or 503 with a line for each check. `checks` maps each name to the reason it fails, or None."""
+    """Answers `ok`, or 503 with a line for each check. `checks` maps each name to the reason it fails, or None.
+
+    As on the API server, `/NAME` asks for one check alone, and `?exclude=NAME` leaves one out.
+    """
 
     def handle(query: Mapping[str, str]) -> Reply:
-        results = dict(checks())
+        excluded, only = query.get("exclude", "").split(","), query.get("*")
+        results = {name: reason for name, reason in checks().items() if name not in excluded and only in (None, name)}
+        if only is not None and not results:
+            return Reply(404, b"no such check\n")
         failing = any(reason is not None for reason in results.values())
         if not failing and "verbose" not in query:
             return Reply(200, b"ok")
