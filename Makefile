@@ -7,7 +7,7 @@ JOBS ?= $(shell $(PYTHON) -c "import os; print(min(8, len(os.sched_getaffinity(0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: check test test-newest lint soak bench demo venv
+.PHONY: check test test-newest lint soak e2e bench demo venv
 .DELETE_ON_ERROR:
 
 test: lint
@@ -27,6 +27,10 @@ test-newest: $(INSTALLED)
 # Ten minutes, unless `ARGS="--seed 2 --seconds 40"` says otherwise.
 soak: $(INSTALLED)
 	$(BIN)/python -m soak $(ARGS)
+
+# Real images on a kubelet. `make e2e ARGS=--help` lists the scenarios.
+e2e: $(INSTALLED)
+	$(BIN)/python -m e2e $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

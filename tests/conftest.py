@@ -29,7 +29,7 @@ def _quick(pytestconfig):
     with pytest.MonkeyPatch.context() as patch:
         if pytestconfig.getoption("quick"):
             patch.delenv("KUBEBUILDER_ASSETS", raising=False)
-            patch.setattr(binaries, "_installed", lambda *_: pytest.skip("it needs a server"))
+            patch.setattr(binaries, "installed", lambda *_: pytest.skip("it needs a server"))
         yield
 
 

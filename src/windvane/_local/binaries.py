@@ -23,14 +23,19 @@ def binary(name: str, kubernetes: str | None = None) -> Path:
             raise Error(f"KUBEBUILDER_ASSETS: {assets} has no {name}; add it, or unset the variable to install one")
         return path
     if name == "etcd":
-        return _installed("etcd", ETCD) / name
+        return installed("etcd", ETCD) / name
     if kubernetes is not None and not re.fullmatch(r"1\.\d+\.\d+", kubernetes):
         raise Error(f"{kubernetes!r} is not a Kubernetes version such as {KUBERNETES!r}")
-    return _installed("kubernetes-server", kubernetes or KUBERNETES) / name
+    return installed("kubernetes-server", kubernetes or KUBERNETES) / name
 
 
-def _installed(package: str, version: str) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "windvane")
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "windvane")
+
+
+def installed(package: str, version: str) -> Path:
+    """The `bin` folder of a package from conda-forge."""
+    cache = cache_folder()
     prefix = cache / f"{package}-{version}"
     # Packages may have their prefix written into them, so it cannot be renamed into place: a marker commits it.
     complete = prefix / ".complete"
