@@ -27,6 +27,7 @@ def differences(jobs: Sequence[Any], maps: Sequence[Any]) -> list[str]:
     """How one namespace differs from what its Jobs ask for."""
     found, wanted = [], []
     sources = {each["metadata"]["name"]: each["data"]["value"] for each in maps if _role(each) == "source"}
+    follows = {each["metadata"]["name"]: each["metadata"].get("labels", {}).get("follows") for each in maps}
     for job in jobs:
         meta, spec, status = job["metadata"], job["spec"], job.get("status", {})
         if "deletionTimestamp" in meta or meta.get("finalizers") != [FINALIZER]:
@@ -34,7 +35,9 @@ def differences(jobs: Sequence[Any], maps: Sequence[Any]) -> list[str]:
         ready = [(each["type"], each["status"]) for each in status.get("conditions", ())] == [("Ready", "True")]
         if not ready or status.get("observedGeneration") != meta["generation"]:
             found.append(f"{meta['name']} is not Ready at generation {meta['generation']}")
-        summary = {"parts": ",".join(spec["parts"]), "value": sources.get(spec["source"], "none")}
+        followers = sorted(name for name, leader in follows.items() if leader == spec["source"])
+        value = "+".join([sources.get(spec["source"], "none"), *followers])
+        summary = {"parts": ",".join(spec["parts"]), "value": value}
         wanted.append(f"summary {meta['name']} {summary} of {[meta['uid']]}")
         wanted += [f"part {part}- { ({'part': part}) } of {[meta['uid']]}" for part in spec["parts"]]
     held = Counter(_describe(each) for each in maps if _role(each) != "source")
@@ -43,6 +46,12 @@ def differences(jobs: Sequence[Any], maps: Sequence[Any]) -> list[str]:
         + [f"no {each}" for each in Counter(wanted) - held]
         + [f"a stray {each}" for each in held - Counter(wanted)]
     )
+
+
+def wrong_answer(answer: str, maps: Sequence[Any]) -> list[str]:
+    """How the webhook's account of the sources differs from them."""
+    values = sorted(each["data"]["value"] for each in maps if _role(each) == "source")
+    return [] if answer.endswith(f"the sources are {values}") else [f"the webhook should name {values}: {answer}"]
 
 
 def _role(config_map: Any) -> object:

@@ -72,6 +72,15 @@ class Churn:
         jobs, maps = [(await self._plane.request("GET", path))["items"] for path in (self._job_path, self._map_path)]
         return jobs, maps
 
+    async def ask(self) -> str:
+        """What the webhook says to a create, or why it could not be asked."""
+        question = {"metadata": {"name": "question", "labels": {"role": "question"}}}
+        try:
+            await self._plane.request("POST", f"{self._map_path}?dryRun=All", question)
+        except wv.ApiError as error:
+            return str(error)
+        return "it was admitted"
+
     def _source(self) -> str:
         return f"source-{self._random.randrange(_SOURCES)}"
 
@@ -79,10 +88,10 @@ class Churn:
         return {"source": self._source(), "parts": [f"{self.namespace}-part-{next(self._numbers)}" for _ in range(2)]}
 
     async def _set_source(self, name: str) -> None:
-        data = {"value": str(next(self._numbers))}
-        if not await self._send("PATCH", f"{self._map_path}/{name}", {"data": data}):
-            metadata = {"name": name, "labels": {"role": "source"}}
-            await self._send("POST", self._map_path, {"metadata": metadata, "data": data})
+        labels = {"role": "source", "follows": self._source()}
+        source = {"metadata": {"name": name, "labels": labels}, "data": {"value": str(next(self._numbers))}}
+        if not await self._send("PATCH", f"{self._map_path}/{name}", source):
+            await self._send("POST", self._map_path, source)
 
     async def _add_job(self) -> None:
         """Now and then it is the namesake of a deleted one, provided that the old one has gone."""

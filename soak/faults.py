@@ -9,10 +9,11 @@ from contextlib import suppress
 
 from soak.churn import Churn
 from soak.jobs import DURATION, RENEW_DEADLINE
+from soak.lagging import USUAL_LAG, SecondServer
 from soak.replicas import Replica
 from windvane import testing
 
-ESSENTIAL = ("kill -9", "freeze past the lease", "API server restart")
+ESSENTIAL = ("kill -9", "freeze past the lease", "API server restart", "second server lags")
 _OF_PROCESSES = (
     *ESSENTIAL,
     *("kill -9", "freeze past the lease", "freeze past the deadline", "SIGTERM", "renewals hang", "standby lags"),
@@ -33,9 +34,18 @@ def _deal(chance: random.Random, deck: Sequence[str], first: Sequence[str] = ())
 class Faults:
     """Faults of processes follow one another. Each side's network has its own, which overlap with them."""
 
-    def __init__(self, plane: testing.Plane, pair: Sequence[Replica], lone: Replica, churn: Churn, seed: int) -> None:
+    def __init__(
+        self,
+        plane: testing.Plane,
+        pair: Sequence[Replica],
+        lone: Replica,
+        churn: Churn,
+        second: SecondServer,
+        seed: int,
+    ) -> None:
         self.dealt: Counter[str] = Counter()
         self._plane, self._pair, self._lone, self._churn = plane, pair, lone, churn
+        self._second = second
         self._chance = {track: random.Random(f"{seed} {track}") for track in ("processes", "pair", "lone")}
         self._decks = {track: _deal(self._chance[track], _OF_NETWORKS) for track in ("pair", "lone")}
         self._decks["processes"] = _deal(self._chance["processes"], _OF_PROCESSES, ESSENTIAL)
@@ -95,6 +105,10 @@ class Faults:
                     await asyncio.sleep(1)
                     leader.terminate()
                     await asyncio.sleep(2 + size)
+            case "second server lags":
+                self._second.lag = 0.2 + 0.3 * size
+                await asyncio.sleep(4)
+                self._second.lag = USUAL_LAG
             case _:
                 await self._plane.stop()
                 await asyncio.sleep(2 * size)

@@ -2,10 +2,13 @@
 
 A Job has one ConfigMap for each of its parts, made with `generate_name`: only a true cache keeps that from happening
 twice. It also has a summary, which copies a source ConfigMap. There is no resync, so a missed wake-up stays missed.
+The summary also names the sources that follow its own, which it finds by a label selector. Beside the Jobs, some keys
+always fail, and the process that runs alone has a webhook that answers from a cache.
 """
 
 import asyncio
 import gc
+import itertools
 import random
 import sys
 import time
@@ -14,6 +17,7 @@ from prometheus_client import Gauge
 
 import windvane as wv
 from windvane.kinds.core_v1 import ConfigMap
+from windvane.kinds.meta_v1 import LabelSelector
 
 DURATION, RENEW_DEADLINE = 5, 3
 FINALIZER = "soak.example.com/children"
@@ -66,9 +70,26 @@ def setup(mgr: wv.Manager) -> None:
             )
             await parts.create(ConfigMap(metadata=meta, data={"part": name}), owner=job)
         source = await sources.get(job.spec.source)
-        data = {"value": source.data["value"] if source else "none", "parts": ",".join(job.spec.parts)}
+        followers = [each.key.name for each in await sources.list(labels={"follows": job.spec.source})]
+        value = "+".join([source.data["value"] if source else "none", *followers])
+        data = {"value": value, "parts": ",".join(job.spec.parts)}
         meta = wv.Meta(name=job.key.name, labels={"role": "summary"})
         await summaries.apply(ConfigMap(metadata=meta, data=data), owner=job)
+
+    names = itertools.count()
+
+    @mgr.controller(wv.Keys.of(*range(30)), backoff=(0.05, 1))
+    async def fail(_: int) -> None:
+        """Each attempt holds a list and asks for a new name, neither of which may be kept."""
+        held = await sources.list()
+        await sources.get(f"missing-{next(names)}")
+        raise wv.Error("this key always fails") from LookupError(held)
+
+    if namespace == "lone":
+
+        @mgr.validate(ConfigMap, "/ask", timeout=3, object_selector=LabelSelector(match_labels={"role": "question"}))
+        async def answer(_: wv.Review[ConfigMap]) -> None:
+            raise wv.Denied(f"the sources are {sorted(each.data['value'] for each in await sources.list())}")
 
     blocks = Gauge("soak_heap_blocks", "Live Python allocations.", registry=mgr.metrics)
 

@@ -14,13 +14,14 @@ import windvane as wv
 from soak import checks
 from soak.churn import Churn
 from soak.faults import Faults
+from soak.lagging import SecondServer
 from soak.replicas import Replica
 from windvane import testing
 
 _ROUND = 60
 # A calm fails once nothing has moved for the first of these. On a starved machine the lease keeps changing hands.
 _STILL_FOR, _LONGEST_CALM = 45, 300
-_WARM_AFTER = 100  # reconciles, by when all that loads on first use has loaded
+_WARM_AFTER = 300  # runs of each controller, by when its history is full and all that loads on first use has loaded
 
 
 class Soak:
@@ -29,20 +30,23 @@ class Soak:
         self.logs: dict[str, str] = {}
         self._weights: list[checks.Weight] = []
         self._hiccups: list[checks.Span] = []
+        self._answers = 0
         self._calms: list[float] = []
         self._inexact: list[str] = []
 
     async def run(self, seconds: float) -> list[checks.Verdict]:
         async with AsyncExitStack() as stack:
             plane = await stack.enter_async_context(testing.Plane())
-            a, b = [await self._spawn(stack, plane, name, "pair") for name in "ab"]
-            lone = await self._spawn(stack, plane, "lone", "lone", "--leader-elect=false")
+            second = SecondServer(plane, self._seed)
+            await second.start(stack)
+            a, b = [await self._spawn(stack, plane, second, name, "pair") for name in "ab"]
+            lone = await self._spawn(stack, plane, second, "lone", "lone", "--leader-elect=false")
             churns = [Churn(plane, namespace, self._seed) for namespace in ("pair", "lone")]
-            faults = Faults(plane, (a, b), lone, churns[0], self._seed)
+            faults = Faults(plane, (a, b), lone, churns[0], second, self._seed)
             async with asyncio.TaskGroup() as group:
                 helpers = [group.create_task(each) for each in (a.supervise(), b.supervise(), self._notice_hiccups())]
                 await self._warm_up(lone, churns)
-                helpers.append(group.create_task(self._weigh(lone)))
+                helpers += [group.create_task(each) for each in (self._weigh(lone), self._keep_asking(churns[1]))]
                 began = time.monotonic()
                 while not self._inexact and (not self._calms or time.monotonic() < began + seconds):
                     await self._storm(faults, churns, min(time.monotonic() + _ROUND, began + seconds))
@@ -53,13 +57,14 @@ class Soak:
                 for helper in helpers:
                     helper.cancel()
             print("faults:", ", ".join(f"{count} {name}" for name, count in sorted(faults.dealt.items())))
+            print(f"{second.connections} connections to the second server, {self._answers} answers from the webhook")
             remaining = [each["metadata"]["name"] for churn in churns for each in (await churn.state())[1]]
             return self._judge((a, b), lone, remaining)
 
     async def _spawn(
-        self, stack: AsyncExitStack, plane: testing.Plane, name: str, namespace: str, *flags: str
+        self, stack: AsyncExitStack, plane: testing.Plane, second: SecondServer, name: str, namespace: str, *flags: str
     ) -> Replica:
-        relay = await stack.enter_async_context(plane.relay())
+        relay = await stack.enter_async_context(second.relay())
         operator = "soak.jobs:operator"
         if self._sabotage:
             operator, flags = "soak.sabotage:operator", (*flags, f"--sabotage={','.join(self._sabotage)}")
@@ -70,7 +75,9 @@ class Soak:
 
     async def _warm_up(self, lone: Replica, churns: Sequence[Churn]) -> None:
         await asyncio.gather(lone.process.ready(), *(churn.populate() for churn in churns))
-        while (await lone.process.metrics())["controller_runtime_reconcile_total"] < _WARM_AFTER:
+        runs = [f'controller_runtime_reconcile_total{{controller="{name}"}}' for name in ("run", "fail")]
+        while min(map((await lone.process.metrics()).__getitem__, runs)) < _WARM_AFTER:
+            await churns[1].ask()
             for _ in range(10):
                 await churns[1].change()
             await asyncio.sleep(0.3)
@@ -89,6 +96,7 @@ class Soak:
         last: object = None
         while True:
             found = [f"{each.namespace}: {line}" for each in churns for line in checks.differences(*await each.state())]
+            found += checks.wrong_answer(await churns[1].ask(), (await churns[1].state())[1])
             if last != (last := (found, [len(each.exits) for each in pair])):
                 moved = time.monotonic()
             if not found or time.monotonic() > min(moved + _STILL_FOR, began + _LONGEST_CALM):
@@ -96,6 +104,11 @@ class Soak:
                 self._inexact = found
                 return
             await asyncio.sleep(0.5)
+
+    async def _keep_asking(self, churn: Churn) -> NoReturn:
+        while True:
+            self._answers += "the sources are" in await churn.ask()
+            await asyncio.sleep(0.3)
 
     async def _weigh(self, lone: Replica) -> NoReturn:
         names = ("soak_heap_blocks", "process_resident_memory_bytes", "process_open_fds")

@@ -21,6 +21,7 @@ class Meter:
     def __init__(self) -> None:
         self.cpu: dict[str, float] = {}
         self.peak: dict[str, float] = {}
+        self.steps: dict[str, float] = {}  # the longest of the event loop, in seconds
         self._counted: dict[int, float] = {}
 
     async def phase(
@@ -83,3 +84,5 @@ def main(measure: Callable[[testing.Plane, int, Meter], Coroutine[Any, Any, None
         print(f"| {name}, CPU | {seconds:.2f} s | {large.cpu[name]:.2f} s | {large.cpu[name] / seconds:.1f} |")
     for role, peak in small.peak.items():
         print(f"| Peak memory{role} | {peak:.0f} MiB | {large.peak[role]:.0f} MiB | {large.peak[role] / peak:.1f} |")
+    for name, seconds in small.steps.items():
+        print(f"| {name} | {1000 * seconds:.0f} ms | {1000 * large.steps[name]:.0f} ms | |")
