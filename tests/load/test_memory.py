@@ -68,3 +68,23 @@ async def test_writes_leave_next_to_nothing_in_the_caches_that_they_miss(plane, 
         gc.collect()
         assert sum(isinstance(each, barrier.Barrier) for each in gc.get_objects()) <= len(made)
         assert [[each.key.name for each in await cache.list()] for cache in made] == [[f"t{n}"] for n in range(10)]
+
+
+async def test_a_controller_that_was_unmounted_is_freed_with_its_keys(plane):
+    alive, managers = weakref.WeakSet(), []
+
+    def child(mgr):
+        alive.add(held := Read())
+        table = mgr.table("rows", initial=dict.fromkeys(range(1000)))
+
+        @mgr.controller(table.keys())
+        async def read(key):
+            return await table.get((key, held))
+
+    async with run(plane, managers.append) as running:
+        await managers[0].mount("child", child)
+        await running.settle()
+        assert alive
+        await managers[0].unmount("child")
+        await running.settle()
+        await running.until(lambda: gc.collect() >= 0 and not alive, timeout=10)

@@ -67,17 +67,27 @@ class ByLabel:
         self._keys: Groups[tuple[str, str | None], Key] = Groups()
         self._building: slices.Job | None = None
 
+    def building_for(self, question: Listing) -> slices.Job | None:
+        """The work to wait for before asking for `candidates`, if any."""
+        if self._building is None and self._choices(question):
+            self._building = slices.Job(map(self._file, self._store.names()))
+        return self._building if self._building and not self._building.done and self._choices(question) else None
+
     def candidates(self, question: Listing) -> Iterable[tuple[Key, Entry]]:
         """All that can match and perhaps more, in order of key. Later changes to the store do not show in it."""
         store, namespace = self._store, question.namespace
+        labels = min(self._choices(question), key=self._keys.count, default=None)
+        if labels is None or self._keys.count(labels) >= self._size(namespace):
+            return store.entries(namespace)
+        keys = sorted(key for label in set(labels) for key in self._keys.get(label, ()) if namespace in (None, key[0]))
+        return zip(keys, list(map(store.entry, keys)), strict=True)  # type: ignore[arg-type]
+
+    def _choices(self, question: Listing) -> list[list[tuple[str, str | None]]]:
         choices = [labels for labels in question.needs() if labels[0][1] is not None]
-        size = 0 if not choices else len(store) if namespace is None else len(store.namespaces.get(namespace, ()))
-        if size > _SCANNED:
-            self._building = self._building or slices.Job(map(self._file, store.names()))
-            if self._building.done and self._keys.count(labels := min(choices, key=self._keys.count)) < size:
-                keys = sorted(key for label in dict.fromkeys(labels) for key in self._keys.get(label, ()))
-                return [(key, store.namespaces[key[0]][key[1]]) for key in keys if namespace in (None, key[0])]
-        return store.entries(namespace)
+        return choices if choices and self._size(question.namespace) > _SCANNED else []
+
+    def _size(self, namespace: str | None) -> int:
+        return len(self._store) if namespace is None else len(self._store.namespaces.get(namespace, ()))
 
     def changed(self, key: Key, change: ObjectChange) -> None:
         if self._building is not None:

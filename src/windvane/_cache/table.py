@@ -22,8 +22,7 @@ _ABSENT: Any = object()
 
 
 class _RowChange(Change):
-    __slots__ = ("before",)
-    before: Any
+    before: Any = None
 
     @property
     def old(self) -> Any:

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any, Generic, Protocol, TypeVar, final
 
+import msgspec
+
 from windvane._base.errors import Error
 from windvane._base.run import current_run
 from windvane._base.slices import Backlog
@@ -16,18 +18,19 @@ V = TypeVar("V", bound=Hashable)
 _WOKEN_AT_ONCE = 100
 
 
-class Change:
-    """One value of a source came, went or changed. `old` and `new` may be read only while it is being delivered."""
+class Change(msgspec.Struct, eq=False, gc=False):
+    """One value of a source came, went or changed. `old` and `new` may be read only while it is being delivered.
 
-    __slots__ = ("existed", "exists", "key", "mark", "new", "source")
+    A pass of Python's cycle collector cannot be sliced, so what exists once for each key is kept out of it
+    (`gc=False`). Such an object must be in no lasting cycle.
+    """
 
-    def __init__(self, source: str, key: Hashable, existed: bool, exists: bool, new: Any, mark: str = "") -> None:
-        self.source = source
-        self.key = key
-        self.existed = existed
-        self.exists = exists
-        self.new = new
-        self.mark = mark  # what a write would know its own echo by
+    source: str
+    key: Hashable
+    existed: bool
+    exists: bool
+    new: Any
+    mark: str = ""  # what a write would know its own echo by
 
     @property
     def old(self) -> Any:

@@ -8,6 +8,8 @@ import time
 from collections import OrderedDict
 from typing import Generic
 
+import msgspec
+
 from windvane._cache.tracking import Change, K
 
 Cause = Change | str
@@ -16,16 +18,13 @@ _CAUSES_KEPT = 4
 _BACKLOG_EVERY = 4
 
 
-class Ticket:
+class Ticket(msgspec.Struct, eq=False, gc=False):
     """Why a key is waiting: the first few causes, and how many there were."""
 
-    __slots__ = ("causes", "count", "since", "urgent")
-
-    def __init__(self, cause: Cause, urgent: bool) -> None:
-        self.causes: tuple[Cause, ...] = (cause,)
-        self.count = 1
-        self.since = time.monotonic()
-        self.urgent = urgent
+    causes: tuple[Cause, ...]
+    urgent: bool
+    count: int = 1
+    since: float = msgspec.field(default_factory=time.monotonic)
 
     def merge(self, cause: Cause, urgent: bool) -> None:
         self.urgent |= urgent
@@ -53,7 +52,7 @@ class Queue(Generic[K]):
         ticket = self._running.get(key) or self._urgent.get(key) or self._backlog.get(key)
         if ticket is None:
             self.adds += 1
-            ticket = Ticket(cause, urgent)
+            ticket = Ticket((cause,), urgent)
         else:
             ticket.merge(cause, urgent)
         if key in self._running:

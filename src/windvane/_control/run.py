@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any, final
 
+import msgspec
+
 from windvane._base.errors import Error
 from windvane._base.run import current_run
 from windvane._cache.tracking import Change, Readers
@@ -30,21 +32,18 @@ class Requeue:
             raise Error(f"Requeue takes a number of seconds, not {self.after!r}")
 
 
-class KeyState:
-    """Kept only for a key that has read something, written something or failed."""
+class KeyState(msgspec.Struct, eq=False, gc=False):
+    """Kept only for a key that has read something, written something or failed. Its engine must forget it to end."""
 
-    __slots__ = ("_lasting", "_wake", "echoes", "error_hash", "failures", "key", "last", "reads", "self_wakes")
-
-    def __init__(self, key: Hashable, wake: Callable[[Any, Change], None]) -> None:
-        self.key = key
-        self._wake = wake
-        self.reads: tuple[Read, ...] = ()
-        self._lasting = 0  # how many of the reads are those of the last run that ended well
-        self.echoes: Echoes | None = None  # of the last run, if it wrote
-        self.self_wakes = 0  # runs in a row that only its own writes caused
-        self.failures = 0
-        self.error_hash = 0  # of its words: the error itself holds the run's frames, and so all that it read
-        self.last: Run | None = None  # the run that failed
+    key: Hashable
+    _wake: Callable[[Any, Change], None]
+    reads: tuple[Read, ...] = ()
+    _lasting: int = 0  # how many of the reads are those of the last run that ended well
+    echoes: Echoes | None = None  # of the last run, if it wrote
+    self_wakes: int = 0  # runs in a row that only its own writes caused
+    failures: int = 0
+    error_hash: int = 0  # of its words: the error itself holds the run's frames, and so all that it read
+    last: "Run | None" = None  # the run that failed
 
     def wake(self, change: Change) -> None:
         self._wake(self.key, change)
