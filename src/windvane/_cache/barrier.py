@@ -46,6 +46,7 @@ class RecentWrites:
     """
 
     def __init__(self) -> None:
+        self.latest: object = None
         self._newer: dict[str, float] = {}
         self._older: dict[str, float] = {}
         self._turned = time.monotonic()

@@ -77,19 +77,19 @@ class Informer(Generic[R]):
     def expect_version(self, key: Key, meta: Meta, whole: bool) -> None:
         if not self._may_hold(key):
             return
-        version = number(meta.resource_version)
+        scope, barriers, version = self.scope, self.barriers, number(meta.resource_version)
         # A write outside the selector brings this watch no event, unless it is what took the object out.
-        outside = whole and not selectors.matches(self.scope.labels, meta.labels)
-        if outside or self.scope.fields or (self.scope.labels and not whole):
-            self.barriers.recent.add(str(key), version)
+        outside = whole and not selectors.matches(scope.labels, meta.labels)
+        unsure = scope.fields or (scope.labels and not whole)  # only the server knows what a field selector means
+        if (outside or unsure) and barriers.recent.latest is not meta:  # the first of many caches notes it for all
+            barriers.recent.latest = meta
+            barriers.recent.add(str(key), version)
         if math.isnan(version) or self.reflector.state is State.ABSENT:  # the kind may have appeared
             self.expect_change(key)
-        elif outside:
-            if self.barriers.is_listing or self.store.entry(key) is not None:
-                self.barriers.add(Barrier(key, version, ""))
-        else:  # only the server knows what a field selector means
-            unsure = self.scope.fields or (self.scope.labels and not whole)
-            self.barriers.add(Barrier(key, version, ask_after=_EVENT_WAIT if unsure else math.inf))
+        elif not outside:
+            barriers.add(Barrier(key, version, ask_after=_EVENT_WAIT if unsure else math.inf))
+        elif barriers.is_listing or self.store.entry(key) is not None:
+            barriers.add(Barrier(key, version, ""))
 
     def expect_removal(self, key: Key, uid: str) -> None:
         # A Namespace usually stays, for finalizers in its spec, so waiting for it to go would waste the time.

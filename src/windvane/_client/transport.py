@@ -36,7 +36,8 @@ MAX_LIST = MAX_BODY  # from a server that does not page
 BATCH = 64  # objects that are decoded in one step of the event loop
 
 _MAX_IN_FLIGHT = 64
-_CACHE_LISTS = 32
+_CACHE_LISTS = 64
+_WATCH_DIALS = 8  # hundreds of TLS handshakes at once would make one long step of the event loop
 _MAX_REDIRECTS = 5
 _FAULT_ATTEMPTS = 3
 _THROTTLED_ATTEMPTS = 10
@@ -92,6 +93,7 @@ class Transport:
         self._limiter = RateLimiter(qps, burst or int(qps)) if qps > 0 else None
         self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
         # A webhook's write may itself be waiting for a webhook, which reads.
+        self._watch_dials = asyncio.Semaphore(_WATCH_DIALS)
         self._cache_slots = asyncio.Semaphore(_CACHE_LISTS)
         self._webhook_reads = asyncio.Semaphore(_MAX_IN_FLIGHT)
         self._webhook_writes = asyncio.Semaphore(_MAX_IN_FLIGHT)
@@ -242,8 +244,9 @@ class Transport:
         try:
             if wire is None:
                 loop = asyncio.get_running_loop()
-                began = loop.time()
-                wire = await self._dialer.open(tls, min(timeout, self.timeouts.connect))
+                async with self._watch_dials if pool is None else nullcontext():
+                    began = loop.time()
+                    wire = await self._dialer.open(tls, min(timeout, self.timeouts.connect))
                 timeout -= loop.time() - began
             self._busy.add(wire)
             if fence is not None:
