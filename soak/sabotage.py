@@ -14,7 +14,7 @@ from windvane._control.engine import Engine
 from windvane._lease.lock import Lock
 
 
-def _nothing(*_: object) -> None:
+def _nothing(*_: object, **__: object) -> None:
     pass
 
 
