@@ -4,7 +4,7 @@ from hashlib import blake2b
 from typing import Generic
 
 from windvane._base.errors import Error
-from windvane._cache.informer import Informer
+from windvane._cache.spread import AnyInformer
 from windvane._cache.store import version_of
 from windvane._cache.tracking import Readers
 from windvane._client import ownership, sending
@@ -16,7 +16,7 @@ _FIRST_SWEEP = 1024
 
 
 class Applier(Generic[R]):
-    def __init__(self, handle: Handle[R], informer: Informer[R], readers: Readers) -> None:
+    def __init__(self, handle: Handle[R], informer: AnyInformer[R], readers: Readers) -> None:
         self._handle = handle
         self._informer = informer
         self._store = informer.store

@@ -7,7 +7,7 @@ from typing import Generic, final
 from windvane._base.errors import Undecodable
 from windvane._base.slices import Job, in_slices
 from windvane._base.stacks import crash
-from windvane._cache.informer import Informer
+from windvane._cache.spread import AnyInformer
 from windvane._cache.tracking import Change, Groups, K, Readers, distinct
 from windvane._model.meta import Key, R
 
@@ -18,7 +18,7 @@ log = logging.getLogger("windvane.cache")
 class Index(Generic[K, R]):
     """A cache's objects by term. `Cache.index` makes one."""
 
-    def __init__(self, informer: Informer[R], function: Callable[[R], Iterable[K]], skip_invalid: bool) -> None:
+    def __init__(self, informer: AnyInformer[R], function: Callable[[R], Iterable[K]], skip_invalid: bool) -> None:
         self._informer = informer
         self._store = informer.store
         self._function = function

@@ -12,6 +12,7 @@ from windvane._base.run import admitting
 from windvane._cache.barrier import EVERYTHING, REMOVAL_WAIT, Barrier, Barriers, RecentWrites, number
 from windvane._cache.catch_up import CatchUps
 from windvane._cache.health import State
+from windvane._cache.presence import Presence
 from windvane._cache.reflector import Reflector
 from windvane._cache.statistics import CacheStatistics
 from windvane._cache.store import Store
@@ -41,16 +42,26 @@ class Informer(Generic[R]):
         self._cluster = handle.cluster
         self._catch_ups = CatchUps(handle, store, self.barriers, self.reflector)
 
-    def start(self) -> asyncio.Task[None]:
+    @property
+    def presence(self) -> Presence:
+        return self.reflector.presence
+
+    @property
+    def running(self) -> bool:
+        return self.reflector.running
+
+    def start(self, *, observing: bool = True) -> asyncio.Task[None]:
+        """Unless it is `observing`, its owner must tell it of writes."""
         self.reflector.running = True
-        self._cluster.observers(self.scope.kind).append(self)
         task = asyncio.create_task(self.reflector.run(), name=f"cache {self.scope}")
         task.add_done_callback(self._stopped)
+        if observing:
+            (observers := self._cluster.observers(self.scope.kind)).append(self)
+            task.add_done_callback(lambda _: observers.remove(self))
         return task
 
     def _stopped(self, _: object) -> None:
         self.reflector.running = False
-        self._cluster.observers(self.scope.kind).remove(self)
         for task in self._catch_ups.tasks.values():
             task.cancel()
         self.barriers.drop()
@@ -72,7 +83,7 @@ class Informer(Generic[R]):
 
     async def until_tried(self) -> None:
         """Returns once the first list and watch have worked, or have failed."""
-        await self.barriers.until(self.reflector.tried)
+        await self.barriers.until(lambda: self.reflector.tried() or not self.running)
 
     def expect_version(self, key: Key, meta: Meta, whole: bool) -> None:
         if not self._may_hold(key):
@@ -112,7 +123,7 @@ class Informer(Generic[R]):
     def _may_hold(self, key: Key) -> bool:
         return self.scope.namespace in (None, key.namespace) and self.scope.name in (None, key.name)
 
-    def readable(self, key: Key | None) -> bool:
+    def readable(self, key: Key | None, namespace: str | None = None) -> bool:
         """Whether `wait` would return at once; on nearly every read it would."""
         barriers = self.barriers.open
         blocked = barriers and (key is None or key in barriers or EVERYTHING in barriers)
@@ -121,7 +132,7 @@ class Informer(Generic[R]):
     def _whole(self) -> bool:
         return self.store.synced.is_set() and not self.store.replacing
 
-    async def wait(self, key: Key | None) -> None:
+    async def wait(self, key: Key | None, namespace: str | None = None) -> None:
         """Returns when one key, or all of them, may be read. Raises `Error` if that cannot be soon."""
         began, barriers = time.monotonic(), self.barriers
         barriers.readers += 1

@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from typing import Any, Generic, Protocol, TypeVar, final
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, final
 
 import msgspec
 
@@ -31,6 +31,7 @@ class Change(msgspec.Struct, eq=False, gc=False):
     exists: bool
     new: Any
     mark: str = ""  # what a write would know its own echo by
+    unwatched: ClassVar[bool] = False
 
     @property
     def old(self) -> Any:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
 from windvane._client.transport import Transport
+from windvane._client.watched import Watched
 from windvane._config.connection import Connection
 from windvane._model.meta import Key, Kind, Meta
 
@@ -37,6 +38,7 @@ class Cluster:
     def __init__(self, connection: Connection | None, *, field_manager: str) -> None:
         self.field_manager = field_manager
         self.timeouts = Timeouts()
+        self.watched: Watched | None = None
         self.write_listeners: list[Callable[[Write], None]] = []
         self.outage_reporter: object = None  # every cache meets an outage, and the first speaks for them all
         self._observers: dict[tuple[str, str], list[WriteObserver]] = {}

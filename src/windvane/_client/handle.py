@@ -1,5 +1,6 @@
 """What stands behind an `Api`: its cluster, model, scope and verbs. Other packages are handed this, not the facade."""
 
+import dataclasses
 from typing import Any, Generic
 
 import msgspec
@@ -43,7 +44,12 @@ class Handle(Generic[R]):
 
     def unfiltered(self) -> "Handle[R]":
         """The same kind, namespace and verbs, with no selector."""
-        scope = Scope(self.scope.kind, self.scope.namespace, self.scope.name)
+        return self._with(dataclasses.replace(self.scope, labels=(), fields=()))
+
+    def within(self, namespace: str) -> "Handle[R]":
+        return self._with(dataclasses.replace(self.scope, namespace=namespace, watched=None))
+
+    def _with(self, scope: Scope) -> "Handle[R]":
         return Handle(
             self.cluster, self.model, scope, self.verbs, metadata_only=self.metadata_only, page_size=self.page_size
         )

@@ -1,11 +1,12 @@
 """The part of a kind that a handle addresses, and its URLs."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import quote
 
 from windvane._base.errors import Error
+from windvane._client.watched import Watched
 from windvane._model import selectors
 from windvane._model.meta import Key, Kind
 from windvane._model.selectors import Term, Terms
@@ -33,11 +34,17 @@ class Scope:
     name: str | None = None
     labels: Terms = ()
     fields: Terms = ()
+    watched: Watched | None = field(default=None, compare=False)  # what "no namespace" stands for, if not all
 
     def __post_init__(self) -> None:
         if self.namespace is not None and not self.kind.namespaced:
             raise Error(f"{self.kind} is cluster-scoped, so it takes no namespace")
         for text in (self.namespace, self.name):
+            if not isinstance(text, str | None):
+                raise Error(
+                    f"a handle on {self.kind} takes one namespace and name, not the {type(text).__name__} {text!r}: "
+                    "for several namespaces, run the operator with --watch-namespaces"
+                )
             if text is not None:
                 _segment(text)
 
@@ -70,6 +77,8 @@ class Scope:
     def narrowed(self, namespace: str | None, labels: Terms = (), fields: Terms = ()) -> "Scope":
         if namespace is not None and self.namespace not in (None, namespace):
             raise Error(f"namespace {namespace!r} is outside this handle on {self}")
+        if namespace is not None and self.watched is not None:
+            self.watched.check(namespace)
         namespace = self.namespace if namespace is None else namespace
         return replace(self, namespace=namespace, labels=self.labels + labels, fields=self.fields + fields)
 
@@ -85,4 +94,6 @@ class Scope:
             key = Key(self.namespace, key[1])
         if self.namespace not in (None, key[0]) or self.name not in (None, key[1]):
             raise Error(f"{key} is outside this handle on {self}")
+        if self.watched is not None and key[0]:
+            self.watched.check(key[0])
         return key

@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from windvane._base.names import is_dns_label
 from windvane._flags.flag import Flag
 from windvane._flags.values import parse_duration
 from windvane._model.base import Model
+from windvane._model.selectors import parse_labels
 
 Level = Literal["debug", "info", "warning", "error"]
 
@@ -36,6 +38,20 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _namespaces(text: str) -> tuple[str, ...]:
+    names = tuple(name for part in text.split(",") if (name := part.strip()))
+    if not names or not all(map(is_dns_label, names)):
+        raise ValueError("expected names of namespaces, with commas between them")
+    return names
+
+
+def _selector(text: str) -> str:
+    terms = parse_labels(text)
+    if not terms or any(term.operator in ("Lt", "Gt") for term in terms):
+        raise ValueError("expected a label selector such as team=shop, without < or >")
+    return text
+
+
 def _seconds(name: str, help: str) -> Flag:
     return Flag(name, help=help, metavar="DURATION", parse=lambda text: parse_duration(text).total_seconds())
 
@@ -53,6 +69,14 @@ class Common(Model):
         float | None, Meta(ge=0), Flag("kube-api-qps", help="requests a second to the API server; 0 is unlimited")
     ] = None
     burst: Annotated[int | None, Meta(ge=0), Flag("kube-api-burst", help="requests allowed at once above that")] = None
+
+    watch_namespaces: Annotated[
+        tuple[str, ...] | None,
+        Flag(help="work only in these namespaces, with a Role in each", parse=_namespaces, metavar="NAME,..."),
+    ] = None
+    watch_namespace_selector: Annotated[
+        str | None, Flag(help="work only in the namespaces that have these labels", parse=_selector, metavar="SELECTOR")
+    ] = None
 
     leader_elect: Annotated[bool | None, Flag(help="act only while holding the lock, so that replicas are safe")] = None
     lock_namespace: Annotated[

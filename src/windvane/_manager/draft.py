@@ -1,6 +1,7 @@
 """What a `setup` function has declared so far. When it returns, the draft is closed and its parts can run."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from windvane._client.handle import Handle
 from windvane._client.scope import Scope
 from windvane._config.connection import Connection
 from windvane._flags.common import Common
+from windvane._manager import namespaces
 from windvane._manager.parts import Parts
 from windvane._manager.process import Process
 from windvane._manager.shutdown import Shutdown
@@ -18,6 +20,7 @@ from windvane._manager.surroundings import Surroundings
 from windvane._manager.work import Work
 from windvane._model import codec
 from windvane._model.meta import Kind, Resource
+from windvane._model.selectors import parse_labels
 from windvane._plan import access
 from windvane._plan.access import Rule
 from windvane._plan.deployment import Deployment
@@ -55,12 +58,18 @@ class Draft:
         """Records its kind and verbs, from which RBAC and CRDs are derived."""
         if page_size < 1:
             raise Error(f"page_size must be at least 1, not {page_size}")
-        scope = Scope(_kind_of(use.model), use.namespace, use.name, use.labels, use.fields)
+        kind, cluster = _kind_of(use.model), self.parts.cluster
+        watched = cluster.watched if kind.namespaced and use.namespace is None else None
+        scope = Scope(kind, use.namespace, use.name, use.labels, use.fields, watched)
         allowed = access.expand(verbs)
-        self.uses.append(use)
-        self.rules += access.rules_for(scope.kind, allowed, use.namespace, use.name)
-        cluster = self.parts.cluster
+        self.uses += [replace(use, namespace=each) for each in _places(scope)]
+        self.rules += _rules_for(scope, allowed)
         return Handle(cluster, use.model, scope, set(allowed), metadata_only=metadata_only, page_size=page_size)
+
+    def places(self, namespace: str | None) -> tuple[str | None, ...]:
+        """Where the rights for a namespaced kind are needed. None is everywhere."""
+        watched = self.parts.cluster.watched
+        return watched.fixed if namespace is None and watched and watched.fixed else (namespace,)
 
     def ensure_writable(self, handle: Handle[Any], subresource: str | None) -> None:
         """Lets the runtime patch for the author, unless the handle already can, by patch or by update."""
@@ -68,7 +77,7 @@ class Draft:
             added = access.expand([f"{subresource}:patch" if subresource else "patch"])
             assert handle.verbs is not None
             handle.verbs |= added
-            self.rules += access.rules_for(handle.scope.kind, added, handle.scope.namespace, handle.scope.name)
+            self.rules += _rules_for(handle.scope, added)
 
     def declare_child(
         self, name: str, setup: Callable[["Draft"], None], connection: Connection | None, fence: Fence | None
@@ -105,6 +114,11 @@ class RootDraft(Draft):
         self.shutdown = Shutdown()
         self._namespace, self._default_namespace = namespace, default_namespace
         self.process: Process | None = None
+        self.parts.cluster.watched = watched = namespaces.watched_under(flags)
+        if watched is not None and watched.fixed is None:
+            use = Use(namespaces.Namespace, "cache", labels=parse_labels(flags.watch_namespace_selector))
+            handle = self.add_handle(use, ("list", "watch"), metadata_only=True, page_size=500)
+            self.parts.caches.append(namespaces.follower(handle, watched))
 
     @property
     def namespace(self) -> str:
@@ -133,7 +147,7 @@ class RootDraft(Draft):
             has_leader_work=any(on != "all" for on in places),
             rules=(*rules, *_owner_rules(rules, self.reconciled)),
             uses=tuple(self.uses),
-            webhooks=tuple(self.webhooks),
+            webhooks=tuple(namespaces.narrowed(each, self.flags) for each in self.webhooks),
             conversions=tuple(self.conversions),
             servers=tuple(self.servers),
             deployment=self.deployment,
@@ -161,12 +175,21 @@ def _kind_of(model: type[Resource]) -> Kind:
     return kind
 
 
+def _places(scope: Scope) -> tuple[str | None, ...]:
+    return scope.watched.fixed if scope.watched and scope.watched.fixed else (scope.namespace,)
+
+
+def _rules_for(scope: Scope, verbs: frozenset[str]) -> list[Rule]:
+    return [rule for each in _places(scope) for rule in access.rules_for(scope.kind, verbs, each, scope.name)]
+
+
 def _owner_rules(rules: Iterable[Rule], reconciled: Iterable[Scope]) -> list[Rule]:
     """Some clusters allow `blockOwnerDeletion` only to those who may update the owner's finalizers."""
     if not any("create" in rule.verbs and rule.resource not in ("events", "leases") for rule in rules):
         return []
     update = frozenset(["update"])
     return [
-        Rule(verbs=update, group=each.kind.group, resource=f"{each.kind.plural}/finalizers", namespace=each.namespace)
+        Rule(verbs=update, group=each.kind.group, resource=f"{each.kind.plural}/finalizers", namespace=place)
         for each in reconciled
+        for place in _places(each)
     ]

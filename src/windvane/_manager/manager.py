@@ -140,7 +140,8 @@ class Manager:
     def events(self, *, component: str | None = None, namespace: str | None = None) -> Events:
         """Declares that the operator records Events, in one namespace or in all. `component` defaults to its name."""
         draft = self._declaring("events")
-        draft.rules.append(Rule(verbs=frozenset(["create", "patch"]), resource="events", namespace=namespace))
+        verbs = frozenset(["create", "patch"])
+        draft.rules += [Rule(verbs=verbs, resource="events", namespace=each) for each in draft.places(namespace)]
         draft.parts.events.append(EventSender(draft.parts.cluster, component or draft.root.name))
         return Events(draft.parts.events[-1])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from windvane._base.run import Fence
-from windvane._cache.informer import Informer
+from windvane._cache.spread import AnyInformer
 from windvane._client.cluster import Cluster
 from windvane._control.engine import Engine
 from windvane._inspect.statistics import Check
@@ -22,7 +22,7 @@ class Parts:
     cluster: Cluster
     path: str = ""  # the names of the mounts that lead here, each followed by a slash
     fence: Fence | None = None  # set if it was mounted by leader work, which makes all of it leader work
-    caches: list[Informer[Any]] = field(default_factory=list)
+    caches: list[AnyInformer[Any]] = field(default_factory=list)
     controllers: list[tuple[Engine[Any], On]] = field(default_factory=list)
     tasks: list[tuple[Task, On]] = field(default_factory=list)
     startups: list[Callable[[], Any]] = field(default_factory=list)

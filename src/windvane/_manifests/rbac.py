@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from windvane._manifests.names import Names
 from windvane._manifests.schema import Json
-from windvane._plan.access import Rule
+from windvane._plan.access import Rule, by_namespace
 from windvane._plan.plan import Plan
 
 _GROUP = "rbac.authorization.k8s.io"
@@ -17,15 +17,17 @@ def rbac(plan: Plan) -> list[Json]:
     documents: list[Json] = [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": names.metadata(names.account, names.namespace)}
     ]
-    rules = _needed(plan.rules)
-    for namespace in sorted({rule.namespace or "" for rule in rules}):
+    rules: dict[str, list[Rule]] = {}
+    for rule in _needed(plan.rules):
+        rules.setdefault(rule.namespace or "", []).append(rule)
+    for namespace in sorted(rules):
         kind = "Role" if namespace else "ClusterRole"
         documents += [
             {
                 "apiVersion": f"{_GROUP}/v1",
                 "kind": kind,
                 "metadata": names.metadata(names.shared, namespace),
-                "rules": _folded(rule for rule in rules if (rule.namespace or "") == namespace),
+                "rules": _folded(rules[namespace]),
             },
             {
                 "apiVersion": f"{_GROUP}/v1",
@@ -45,7 +47,8 @@ def _needed(declared: Iterable[Rule]) -> set[Rule]:
         for rule in declared
         for verb in rule.verbs
     }
-    return {rule for rule in single if not any(other != rule and other.covers(rule, *rule.verbs) for other in single)}
+    near = by_namespace(single)
+    return {rule for rule in single if not any(each != rule and each.covers(rule, *rule.verbs) for each in near(rule))}
 
 
 def _folded(rules: Iterable[Rule]) -> list[Json]:

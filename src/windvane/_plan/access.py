@@ -1,6 +1,6 @@
 """Declared verbs, and the RBAC rules that they need."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from windvane._base.errors import Error
@@ -64,11 +64,20 @@ def rules_for(kind: Kind, verbs: frozenset[str], namespace: str | None, name: st
     return rules
 
 
+def by_namespace(rules: Iterable[Rule]) -> Callable[[Rule], list[Rule]]:
+    """Finds those that might cover a rule, without trying every namespace's."""
+    filed: dict[str | None, list[Rule]] = {}
+    for rule in rules:
+        filed.setdefault(rule.namespace, []).append(rule)
+    return lambda rule: [each for place in {None, rule.namespace} for each in filed.get(place, ())]
+
+
 def uncovered(wanted: Iterable[Rule], held: Sequence[Rule]) -> str | None:
     """The first thing in `wanted` that `held` does not allow, in words."""
+    near = by_namespace(held)
     for rule in wanted:
         for verb in sorted(rule.verbs):
-            if not any(each.covers(rule, verb) for each in held):
+            if not any(each.covers(rule, verb) for each in near(rule)):
                 where = f" in namespace {rule.namespace}" if rule.namespace else ""
                 return f"{verb} {rule.url or rule.resource}{where}"
     return None
