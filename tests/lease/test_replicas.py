@@ -1,12 +1,15 @@
 """Two real processes. Unless a test shortens it the lease lasts 15 minutes, so a takeover cannot come from expiry."""
 
 import http.client
+import os
 import signal
+import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from tests.support import commands
 from tests.support.commands import started
 from windvane.testing import free_port, until
 
@@ -114,3 +117,12 @@ async def test_a_leader_that_blocks_its_loop_stays_live_but_is_replaced_and_writ
     assert await a.status() == 1
     assert list(await replicas.signatures()) == ["job-by-b"]
     assert [record["level"] for record in a.records].count("error") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="pods run on Linux")
+async def test_in_a_pod_a_restart_takes_its_lease_back_but_a_second_process_does_not(replicas, monkeypatch):
+    monkeypatch.setattr(commands, "environment", lambda: os.environ | {"KUBERNETES_SERVICE_HOST": "127.0.0.1"})
+    first, _ = await replicas.pair()
+    first.kill()
+    await first.status()
+    await replicas.start("again", saying="became the leader")

@@ -99,8 +99,9 @@ async def _connect(to: Endpoint) -> socket.socket:
     # Of several addresses, one that swallows packets must not use up the whole timeout.
     sock = await aiohappyeyeballs.start_connection(found, happy_eyeballs_delay=0.25)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    if hasattr(socket, "TCP_KEEPIDLE"):  # keeps a quiet stream in the tables of NATs and load balancers
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30)
+    # Keeps a quiet stream in the tables of NATs and load balancers. The second name is that of macOS.
+    if idle := getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", None):
+        sock.setsockopt(socket.IPPROTO_TCP, idle, 30)
     return sock
 
 

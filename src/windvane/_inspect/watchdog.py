@@ -10,6 +10,8 @@ import logging
 import sys
 import threading
 import time
+from collections.abc import Sequence
+from types import FrameType
 
 from windvane._base import stacks
 from windvane._base.run import current_run
@@ -86,6 +88,8 @@ class Watchdog:
         frames = stacks.outward(sys._current_frames().get(self._loop_thread))
         if not frames or not self._loop.is_running() or frames[0].f_globals.get("__name__") == "selectors":
             return  # nothing holds the loop: the whole process was paused, or starved of CPU
+        if _own_import(frames) and time.monotonic() - since < self._timeouts.stuck / 2:
+            return  # it happens once, and the operator's author could do nothing about it
         task = asyncio.current_task(self._loop)
         # What lies outside the task's outermost coroutine is the loop's own machinery.
         inside = [index for index, frame in enumerate(frames) if frame.f_code.co_flags & inspect.CO_COROUTINE]
@@ -99,6 +103,13 @@ class Watchdog:
             cause,
             stacks.trail(map(stacks.brief, frames)),
         )
+
+
+def _own_import(frames: Sequence[FrameType]) -> bool:
+    """Whether windvane is loading a module that it put off until it was needed."""
+    modules = [str(frame.f_globals.get("__name__")) for frame in frames]
+    loading = [index for index, name in enumerate(modules[:-1]) if name.startswith(("importlib", "_frozen_importlib"))]
+    return bool(loading) and modules[loading[-1] + 1].startswith("windvane.")
 
 
 def _work(task: "asyncio.Task[object] | None") -> str:

@@ -9,8 +9,6 @@ Renewals run on the event loop on purpose: a thread would keep a process leader 
 
 import asyncio
 import logging
-import socket
-import uuid
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +19,7 @@ from windvane._base.errors import ApiError, Conflict, Deposed, Error, NotFound, 
 from windvane._base.once import LogOnce
 from windvane._client.transport import Transport
 from windvane._lease import clock
+from windvane._lease.identity import new_identity
 from windvane._lease.lock import Json, Lock, locks_for
 from windvane._lease.lookout import Lookout
 from windvane._plan.election import Election
@@ -51,7 +50,7 @@ class Elector:
     ) -> None:
         """`quiet` is for one of many, whose owner logs an outage once."""
         self._quiet = quiet
-        self.identity = identity or f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.identity = identity or new_identity(election)
         self.leader = False
         self.holder = ""
         self.problem: str | None = None

@@ -1,8 +1,8 @@
 """Spreads a fixed number of shards over the replicas that are alive."""
 
 import asyncio
+import hashlib
 import logging
-import secrets
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -73,7 +73,8 @@ class Shards:
         self._transport = transport
         self._election = election
         self._identity = identity
-        self._name = (membership := lease(f"member-{secrets.token_hex(5)}")).name
+        # Named after the identity, so that a restarted container is not counted twice.
+        self._name = (membership := lease(f"member-{hashlib.sha256(identity.encode()).hexdigest()[:10]}")).name
         self._membership = LeaseLock(transport, membership)
         self._seen: dict[str, LeaseLock] = {}
         self._rivals: dict[str, str] = {}  # held Leases of another count, with the version first seen

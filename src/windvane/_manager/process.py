@@ -5,10 +5,12 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from windvane._base.address import Address
+from windvane._base.address import Address, is_loopback
 from windvane._base.metrics import Durations
+from windvane._base.pod import in_pod
 from windvane._config.connection import Connection
 from windvane._control.records import KeyRecord
 from windvane._inspect import ports
@@ -21,7 +23,7 @@ from windvane._manager.surroundings import Surroundings
 from windvane._manager.work import Shared, Work
 from windvane._plan.plan import Plan
 from windvane._serve.routes import serve_routes
-from windvane._serve.webhooks import serve_webhooks
+from windvane._serve.webhooks import Departure, serve_webhooks
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -54,6 +56,7 @@ class Process:
         self.addresses: dict[str, Address] = {}  # as bound: metrics, probes, debug, webhooks
         self.reconfiguring = Reconfiguring(self, plan, self.addresses)
         self._watchdog = Watchdog(asyncio.get_running_loop(), plan.settings.timeouts)
+        self._departure = Departure()
         self._admissions: Counter[tuple[str, int]] = Counter()
         self._admission_times: defaultdict[str, Durations] = defaultdict(Durations)
 
@@ -104,6 +107,8 @@ class Process:
 
     async def _open(self, stack: AsyncExitStack) -> None:
         plan, timeouts = self.plan, self.plan.settings.timeouts
+        if plan.servers or plan.webhook_address:
+            await asyncio.to_thread(import_module, "windvane._serve.http")  # aiohttp is slow to import
         for each in plan.servers:
             routes = serve_routes(each.address, each.routes, cert_dir=each.cert_dir, tls=each.tls, timeouts=timeouts)
             await stack.enter_async_context(routes)
@@ -117,6 +122,7 @@ class Process:
                 timeouts=timeouts,
                 observe=self._count_admission,
                 conversions=plan.conversions,
+                departure=self._departure,
             )
             self.addresses["webhooks"] = await stack.enter_async_context(webhooks)
 
@@ -124,6 +130,14 @@ class Process:
         if self.shutdown.reason and self.shutdown.failure is None:
             log.info("stopping: %s", self.shutdown.reason)
         self.shutdown.stop("it was cancelled")
+        await asyncio.gather(self._hand_over(), self._leave_service())
+
+    async def _leave_service(self) -> None:
+        address = self.addresses.get("webhooks")
+        if address and not is_loopback(address[0]) and in_pod() and self.shutdown.failure is None:
+            await self._departure.wait(self.plan.settings.grace)
+
+    async def _hand_over(self) -> None:
         # The lease is renewed, and our webhooks answer, for as long as work drains: its writes need both.
         ended, _ = await asyncio.gather(self.work.drain(), self.leadership.withdraw())
         await self.leadership.release(ended)

@@ -1,6 +1,7 @@
 """What every cloud client shares: trust, proxies, the fence, and errors that are safe to show."""
 
 import asyncio
+import importlib
 import json
 import logging
 import re
@@ -139,6 +140,8 @@ class Reach:
 
         It trusts the trusted bundle, and `authorities` or else the system's store.
         """
+        if self._session is None:
+            await asyncio.to_thread(importlib.import_module, "aiohttp")  # it is slow to import
         import aiohttp
 
         if self._context is None or self._context[0] != authorities:
