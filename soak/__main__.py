@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import random
 import sys
 import tempfile
 from pathlib import Path
@@ -13,14 +14,15 @@ from soak.sabotage import SABOTAGES
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="soak", description="Runs an operator under churn and faults, on loopback.")
-    parser.add_argument("--seed", type=int, default=1, help="fixes the order of changes and of faults (default: 1)")
+    parser.add_argument("--seed", type=int, help="fixes the changes, faults and generated kinds (default: a fresh one)")
     parser.add_argument("--seconds", type=int, default=600, help="how long to deal faults (default: 600)")
     parser.add_argument(
         "--sabotage", choices=SABOTAGES, nargs="+", default=(), help="take safeguards out, to see checks fail"
     )
     options = parser.parse_args()
-    print(f"soak: seed {options.seed}, {options.seconds} s", flush=True)
-    soak, passed = Soak(options.seed, options.sabotage), False
+    seed = random.randrange(1_000_000) if options.seed is None else abs(options.seed)
+    print(f"soak: seed {seed}, {options.seconds} s", flush=True)
+    soak, passed = Soak(seed, options.sabotage), False
     try:
         # Far more than any machine needs: it is there so that a hang ends as a failure.
         verdicts = asyncio.run(asyncio.wait_for(soak.run(options.seconds), options.seconds + 900))

@@ -5,6 +5,7 @@ so a lone process does the same work in another namespace, under every fault but
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -16,9 +17,11 @@ from soak.churn import Churn
 from soak.faults import Faults
 from soak.lagging import SecondServer
 from soak.replicas import Replica
+from soak.writes import trials
 from windvane import testing
 
 _ROUND = 60
+_KINDS_AT_ONCE = 9
 # A calm fails once nothing has moved for the first of these. On a starved machine the lease keeps changing hands.
 _STILL_FOR, _LONGEST_CALM = 45, 300
 _WARM_AFTER = 300  # runs of each controller, by when its history is full and all that loads on first use has loaded
@@ -59,7 +62,20 @@ class Soak:
             print("faults:", ", ".join(f"{count} {name}" for name, count in sorted(faults.dealt.items())))
             print(f"{second.connections} connections to the second server, {self._answers} answers from the webhook")
             remaining = [each["metadata"]["name"] for churn in churns for each in (await churn.state())[1]]
-            return self._judge((a, b), lone, remaining)
+            verdicts = self._judge((a, b), lone, remaining)
+        return [*verdicts, await self._try_writes(seconds)]
+
+    async def _try_writes(self, seconds: float) -> checks.Verdict:
+        """Three generated kinds for each 40 s, on a control plane that suffers no faults."""
+        seeds = range(self._seed * 1000, self._seed * 1000 + 3 * math.ceil(seconds / 40))
+        writes, breaches = 0, []
+        async with testing.Plane() as plane:
+            for start in range(0, len(seeds), _KINDS_AT_ONCE):
+                async with trials.served(plane, seeds[start : start + _KINDS_AT_ONCE]) as subjects:
+                    count, found = await trials.run(plane, subjects, objects=3)
+                writes += count
+                breaches += found
+        return checks.Verdict("writes", f"{writes} to {len(seeds)} generated kinds", breaches)
 
     async def _spawn(
         self, stack: AsyncExitStack, plane: testing.Plane, second: SecondServer, name: str, namespace: str, *flags: str

@@ -8,7 +8,7 @@ from soak.writes.shapes import SCALARS, Shape, Values
 
 
 class Editor:
-    """Each method takes the stored JSON and the value that was read from it, and returns both as they should become."""
+    """An edit takes the stored JSON and the value that was read from it, and returns both as they should become."""
 
     def __init__(self, models: Models, values: Values) -> None:
         self._models, self._values, self._random = models, values, values.random
@@ -16,6 +16,16 @@ class Editor:
     def fresh(self, shape: Shape) -> tuple[Any, Any]:
         value = self._values.of(shape, slim=self._models.slim)
         return value, self._models.build(shape, value)
+
+    def equal(self, shape: Shape, old: Any) -> Any:
+        """An equal value that is built afresh, and is not given its defaults."""
+        if old is None or shape.type not in ("record", "list"):
+            return old
+        if shape.type == "list":
+            return tuple(self.equal(shape.item, each) for each in old)
+        values = ((each, getattr(old, each.name)) for each in self._models.shown(shape))
+        given = ((each, value) for each, value in values if each.absent != "default" or value != each.default)
+        return self._models.of(shape)(**{each.name: self.equal(each, value) for each, value in given})
 
     def edit(self, shape: Shape, stored: Any, old: Any) -> tuple[Any, Any]:
         if old is None or shape.type not in ("record", "list"):

@@ -45,8 +45,27 @@ class Shape:
         return _DEFAULTS[self.type] if self.absent in ("default", "nullable", "contrary") else None
 
 
-def record(random: Random, depth: int, *first: Shape) -> Shape:
-    fields = (_field(random, f"f{number}", depth) for number in range(random.randint(3, 4 + depth)))
+def body(random: Random) -> Shape:
+    """A spec. Beside its random fields it has those that chance would bring together too seldom."""
+    inner = Shape("list", "inner", items=(_element(random, 0),), keyed=True)
+    return _record(
+        random,
+        2,
+        Shape("number", "replicas", "zero"),
+        Shape("flag", "enabled", "contrary"),
+        Shape("text", "phase", "default"),
+        Shape("list", "ports", items=(_element(random, 0),), keyed=True),
+        Shape("list", "rules", items=(_element(random, 0, inner),)),
+    )
+
+
+def _element(random: Random, depth: int, *more: Shape) -> Shape:
+    note = Shape("text", "note", "optional", hidden=True)
+    return _record(random, depth, Shape("text", "name"), Shape("number", "serial"), note, *more)
+
+
+def _record(random: Random, depth: int, *first: Shape) -> Shape:
+    fields = (_field(random, f"f{number}", depth) for number in range(random.randint(1 + depth, 3 + depth)))
     return Shape("record", fields=(*first, *fields), open=random.random() < 0.2)
 
 
@@ -54,15 +73,14 @@ def _field(random: Random, name: str, depth: int) -> Shape:
     type_ = random.choice((*SCALARS, "number", "flag", "map", *("list", "list", "list", "record") * min(depth, 2)))
     shape = Shape(type_)
     if type_ == "record":
-        shape = record(random, depth - 1)
+        shape = _record(random, depth - 1)
     elif type_ == "map":
         shape = Shape(type_, items=(Shape("text"),))
     elif type_ == "list" and random.random() < 0.25:
         inner = Shape("list", items=(Shape("number"),))
         shape = Shape(type_, items=(random.choice((Shape("text"), inner)),))
     elif type_ == "list":
-        element = record(random, depth - 1, Shape("text", "name"), Shape("number", "serial"))
-        shape = Shape(type_, items=(element,), keyed=random.random() < 0.5)
+        shape = Shape(type_, items=(_element(random, depth - 1),), keyed=random.random() < 0.5)
     ways = ["optional"] if type_ == "free" else ["required", "optional"]
     if type_ in ZEROS and all(each.absent not in ("required", "contrary") for each in shape.fields):
         ways += ["zero", "zero"]

@@ -11,7 +11,7 @@ import windvane as wv
 from soak.writes import oracle, shapes
 from soak.writes.edits import Editor
 from soak.writes.models import Models, crd
-from soak.writes.shapes import Shape, Values
+from soak.writes.shapes import Values
 from windvane import pki, testing
 from windvane.kinds.core_v1 import Secret
 from windvane.kinds.meta_v1 import LabelSelector
@@ -30,11 +30,13 @@ class Subject:
     def __init__(self, seed: int) -> None:
         random = Random(seed)
         self.seed, self.foreign, self.converted = seed, seed % 3 == 0, seed % 3 == 2
-        self.shape = shapes.record(random, 2, Shape("number", "replicas", "zero"))
+        self.shape = shapes.body(random)
         self.inline_status = random.random() < 0.3
         self.full, self.slim = Models(self.shape, slim=False), Models(self.shape, slim=True)
         self.kind = self._kind("v1")
-        self.models = {each: each.resource(self.kind) for each in (self.full, self.slim)}
+        # A slim model that borrows a Kind learns the list keys from the full one.
+        own = self._kind("v1") if self.foreign else self.kind
+        self.models = {self.full: self.full.resource(self.kind), self.slim: self.slim.resource(own)}
         self.mutating = random.choice((self.full, self.slim, self.slim))
         self.mutations: dict[str, tuple[Editor, asyncio.Future[Any]]] = {}
 
@@ -89,7 +91,7 @@ class Trial:
 
     async def run(self) -> str | None:
         """The first breach of the rule."""
-        middle = [self._patch, self._patch, self._set_status, self._apply, self._mutate, self._scale]
+        middle = [self._patch, self._patch, self._set_status, self._apply, self._mutate, self._mutate, self._scale]
         self._random.shuffle(middle)
         for step in (self._create, *middle, self._namesake, self._string_data):
             try:
@@ -139,7 +141,7 @@ class Trial:
         value, spec = self._editor.edit(self._shape, stored["spec"], old.spec)
         new = await self._api.patch(old, wv.replace(old, spec=spec))
         await self._expect(stored | {"spec": value})
-        if await self._api.patch(new, wv.from_json(wv.to_json(new), self._model)) is not new:
+        if await self._api.patch(new, wv.replace(new, spec=self._editor.equal(self._shape, new.spec))) is not new:
             raise Broken("a patch between equal models was sent")
 
     async def _set_status(self) -> None:

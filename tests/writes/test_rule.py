@@ -6,4 +6,4 @@ from soak.writes import trials
 async def test_every_write_stores_what_was_asked_and_changes_nothing_else(plane):
     async with trials.served(plane, range(9)) as subjects:
         writes, breaches = await trials.run(plane, subjects, objects=3)
-    assert not breaches and writes == 9 * 3 * 10
+    assert not breaches and writes == 9 * 3 * 11
