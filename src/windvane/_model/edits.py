@@ -37,8 +37,10 @@ def apply_body(document: Json) -> bytes:
         document = dict(document)
         folded = {key: text.encode() for key, text in document.pop("stringData").items()}
         document["data"] = {**(document.get("data") or {}), **folded}
-    text = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", codec.encode(document).decode())
-    if len(text) > _LONGEST_YAML_KEY:
+    text = codec.encode(document).decode()
+    if not text.isascii() or "\x7f" in text:
+        text = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    if max(map(len, text.replace('\\"', "..").split('"'))) > _LONGEST_YAML_KEY - 4:  # far quicker than finding each key
         text = _STRING.sub(_announce_long_key, text)
     return text.encode()
 

@@ -96,7 +96,7 @@ class _Graft:
             return raw
         if type(new) in SCALARS:
             return raw if old is not ABSENT and same(old, new) else new
-        if old == new and codec.encode(old) == codec.encode(new):
+        if old is not ABSENT and old == new and codec.encode(old) == codec.encode(new):
             return raw
         if isinstance(new, LISTS):
             return self._list(raw, old, new, path)
@@ -108,7 +108,7 @@ class _Graft:
         return self._value(raw, old if old is ABSENT else _json(old), _json(new), path)
 
     def _object(self, raw: Any, old: Any, new: Any, path: Path) -> Any:
-        before = members(old)
+        before = None if old is ABSENT else members(old)
         if before is not None and not is_record(old) and not all(type(key) is str for key in before):
             before = _json(old)
         # What the old model showed where nothing was stored is its default, which the edit starts from.
@@ -132,12 +132,13 @@ class _Graft:
             result[config.tag_field] = config.tag
         if path and isinstance(new, Resource) and self._is_embedded(new, path):
             result.update(apiVersion=new.KIND.api_version, kind=new.KIND.name)
-        for field in fields_of(new.__class__):
-            value, was = getattr(new, field.name), before.get(field.wire, ABSENT)
-            if value is was or (value is None and was is ABSENT and field.default is None and config.omit_defaults):
+        given, omits = notes.given(new), config.omit_defaults
+        for field, value in zip(fields_of(new.__class__), msgspec.structs.astuple(new), strict=True):
+            was = before.get(field.wire, ABSENT) if before else ABSENT
+            if value is was or (value is field.default and was is ABSENT and omits and field.name not in given):
                 continue
             where = (*path, field.wire)
-            if value is msgspec.UNSET or (config.omit_defaults and field.at_default(value)):
+            if value is msgspec.UNSET or (omits and field.at_default(value)):
                 self._default(result, was, new, field, where)
                 continue
             if self._unread and field.factory and was == (made := field.factory()) and _json(made) and was != value:
