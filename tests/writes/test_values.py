@@ -58,6 +58,17 @@ async def test_a_deny_all_policy_that_someone_opens_is_closed_again(plane, ns):
             assert (await api.get("a")).spec.ingress == ()
 
 
+async def test_a_cache_tells_an_apply_that_enforces_from_one_that_does_not(plane, ns):
+    api, caches = plane.api(NetworkPolicy, ns), []
+    await api.patch(await api.create(deny_all()), {"spec": {"ingress": [{}]}})
+    silent = wv.from_json(wv.to_json(deny_all()), NetworkPolicy)
+    async with plane.run(
+        wv.Operator("twice", lambda mgr: caches.append(mgr.cache(NetworkPolicy, "apply", namespace=ns)))
+    ):
+        assert (await caches[0].apply(silent)).spec.ingress
+        assert not (await caches[0].apply(deny_all())).spec.ingress
+
+
 @pytest.mark.parametrize(
     "passed_on",
     [copy.copy, copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it)), lambda it: it.with_meta(labels={"a": "b"})],

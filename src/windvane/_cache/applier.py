@@ -9,7 +9,7 @@ from windvane._cache.store import version_of
 from windvane._cache.tracking import Readers
 from windvane._client import ownership, sending
 from windvane._client.handle import Handle
-from windvane._model import codec, grafting, selectors
+from windvane._model import codec, notes, selectors
 from windvane._model.meta import Key, R
 
 _FIRST_SWEEP = 1024
@@ -42,7 +42,7 @@ class Applier(Generic[R]):
             await self._informer.wait(key)
         self._by_key.track(key)
         entry = self._store.entry(key)
-        digest = blake2b(codec.encode((manager, subresource, grafting.describe(obj))), digest_size=12).digest()
+        digest = blake2b(codec.encode((manager, subresource, obj, notes.all_given(obj))), digest_size=12).digest()
         version, digests = self._applied.get(key, ("", b""))
         if isinstance(entry, bytes) and version == version_of(entry) and digest in digests:
             sending.skipped(self._handle, "apply", key, subresource)

@@ -4,6 +4,7 @@ Its values alone tell neither. `ingress=()` equals a list that nobody mentioned,
 any other new one. Equality, hashing and encoding ignore the note, and decoding leaves none.
 """
 
+from collections.abc import Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -27,6 +28,21 @@ def note(model: T, names: tuple[str, ...], source: object = None) -> T:
 def given(model: object) -> tuple[str, ...]:
     """The fields that were passed to the constructor, or to `replace` since."""
     return getattr(model, "_windvane_note", _NO_NOTE)[0]
+
+
+def all_given(value: object) -> list[tuple[str, ...]]:
+    """`given` for each model in `value`. With the encoding it tells whether two writes say the same."""
+    found, pending = [], [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Noted):
+            found.append(names := given(value))
+            pending += [getattr(value, name) for name in names]
+        elif isinstance(value, tuple | list):
+            pending += value
+        elif type(value) is not str and isinstance(value, Mapping):
+            pending += value.values()
+    return found
 
 
 def origin(model: object) -> object:
