@@ -8,7 +8,7 @@ from typing import Any, final
 
 import msgspec
 
-from windvane._base.errors import Error
+from windvane._base.errors import Error, Waiting
 from windvane._base.run import current_run
 from windvane._cache.tracking import Change, Readers
 from windvane._control.echoes import Echoes
@@ -83,8 +83,11 @@ class Run:
     duration: float = 0.0
     outcome: Outcome = "running"
     error: str = ""
+    unwatched: bool = False  # the key's namespace left during the run
 
     def read(self, readers: Readers, question: Hashable) -> None:
+        if self.unwatched and self.task is not None:  # it would take what it no longer sees for deleted
+            raise Waiting("NotWatched", "its namespace is no longer watched")
         # A task that the reconciler started inherits the run, and may outlive it.
         if self.task is not None and (readers, question) not in self.reads:
             self.reads[readers, question] = None
