@@ -31,6 +31,28 @@ COPY --from=build-cloud-credentials /opt/windvane /opt/windvane
 COPY --from=build-cloud-credentials /program /usr/bin/cloud-credential-operator
 ENTRYPOINT ["/usr/bin/cloud-credential-operator"]
 
+FROM source AS build-cluster-proxy
+RUN pip install ".[uvloop,cluster-proxy]" \
+    && printf '#!/bin/sh\nexec /opt/windvane/bin/windvane run cluster-proxy "$@"\n' >/program && chmod 755 /program
+
+FROM base AS cluster-proxy
+COPY --from=build-cluster-proxy /opt/windvane /opt/windvane
+COPY --from=build-cluster-proxy /program /manager
+ENTRYPOINT ["/manager"]
+
+FROM source AS build-multicluster
+RUN pip install ".[uvloop,multicluster]" \
+    && printf '#!/bin/sh\nexec /opt/windvane/bin/windvane run multicluster "$@"\n' >/program && chmod 755 /program
+
+FROM base AS multicluster
+COPY --from=build-multicluster /opt/windvane /opt/windvane
+COPY --from=build-multicluster /program /antrea-mc-controller
+# Antrea's Deployment mounts no volume for the certificate. Group 0 is for a cluster that assigns the user.
+USER 0
+RUN install -d -o 65532 -g 0 -m 770 /var/run/antrea/multicluster-controller-self-signed
+USER 65532:65532
+ENTRYPOINT ["/antrea-mc-controller"]
+
 FROM source AS build
 ARG EXTRAS=calico,multicluster,vpc-resources,cloud-credentials,cluster-proxy
 RUN pip install ".[uvloop,${EXTRAS}]"
