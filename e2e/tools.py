@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from windvane._local.binaries import KUBERNETES, installed
+from windvane._local import binaries
 
 CHECKOUT = Path(__file__).parents[1]
 _PACKAGES = {
-    "kubectl": ("kubernetes-client", KUBERNETES),
+    "kubectl": ("kubernetes-client", binaries.KUBERNETES),
     "helm": ("kubernetes-helm", "4.2.0"),
     "kustomize": ("kustomize", "5.8.1"),
 }
 
 
 def tool(name: str) -> Path:
-    return installed(*_PACKAGES[name]) / name
+    return binaries.installed(*_PACKAGES[name]) / name
 
 
 def folders() -> list[Path]:

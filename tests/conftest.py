@@ -8,6 +8,7 @@ from windvane._local import binaries
 # No test may look for a cloud's metadata service, or reach a cloud by an SDK's default address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:9"
+os.environ.pop("AWS_CA_BUNDLE", None)  # an operator reads it, and `windvane manifests` would remark on it
 
 
 @pytest.fixture(scope="session")

@@ -102,11 +102,12 @@ async def test_a_body_that_is_no_review_is_refused(body):
     assert refusal.value.code == 400
 
 
-def test_manifests_send_conversions_to_pods_that_are_not_ready_yet():
+def test_manifests_send_conversions_to_pods_whose_caches_have_not_synced_yet():
     documents = {each["kind"]: each for each in manifests(declared(setup), image="i", argv=["timers"])}
     client = documents["CustomResourceDefinition"]["spec"]["conversion"]["webhook"]["clientConfig"]
     assert client == {"service": {"name": "timers", "namespace": "default", "path": "/convert", "port": 443}}
-    assert documents["Service"]["spec"]["publishNotReadyAddresses"] is True
+    [container] = documents["Deployment"]["spec"]["template"]["spec"]["containers"]
+    assert container["readinessProbe"]["tcpSocket"] == {"port": "webhooks"}
 
 
 def test_a_missing_direction_or_port_is_named():

@@ -232,6 +232,23 @@ def test_deploy_shapes_the_deployment(render):
         ([], {"extra": "mgr.deploy(replicas=-1)"}, "replicas must be"),
         ([], {"extra": "mgr.deploy(files={'/a': b''})"}, "pathlib.Path"),
         ([], {"extra": "mgr.deploy(service='a'); mgr.deploy(service='b')"}, "both 'a' and 'b'"),
+        ([], {"extra": "mgr.deploy(name='2fa')"}, "Service's name '2fa' must start with a letter"),
+        ([], {"extra": "mgr.deploy(service_account='My Account')"}, "ServiceAccount's name 'My Account'"),
+        ([], {"extra": "mgr.deploy(labels={'a b': 'c'})"}, "the label 'a b'"),
+        ([], {"extra": "mgr.deploy(node_selector={'a': 1})"}, "value 1 must be a str"),
+        ([], {"extra": "mgr.deploy(pod_annotations={'a': True})"}, "value True must be a str"),
+        ([], {"extra": "mgr.deploy(cert_secret='TLS')"}, "the Secret 'TLS'"),
+        ([], {"extra": "mgr.deploy(env={'A=B': ''})"}, "the variable 'A=B'"),
+        ([], {"extra": "mgr.deploy(image_pull_secrets='one')"}, "takes a list"),
+        ([], {"extra": "mgr.deploy(service_monitor=True)"}, "needs a metrics port"),
+        ([], {"extra": "mgr.deploy(cert_manager=True, issues_certificate=True)"}, "certificate of its own"),
+        ([], {"extra": "mgr.deploy(files={Path('/big'): bytes(2 << 20)})"}, "will not fit"),
+        ([], {"extra": "Lamp.KIND.__dict__['plural'] = 'Lamps'"}, "the plural 'Lamps'"),
+        ([], {"before": ["--image", "a b"]}, "the image 'a b'"),
+        ([], {"before": ["--only", "crd"]}, "must be some of"),
+        ([], {"before": ["--format", "helm"]}, "needs --output"),
+        (["--context=prod"], {}, "--context is for this machine"),
+        (["--kubeconfig", __file__], {}, "a file on this machine"),
         ([], {"extra": "mgr.serve(':1', {'/n/{a': check})"}, "name each parameter"),
     ],
 )
@@ -253,3 +270,49 @@ def test_a_conversion_webhook_that_nothing_would_trust_gets_a_warning(render, cr
     setup = f"pki.serve_self_signed(mgr, service='hooks', crds={crds}); test_conversion.setup(mgr)"
     render(extra=f"from windvane import pki; from tests.manifests import test_conversion; {setup}")
     assert ("nothing puts a CA in the CRDs" in render.output.err) != crds
+
+
+def test_only_the_parts_that_are_asked_for_are_printed(render):
+    documents = render(before=["--only", "webhooks,CRDs"])
+    assert [each["kind"][:8] for each in documents] == ["CustomRe", "Validati", "Validati", "Mutating"]
+
+
+def shipped(documents):
+    """The files that the pod gets, by their path there."""
+    data, [container] = only(documents, "ConfigMap")["data"], pod(documents)["containers"]
+    return {each["mountPath"]: data[each["subPath"]] for each in container["volumeMounts"] if "subPath" in each}
+
+
+@pytest.mark.parametrize("spelling", ["--greeting=hello.txt", "--greeting ./hello.txt", "--greeting={}/hello.txt"])
+def test_a_file_that_a_flag_names_is_refused_shipped_or_vouched_for(render, tmp_path, monkeypatch, spelling):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "hello.txt").write_text("hi")
+    flags = spelling.format(tmp_path).split()
+    path = flags[-1].removeprefix("--greeting=")
+    with pytest.raises(Error, match=r"--greeting names .*hello.txt.*--ship"):
+        render(*flags)
+    documents = render(*flags, before=["--ship", path])
+    [(place, content)] = shipped(documents).items()
+    assert content == "hi" and pod(documents)["containers"][0]["args"][len(flags)].endswith(place)
+    assert pod(render(*flags, before=["--in-pod", path]))["containers"][0]["args"][1:-1] == flags
+
+
+def test_a_private_key_is_never_shipped(render, tmp_path):
+    (tmp_path / "key").write_text("-----BEGIN EC PRIVATE KEY-----\n")
+    with pytest.raises(Error, match="holds credentials"):
+        render(before=["--ship", str(tmp_path / "key")])
+
+
+def test_a_variable_that_names_a_file_here_is_left_out_aloud(render, monkeypatch):
+    monkeypatch.setenv("GREETING", __file__)
+    assert "GREETING" not in str(render())
+    assert "GREETING is left out" in render.output.err
+
+
+def test_the_instance_limits_are_shipped_or_their_absence_is_told(tmp_path, capsys):
+    words = ["vpc-resources", "--cluster-name=lab", f"--instance-limits-file={tmp_path / 'limits.csv'}"]
+    assert main(words) == 0
+    assert "limits.csv', which nothing here puts in the pod" in capsys.readouterr().err.replace('"', "'")
+    (tmp_path / "limits.csv").write_text("z9.large")
+    assert main(words) == 0
+    assert shipped(load_yaml(capsys.readouterr().out.encode(), "output")) == {str(tmp_path / "limits.csv"): "z9.large"}

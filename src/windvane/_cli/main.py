@@ -17,7 +17,7 @@ _COMMANDS = {
     "new": ("DIR", "write a new operator project"),
     "dev": ("OPERATOR [flags]", "run an operator on a local control plane, and restart it on each save"),
     "run": ("OPERATOR [flags]", "run an operator against the configured cluster"),
-    "manifests": ("OPERATOR [flags]", "print all that `kubectl apply -f -` needs to deploy it"),
+    "manifests": ("OPERATOR [flags]", "print what deploys it, or write a Helm chart or a kustomize base"),
     "why": ("KEY", "say why a key last ran, what it read and wrote, and what it waits for"),
     "models": ("FILE", "print typed models for the CRDs in a file"),
     "demo": ("", "watch the calico operator work, on a local control plane"),

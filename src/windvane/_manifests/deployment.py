@@ -20,24 +20,40 @@ _USER = 65532  # "nonroot" in distroless images
 _DEFAULT_CERT_DIR = "/tmp/k8s-webhook-server/serving-certs"
 _WORKING_DIR = "/etc/windvane"  # where a file with a relative path goes
 _LOOPBACK = ("localhost", "::1")
+_SPREAD_OVER = ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
+
+SOLITARY = "would all act at once: call mgr.elect, or pass --leader-elect"
+
+
+def solitary(plan: Plan) -> bool:
+    """Whether it is safe only as one replica."""
+    return plan.election is None and plan.has_leader_work
 
 
 def deployment(plan: Plan, *, image: str, argv: Sequence[str], env: Mapping[str, str]) -> Json:
     """`argv` follows `windvane run`. Raises `Error` for a shape that could not work."""
     names, wishes = Names.of(plan), plan.deployment
     replicas, host_network = wishes.get("replicas", 1), wishes.get("host_network", False)
-    if replicas > 1 and plan.election is None and plan.has_leader_work:
-        raise Error(f"{replicas} replicas would all act at once: call mgr.elect, or pass --leader-elect")
+    if replicas > 1 and solitary(plan):
+        raise Error(f"{replicas} replicas {SOLITARY}")
     # A rolling update runs two at once. That takes an election, and on the host's network a second node.
     strategy = wishes.get("strategy", "RollingUpdate" if plan.election and not host_network else "Recreate")
     user = wishes.get("user", _USER)
     volumes, mounts = _volumes(plan)
+    selector = {"matchLabels": names.selector}
     pod = {
         "serviceAccountName": names.account,
+        "imagePullSecrets": [{"name": name} for name in wishes.get("image_pull_secrets", ())],
         "hostNetwork": host_network or None,
         "priorityClassName": wishes.get("priority_class"),
         "nodeSelector": wishes.get("node_selector"),
         "tolerations": wishes.get("tolerations"),
+        "affinity": wishes.get("affinity"),
+        # Whatever the count, since it may be scaled later. A preference, so a small cluster still runs them all.
+        "topologySpreadConstraints": [
+            {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}
+            for key in _SPREAD_OVER
+        ],
         "enableServiceLinks": False,  # their variables could be taken for the operator's own
         "terminationGracePeriodSeconds": math.ceil(plan.settings.grace) + 10,  # the lease is released after the drain
         "securityContext": {
@@ -55,8 +71,11 @@ def deployment(plan: Plan, *, image: str, argv: Sequence[str], env: Mapping[str,
         "spec": {
             "replicas": replicas,
             "strategy": {"type": strategy},
-            "selector": {"matchLabels": names.selector},
-            "template": {"metadata": {"labels": names.labels}, "spec": _present(pod)},
+            "selector": selector,
+            "template": {
+                "metadata": _present({"labels": names.labels, "annotations": dict(wishes.get("pod_annotations", {}))}),
+                "spec": _present(pod),
+            },
         },
     }
 
@@ -69,10 +88,9 @@ def service(plan: Plan) -> Json | None:
         for name in ("webhooks", "metrics")
         if name in ports
     ]
-    # A pod is not ready until its caches have synced, and they cannot until it is asked to convert.
-    spec = {"selector": names.selector, "ports": exposed, "publishNotReadyAddresses": bool(plan.conversions) or None}
+    spec = {"selector": names.selector, "ports": exposed}
     metadata = names.metadata(names.service, names.namespace)
-    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": _present(spec)} if exposed else None
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec} if exposed else None
 
 
 def files(plan: Plan) -> Json | None:
@@ -172,10 +190,15 @@ def _probes(plan: Plan, address: Address) -> dict[str, object]:
         get = {"path": path, "port": port, **({"host": host} if _local(address) else {})}
         return {"httpGet": get, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
 
+    ready = probe("/readyz", 5, 3)
+    if plan.conversions:
+        # /readyz waits for the caches, which wait for a conversion through the Service. A Service that published
+        # pods which are not ready would break that circle too, but would never let go of one that is leaving.
+        ready = {"tcpSocket": {"port": "webhooks"}} | {key: ready[key] for key in ready if key != "httpGet"}
     return {
         "startupProbe": probe("/healthz", 2, 60),
         "livenessProbe": probe("/healthz", 10, 3),
-        "readinessProbe": probe("/readyz", 5, 3),
+        "readinessProbe": ready,
     }
 
 

@@ -14,30 +14,36 @@ _GROUP = "rbac.authorization.k8s.io"
 def rbac(plan: Plan) -> list[Json]:
     """The account first, then each role followed by its binding."""
     names = Names.of(plan)
-    documents: list[Json] = [
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": names.metadata(names.account, names.namespace)}
-    ]
+    metadata = names.metadata(names.account, names.namespace)
+    if annotations := plan.deployment.get("service_account_annotations"):
+        metadata["annotations"] = dict(annotations)
+    documents: list[Json] = [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}]
     rules: dict[str, list[Rule]] = {}
     for rule in _needed(plan.rules):
         rules.setdefault(rule.namespace or "", []).append(rule)
     for namespace in sorted(rules):
-        kind = "Role" if namespace else "ClusterRole"
-        documents += [
-            {
-                "apiVersion": f"{_GROUP}/v1",
-                "kind": kind,
-                "metadata": names.metadata(names.shared, namespace),
-                "rules": _folded(rules[namespace]),
-            },
-            {
-                "apiVersion": f"{_GROUP}/v1",
-                "kind": f"{kind}Binding",
-                "metadata": names.metadata(names.shared, namespace),
-                "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": names.shared},
-                "subjects": [{"kind": "ServiceAccount", "name": names.account, "namespace": names.namespace}],
-            },
-        ]
+        documents += role_and_binding(names, namespace, _folded(rules[namespace]))
     return documents
+
+
+def role_and_binding(names: Names, namespace: str | None, rules: list[Json]) -> list[Json]:
+    """With no namespace they are for the whole cluster."""
+    kind = "Role" if namespace else "ClusterRole"
+    return [
+        {
+            "apiVersion": f"{_GROUP}/v1",
+            "kind": kind,
+            "metadata": names.metadata(names.shared, namespace),
+            "rules": rules,
+        },
+        {
+            "apiVersion": f"{_GROUP}/v1",
+            "kind": f"{kind}Binding",
+            "metadata": names.metadata(names.shared, namespace),
+            "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": names.shared},
+            "subjects": [{"kind": "ServiceAccount", "name": names.account, "namespace": names.namespace}],
+        },
+    ]
 
 
 def _needed(declared: Iterable[Rule]) -> set[Rule]:

@@ -92,11 +92,19 @@ def _parse_text(text: str) -> list[Term]:
     return terms
 
 
+def is_label_key(text: str) -> bool:
+    return _KEY.fullmatch(text) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return _VALUE.fullmatch(text) is not None
+
+
 def _check(term: Term) -> None:
-    if not _KEY.fullmatch(term.key):
+    if not is_label_key(term.key):
         raise Error(f"label selector: {term.key!r} is not a valid label key")
     for value in term.values:
-        if not _VALUE.fullmatch(value):
+        if not is_label_value(value):
             raise Error(f"label selector: {value!r} is not a valid label value")
         if term.operator in ("Lt", "Gt") and _integer(value) is None:
             raise Error(f"label selector: {value!r} is not an integer")

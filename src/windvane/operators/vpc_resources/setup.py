@@ -1,8 +1,10 @@
 """Puts the operator together, and shapes its process and its Deployment."""
 
 import logging
+import os
 import traceback
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 import windvane as wv
 from windvane.operators.vpc_resources import cleaner, introspection, names, webhooks
@@ -64,6 +66,9 @@ def _deploy(mgr: wv.Manager, options: Options) -> None:
         priority_class="system-cluster-critical",
         node_selector={names.OS_LABEL: "linux"},
     )
+    if (limits := options.instance_limits_file) is not None and os.path.isfile(limits):  # noqa: PTH113
+        with suppress(OSError):  # a run reports that at start-up
+            mgr.deploy(files={limits: limits.read_bytes()})
     if options.self_signed_webhooks:
         from windvane import pki
 
