@@ -1,11 +1,27 @@
 """A typed handle on one kind, whose every call goes to the server."""
 
 import builtins
-from collections.abc import Mapping
-from typing import Any, Generic, Literal
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime
+from typing import Any, Generic, Literal, overload
 
-from windvane._client import creating, deleting, finalizers, ownership, patching, reading, sending, touched
+from windvane._client import (
+    creating,
+    deleting,
+    executing,
+    finalizers,
+    following,
+    forwarding,
+    ownership,
+    patching,
+    pod_logs,
+    reading,
+    sending,
+    touched,
+)
 from windvane._client.cluster import Cluster
+from windvane._client.executing import Completed
 from windvane._client.handle import Handle
 from windvane._client.scope import Scope
 from windvane._model import edits, selectors
@@ -14,7 +30,7 @@ from windvane._model.meta import Key, R, Resource
 
 
 class Api(Generic[R]):
-    """Reads and writes one kind, live. `Manager.api` makes one.
+    """Reads and writes one kind, live. `Manager.api` and `Client.api` make one.
 
     A verb that was not declared raises `Error` before anything is sent. A refusal by the server raises `ApiError`.
     There is no way to write a whole object back: a model may lack fields, and they would be lost.
@@ -43,6 +59,35 @@ class Api(Generic[R]):
         return await reading.list_all(
             self._handle, namespace=namespace, labels=labels, fields=fields, skip_invalid=skip_invalid
         )
+
+    def watch(
+        self,
+        *,
+        namespace: str | None = None,
+        labels: selectors.Labels | None = None,
+        fields: selectors.Fields | None = None,
+    ) -> AsyncIterator[tuple[Literal["ADDED", "MODIFIED", "DELETED"], R]]:
+        """Each object that matches as `ADDED`, and then each change, for as long as you read. It is never tracked.
+
+        It needs `list` and `watch`. Once it has begun it outlasts a cut connection, and tells what it missed as one
+        change for each object.
+        """
+        scope = self._handle.scope.narrowed(namespace, selectors.parse_labels(labels), selectors.parse_fields(fields))
+        return following.changes(self._handle, scope)
+
+    @overload
+    async def wait(self, key: Key | str, until: str | Callable[[R], object], *, timeout: float = 300) -> R: ...
+    @overload
+    async def wait(self, key: Key | str, until: None, *, timeout: float = 300) -> None: ...
+    async def wait(
+        self, key: Key | str, until: str | Callable[[R], object] | None, *, timeout: float = 300
+    ) -> R | None:
+        """Watches the object until the condition of this type is True, or this function of it is, and returns it.
+
+        It need not exist yet. With None, it waits until the object is gone. Raises `TimeoutError`. A reconciler should
+        raise `Waiting` instead, which holds no worker.
+        """
+        return await following.wait(self._handle, self._handle.scope.key(key), until, timeout)
 
     async def served(self) -> bool:
         """Whether the server has this kind, in this version. It needs no verb."""
@@ -79,15 +124,24 @@ class Api(Generic[R]):
         return await ownership.apply(self._handle, obj, subresource, manager, dry_run, claim)
 
     async def patch(
-        self, old: R, new: R | Mapping[str, Any], *, subresource: str | None = None, dry_run: bool = False
+        self,
+        old: R,
+        new: R | Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        subresource: str | None = None,
+        strategic: bool = False,
+        dry_run: bool = False,
     ) -> R:
         """Makes the change from `old` to `new` and no other. If there is none, sends nothing and returns `old`.
 
         Raises `Conflict` if the object has changed since `old` was read. With a mapping for `new`, that JSON merge
-        patch is made whatever else has changed, though never to another object of the same name.
+        patch is made whatever else has changed, though never to another object of the same name. So is a list of
+        JSON patch operations, and with `strategic`, a strategic merge patch of a built-in kind.
         """
         touched.note(self._handle, old.key)
-        return await patching.patch(self._handle, old, new, subresource=subresource, dry_run=dry_run)
+        return await patching.patch(
+            self._handle, old, new, subresource=subresource, strategic=strategic, dry_run=dry_run
+        )
 
     async def set_status(self, obj: R, status: Model | Mapping[str, Any]) -> R:
         """`patch` for the status subresource: `status` becomes the object's, and nothing is sent if it is already."""
@@ -130,6 +184,73 @@ class Api(Generic[R]):
     async def post(self, key: Key | str, subresource: str, body: Model | Mapping[str, Any]) -> dict[str, Any]:
         """Creates a subresource that is a request of its own, such as `token` or `eviction`, and returns the answer."""
         return await sending.post(self._handle, key, subresource, body)
+
+    async def exec(
+        self,
+        key: Key | str,
+        command: Sequence[str],
+        *,
+        container: str | None = None,
+        stdin: str | bytes | AsyncIterable[bytes] | None = None,
+        stdout: Callable[[bytes], object] | None = None,
+        stderr: Callable[[bytes], object] | None = None,
+        timeout: float | None = 300,
+    ) -> Completed:
+        """Runs a command in a pod, with no shell. It needs `exec:create`. A status other than 0 does not raise.
+
+        `stdout` and `stderr` are functions, plain or async, that get the bytes as they come. Without them the output
+        is returned, and more than 16 MiB raises `Error`. After `timeout` it raises `TimeoutError`; Kubernetes has
+        no way to end the command. `stdin` needs Kubernetes 1.30.
+        """
+        return await executing.execute(self._handle, key, command, container, stdin, (stdout, stderr), timeout)
+
+    @overload
+    def logs(
+        self,
+        key: Key | str,
+        *,
+        container: str | None = None,
+        tail: int | None = None,
+        since: float | datetime | None = None,
+        previous: bool = False,
+        follow: Literal[False] = False,
+    ) -> Coroutine[Any, Any, str]: ...
+    @overload
+    def logs(
+        self,
+        key: Key | str,
+        *,
+        container: str | None = None,
+        tail: int | None = None,
+        since: float | datetime | None = None,
+        previous: bool = False,
+        follow: Literal[True],
+    ) -> AsyncIterator[str]: ...
+    def logs(
+        self,
+        key: Key | str,
+        *,
+        container: str | None = None,
+        tail: int | None = None,
+        since: float | datetime | None = None,
+        previous: bool = False,
+        follow: bool = False,
+    ) -> Coroutine[Any, Any, str] | AsyncIterator[str]:
+        """A pod's log: await it for the text, or with `follow` read lines with `async for`. It needs `log:get`.
+
+        `tail` counts lines, `since` is a time or seconds ago, and `previous` reads the container's last run. Text of
+        more than 16 MiB raises `Error`. Lines come without their line feed, until the container ends.
+        """
+        _, path = executing.pod_path(self._handle, key, "log", "get")
+        query = pod_logs.query_for(container, tail, since, previous)
+        return pod_logs.follow(self._handle, path, query) if follow else pod_logs.read(self._handle, path, query)
+
+    def port_forward(self, key: Key | str, port: int, *, local_port: int = 0) -> AbstractAsyncContextManager[int]:
+        """For an `async with` block, gives a port on 127.0.0.1 that leads to the pod's. It needs `portforward:create`.
+
+        Entering raises `ApiError` if there is no such pod. A connection that the pod refuses is closed and logged.
+        """
+        return forwarding.forward(self._handle, key, port, local_port)
 
 
 def handle_of(api: Api[R]) -> Handle[R]:

@@ -12,13 +12,27 @@ from windvane._client.cluster import Cluster
 from windvane._client.scope import Scope
 from windvane._model import codec
 from windvane._model.base import M
-from windvane._model.meta import Key, R, Resource
+from windvane._model.meta import Key, Kind, R, Resource
 
 
 class Answer(Resource):
     """Whatever a write returns: the object, a subresource's own kind, or a Status."""
 
     kind: str
+
+
+def kind_of(model: type[Resource]) -> Kind:
+    """Raises `Error` for a class that cannot serve as a model."""
+    if not (isinstance(model, type) and issubclass(model, Resource)):
+        raise Error(f"{model!r} is not a model of an object: subclass windvane.Resource")
+    kind = getattr(model, "KIND", None)
+    if not isinstance(kind, Kind):
+        raise Error(f'{model.__name__} has no KIND: add KIND = windvane.Kind("group/v1", "Name", "plural")')
+    try:
+        codec.strict_decoder(model)
+    except (TypeError, NameError) as error:
+        raise Error(f"{model.__name__} cannot be read from JSON: {error}") from None
+    return kind
 
 
 class Handle(Generic[R]):

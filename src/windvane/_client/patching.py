@@ -1,9 +1,10 @@
 """`patch`: writes that describe a change."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic
 
-from windvane._base.errors import Conflict, Error, NotFound
+from windvane._base.errors import ApiError, Conflict, Error, NotFound
 from windvane._client import enforcing, scaling
 from windvane._client.handle import Handle
 from windvane._client.sending import note_unconditional_write, send, skipped
@@ -14,20 +15,35 @@ from windvane._model.values import is_native
 
 _MERGE = "application/merge-patch+json"
 _JSON_PATCH = "application/json-patch+json"
+_STRATEGIC = "application/strategic-merge-patch+json"
+_OPERATIONS = ("add", "remove", "replace", "move", "copy", "test")
+_NO_REASON = re.compile("rejected our request|test failed|does not apply")
 # An attempt is lost only to another write that succeeded, so this is how many writers may race for one object.
 _ATTEMPTS = 50
 
 
 async def patch(
-    handle: Handle[R], old: R, new: R | Mapping[str, Any], *, subresource: str | None = None, dry_run: bool = False
+    handle: Handle[R],
+    old: R,
+    new: R | Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    *,
+    subresource: str | None = None,
+    strategic: bool = False,
+    dry_run: bool = False,
 ) -> R:
-    patcher = _Patcher(handle, old, subresource)
-    if not isinstance(new, Mapping) and type(new) is not type(old):
+    if strategic or isinstance(new, Sequence):
+        handle.need("patch", subresource)  # only the server can work these out, so `update` will not do
+    patcher = _Patcher(handle, old, subresource, _STRATEGIC if strategic else _MERGE)
+    if strategic and not isinstance(new, Mapping):
+        raise Error(f"{patcher}: a strategic merge patch is a mapping, not a {type(new).__name__}")
+    if not isinstance(new, Mapping | list | tuple) and type(new) is not type(old):
         raise Error(f"{patcher}: cannot compare {type(old).__name__} with {type(new).__name__}")
     try:
         if isinstance(new, Mapping):
             note_unconditional_write()
             answer: bytes | None = await patcher.merge(codec.to_json(new), dry_run)
+        elif isinstance(new, Sequence):
+            answer = await patcher.operate(codec.to_json(new), dry_run)
         elif subresource == scaling.SCALE:
             answer = await patcher.scale(new, dry_run)
         else:
@@ -35,6 +51,10 @@ async def patch(
     except NotFound:
         if patcher.subresource == "status":
             await patcher.check_status_is_served()
+        raise
+    except ApiError as error:
+        if strategic and error.code == 415:
+            raise Error(f"{patcher}: only built-in kinds take a strategic merge patch: use a JSON patch") from None
         raise
     if answer is None:
         skipped(handle, "patch", patcher.key, patcher.subresource)
@@ -47,7 +67,8 @@ async def patch(
 class _Patcher(Generic[R]):
     """The requests of one call. Each method returns the server's answer, or None if there was nothing to send."""
 
-    def __init__(self, handle: Handle[R], old: R, subresource: str | None) -> None:
+    def __init__(self, handle: Handle[R], old: R, subresource: str | None, merging: str) -> None:
+        self._merging = merging
         self._by_update = not handle.allowed("patch", subresource) and handle.allowed("update", subresource)
         if not self._by_update:
             handle.need("patch", subresource)
@@ -111,11 +132,11 @@ class _Patcher(Generic[R]):
             change = {"metadata": named, **({"status": change["status"]} if "status" in change else {})}
         meta, pinned = self._old.metadata, bool((change.get("metadata") or {}).get("resourceVersion"))
         if not self._by_update and (pinned or not meta.uid):
-            return await self._send("PATCH", change, dry_run, _MERGE)
+            return await self._send("PATCH", change, dry_run, self._merging)
         if not self._by_update and (self.subresource is None or (self._native and self.subresource == "status")):
             # The server refuses to change a uid.
             change = {**change, "metadata": {**(change.get("metadata") or {}), "uid": meta.uid}}
-            return await self._send("PATCH", change, dry_run, _MERGE)
+            return await self._send("PATCH", change, dry_run, self._merging)
         # Other subresources may drop the patched metadata unchecked, and only the version tells two objects apart.
         version, attempts = "" if self._by_update else meta.resource_version, 0
         while True:
@@ -123,7 +144,7 @@ class _Patcher(Generic[R]):
             guarded = change if pinned else _at(change, version or stored["metadata"]["resourceVersion"])
             try:
                 if not self._by_update:
-                    return await self._send("PATCH", guarded, dry_run, _MERGE)
+                    return await self._send("PATCH", guarded, dry_run, self._merging)
                 if self.subresource == scaling.SCALE:
                     stored = scaling.scale_of(self._handle.scope.kind, stored)
                 return await self._send("PUT", diff.merged(stored, guarded), dry_run)
@@ -131,6 +152,26 @@ class _Patcher(Generic[R]):
                 version, attempts = "", attempts + 1
                 if pinned or attempts == _ATTEMPTS:
                     raise
+
+    async def operate(self, operations: list[Any], dry_run: bool) -> bytes | None:
+        """Makes a JSON patch at any version, but never to a later object of the name."""
+        for number, each in enumerate(operations, 1):
+            if not (isinstance(each, dict) and each.get("op") in _OPERATIONS and isinstance(each.get("path"), str)):
+                raise Error(f"{self}: operation {number} needs a path, and an op of {', '.join(_OPERATIONS)}")
+        if not operations:
+            return None
+        note_unconditional_write()
+        uid = self._old.metadata.uid
+        guard = [{"op": "test", "path": "/metadata/uid", "value": uid}] if uid else []
+        try:
+            return await self._send("PATCH", [*guard, *operations], dry_run, _JSON_PATCH)
+        except ApiError as error:
+            # An operation that cannot be made is refused with no cause, and not even its number.
+            if error.code != 422 or error.causes or not _NO_REASON.search(str(error)):
+                raise
+            await self._stored()
+            problem = f"{self}: a test of the JSON patch failed, or one of its paths does not exist"
+            raise ApiError(problem, code=error.code, reason=error.reason) from None
 
     async def check_status_is_served(self) -> None:
         """The server answers a missing subresource as it does a missing object, which callers take for a deletion."""

@@ -8,9 +8,10 @@ import asyncio
 import os
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from functools import lru_cache
+from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 import msgspec
@@ -31,6 +32,9 @@ from windvane._http.ratelimit import RateLimiter
 from windvane._http.wire import MAX_BODY, Lines, Malformed, TooLarge, Wire
 from windvane._model.surrogates import mended
 
+if TYPE_CHECKING:
+    from windvane._http.websocket import Socket
+
 MAX_OBJECT = 20 << 20  # the server takes 3 MiB, and may escape each byte as six
 MAX_LIST = MAX_BODY  # from a server that does not page
 BATCH = 64  # objects that are decoded in one step of the event loop
@@ -43,6 +47,7 @@ _FAULT_ATTEMPTS = 3
 _THROTTLED_ATTEMPTS = 10
 _LONGEST_WAIT = 60  # a longer Retry-After is left to the caller, who can read it from the error
 _ABOUT_THE_OBJECT = (403, 404, 409, 410)  # callers conclude from these what exists, or at which version
+_FOR_EVER = 1e8
 _TARGET = re.compile(r"/[!-~]*")
 _DEFAULT_TIMEOUTS = Timeouts()
 
@@ -155,16 +160,68 @@ class Transport:
         """Opens a long GET on a connection of its own, and gives its body as whole lines, a batch in each step.
 
         Entering raises as `request` does without `retry`. The batches end when the server ends them or has been silent
-        for `Timeouts.watch_idle`; a cut raises `Unreachable`.
+        for `Timeouts.watch_idle`; a cut raises `Unreachable`. With `accept="*/*"` it is text such as a log: it comes
+        in pieces as they arrive, and may be silent for any time.
         """
         rest = f"Accept: {accept}\r\n\r\n".encode()
         wire, _ = await self._ask("GET", path, self._target(path, query), rest, None, None, self.timeouts.request)
         self._busy.add(wire)
         try:
-            yield _Batches(wire, f"GET {path}", self.timeouts.watch_idle, self._drop_pooled)
+            idle, cut = (_FOR_EVER, _uncut) if accept == "*/*" else (self.timeouts.watch_idle, Lines(MAX_OBJECT).feed)
+            yield _Batches(wire, f"GET {path}", idle, self._drop_pooled, cut)
         finally:
             self._busy.discard(wire)
             wire.close()
+
+    @asynccontextmanager
+    async def websocket(
+        self, path: str, *, query: str, protocols: Sequence[str], fence: Fence | None = None
+    ) -> AsyncIterator["Socket"]:
+        """Opens a WebSocket on a connection of its own. `query` is already encoded, and no error quotes it.
+
+        Entering raises as `request` does without `retry`. `fence` is awaited once the connection is open.
+        """
+        from windvane._http.websocket import Refused, upgrade  # aiohttp is slow to import
+
+        url = f"{self._dialer.server.origin}{self._target(path, None)}?{query}"
+        credentials, timeouts, renewed = self._credentials, self.timeouts, False
+        while True:
+            async with AsyncExitStack() as stack:
+                await self._turn("GET", urgent=False)
+                identity = credentials.fresh() or await credentials.renew()
+                try:
+                    wire = await self._dialer.open(identity.tls, timeouts.connect)
+                except OSError as fault:
+                    raise self._failed("GET", path, fault, False) from fault
+                self._busy.add(wire)
+                stack.callback(self._busy.discard, wire)
+                stack.callback(wire.close)
+                if fence is not None:
+                    await fence()
+                if self._closed:
+                    raise Unreachable(f"GET {path}: the client is closed", sent=False)
+                headers, forwarded = self._headers + identity.authorization, bool(self._dialer.prefix)
+                try:
+                    socket = await stack.enter_async_context(
+                        upgrade(wire.release(), url, headers, protocols, timeouts.request, forwarded=forwarded)
+                    )
+                except OSError as fault:
+                    raise self._failed("GET", path, fault, True) from None
+                except Refused as no:
+                    if self._observe is not None:
+                        self._observe("GET", no.status)
+                    if no.status != 401 or renewed or not await credentials.replace(identity):
+                        raise _refusal(f"GET {path}", no.status, no.headers, no.body, b"", True) from None
+                    renewed = True
+                    continue
+                if self._observe is not None:
+                    self._observe("GET", 101)
+                yield socket
+                return
+
+    @property
+    def closed(self) -> bool:
+        return self._closed
 
     async def close(self) -> None:
         """Closes every connection. Requests under way, and any made later, raise `Unreachable`."""
@@ -226,7 +283,8 @@ class Transport:
                 redirects += 1
                 target = self._follow(f"{method} {path}", target, status, headers[b"location"], redirects)
             else:
-                raise _refusal(f"{method} {path}", status, headers, body, _body(rest), self.verbatim)
+                verbatim = self.verbatim or (method == "GET" and path.endswith("/log"))  # that names only containers
+                raise _refusal(f"{method} {path}", status, headers, body, _body(rest), verbatim)
 
     async def _send(
         self,
@@ -313,12 +371,14 @@ class _Fenced(Exception):
 class _Batches:
     """The lines of a stream. Not a generator, which would need closing when its reader leaves early."""
 
-    def __init__(self, wire: Wire, what: str, idle: float, on_silence: Callable[[], None]) -> None:
+    def __init__(
+        self, wire: Wire, what: str, idle: float, on_silence: Callable[[], None], cut: Callable[[bytes], list[bytes]]
+    ) -> None:
         self._wire = wire
         self._what = what
         self._idle = idle
         self._on_silence = on_silence
-        self._lines = Lines(MAX_OBJECT)
+        self._cut = cut
         self._ready: list[bytes] = []
 
     def __aiter__(self) -> "_Batches":
@@ -329,7 +389,7 @@ class _Batches:
             await asyncio.sleep(0)
         try:
             while not self._ready and (data := await self._wire.read(self._idle)):
-                self._ready = self._lines.feed(data)
+                self._ready = self._cut(data)
         except TimeoutError:
             self._on_silence()
         except Malformed as fault:
@@ -340,6 +400,10 @@ class _Batches:
             raise StopAsyncIteration
         del self._ready[:BATCH]
         return batch
+
+
+def _uncut(data: bytes) -> list[bytes]:
+    return [data]
 
 
 def _body(request: bytes) -> bytes:

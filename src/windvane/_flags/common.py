@@ -13,6 +13,8 @@ from windvane._model.selectors import parse_labels
 
 Level = Literal["debug", "info", "warning", "error"]
 
+_DEBUG_VERBOSITY = 4  # where Kubernetes' logging conventions put debug detail
+
 # The other names are those of logrus and zap.
 _LEVELS: dict[str, Level] = {
     "trace": "debug",
@@ -30,6 +32,13 @@ def _level(text: str) -> Level:
     if text.lower() not in _LEVELS:
         raise ValueError("expected one of debug, info, warning, error")
     return _LEVELS[text.lower()]
+
+
+def _zap_level(text: str) -> Level:
+    """A number is a verbosity, and zap's first is its debug level."""
+    if text.isascii() and text.isdigit():
+        return "debug" if text.strip("0") else "info"
+    return _level(text)
 
 
 def _port(text: str) -> int:
@@ -98,6 +107,12 @@ class Common(Model):
     ] = None
 
     metrics: Annotated[str | None, _address("metrics-bind-address", "serves /metrics")] = None
+    metrics_secure: Annotated[
+        bool | None, Flag(help="serves /metrics over TLS, to callers whose token may get that URL")
+    ] = None
+    metrics_cert_path: Annotated[
+        Path | None, Flag(help="holds that port's tls.crt and tls.key (default: a self-signed certificate)")
+    ] = None
     probes: Annotated[str | None, _address("health-probe-bind-address", "serves /healthz and /readyz")] = None
     debug: Annotated[
         str | None, _address("debug-bind-address", "serves `windvane why` and the profiler, by default on loopback")
@@ -120,7 +135,7 @@ def _klog(name: str) -> Flag:
 
 
 class Klog(Model):
-    """The flags of klog and glog, which existing Deployments pass. Only `v` has an effect."""
+    """The flags of klog, glog and zap, which existing Deployments pass. Only the level and format count."""
 
     v: int = 0
     vmodule: str = ""
@@ -141,3 +156,15 @@ class Klog(Model):
     log_flush_frequency: Annotated[str, _klog("log_flush_frequency")] = ""
     log_link: Annotated[str, _klog("log_link")] = ""
     logbuflevel: str = ""
+    zap_devel: bool = False
+    zap_encoder: Literal["json", "console"] | None = None
+    zap_log_level: Annotated[Level | None, Flag(parse=_zap_level)] = None
+    zap_stacktrace_level: str = ""
+    zap_time_encoding: str = ""
+
+    def implied(self) -> dict[str, str]:
+        """The common flags that these stand for."""
+        level = self.zap_log_level or ("debug" if self.zap_devel or self.v >= _DEBUG_VERBOSITY else None)
+        encoder = self.zap_encoder or ("console" if self.zap_devel else None)
+        implied = {"log_level": level, "log_format": "text" if encoder == "console" else encoder}
+        return {name: value for name, value in implied.items() if value is not None}

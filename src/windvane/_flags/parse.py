@@ -14,8 +14,6 @@ from windvane._model.base import Model
 
 M = TypeVar("M", bound=Model)
 
-_DEBUG_VERBOSITY = 4  # where Kubernetes' logging conventions put debug detail
-
 
 class Help(Exception):
     """The command line asked for this text, and for nothing to be run."""
@@ -59,8 +57,9 @@ def parse(
         given.append((name, text))
 
     shared = _values(common, given, env)
-    if _build(Klog, _values(klog, given, env)).v >= _DEBUG_VERBOSITY and verbosity:
-        shared.setdefault("log_level", "debug")
+    for name, value in _build(Klog, _values(klog, given, env)).implied().items():
+        if verbosity if name == "log_level" else "log-format" not in claimed:
+            shared.setdefault(name, value)
     return _build(options, _values(own, given, env)) if options else None, _build(Common, shared)
 
 

@@ -21,7 +21,9 @@ def usage(program: str, own: Sequence[Option], common: Sequence[Option], *, verb
         if options:
             lines += ["", f"{title}:", *(line for option in options for line in _entry(option))]
     lines += ["", "A duration is written like 30s, 5m or 1h30m. Turn a switch off with =false. Empty means unset."]
-    lines += ["The flags of klog and glog are accepted" + ("; -v 4 and above logs at debug." if verbosity else ".")]
+    lines += [
+        "The flags of klog, glog and zap are accepted" + ("; -v 4 and above logs at debug." if verbosity else ".")
+    ]
     return "\n".join(lines)
 
 

@@ -125,6 +125,10 @@ class Wire(asyncio.Protocol):
         inner._transport = secured
         return inner
 
+    def release(self) -> asyncio.Transport:
+        """The connection, for another protocol to take over. `close` still cuts it."""
+        return self._transport
+
     def close(self, fault: OSError | None = None) -> None:
         if self.open:
             self.open = False

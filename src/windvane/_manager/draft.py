@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 from windvane._base.errors import Error
 from windvane._base.run import Fence
 from windvane._client.cluster import Cluster
-from windvane._client.handle import Handle
+from windvane._client.handle import Handle, kind_of
 from windvane._client.scope import Scope
 from windvane._config.connection import Connection
 from windvane._flags.common import Common
-from windvane._manager import namespaces
+from windvane._manager import namespaces, secure_metrics
+from windvane._manager.clock import Clock
 from windvane._manager.parts import Parts
 from windvane._manager.process import Process
 from windvane._manager.shutdown import Shutdown
 from windvane._manager.surroundings import Surroundings
 from windvane._manager.work import Work
-from windvane._model import codec
-from windvane._model.meta import Kind, Resource
+from windvane._model.meta import Resource
 from windvane._model.selectors import parse_labels
 from windvane._plan import access
 from windvane._plan.access import Rule
@@ -51,14 +51,14 @@ class Draft:
         self.work: Work | None = None
 
     def use_in_webhook(self, model: type[Resource]) -> None:
-        _kind_of(model)
+        kind_of(model)
         self.uses.append(Use(model, "webhook"))
 
     def add_handle(self, use: Use, verbs: Iterable[str], *, metadata_only: bool, page_size: int) -> Handle[Any]:
         """Records its kind and verbs, from which RBAC and CRDs are derived."""
         if page_size < 1:
             raise Error(f"page_size must be at least 1, not {page_size}")
-        kind, cluster = _kind_of(use.model), self.parts.cluster
+        kind, cluster = kind_of(use.model), self.parts.cluster
         watched = cluster.watched if kind.namespaced and use.namespace is None else None
         scope = Scope(kind, use.namespace, use.name, use.labels, use.fields, watched)
         allowed = access.expand(verbs)
@@ -112,6 +112,7 @@ class RootDraft(Draft):
         self.servers: list[Server] = []
         self.deployment: Deployment = {}
         self.shutdown = Shutdown()
+        self.clock = Clock()
         self._namespace, self._default_namespace = namespace, default_namespace
         self.process: Process | None = None
         self.parts.cluster.watched = watched = namespaces.watched_under(flags)
@@ -138,6 +139,7 @@ class RootDraft(Draft):
             raise Error(NO_SHARDS)
         election = self.candidacy.under(self.flags, self.name, self.namespace)
         rules = [*self.rules, *(election.rules() if election else ())]
+        rules += secure_metrics.RULES if self.flags.metrics_secure else ()
         return Plan(
             name=self.name,
             namespace=self.namespace,
@@ -156,23 +158,11 @@ class RootDraft(Draft):
     def become_process(self, plan: Plan, connection: Connection, surroundings: Surroundings) -> Process:
         if self.process is not None:
             raise Error(f"{self.name} has been run already: its setup must run again first")
-        self.process = Process(plan, self.parts, connection, self.shutdown, lambda: self.registry, surroundings)
+        self.process = Process(
+            plan, self.parts, connection, self.shutdown, lambda: self.registry, surroundings, self.clock
+        )
         self.work = self.process.work
         return self.process
-
-
-def _kind_of(model: type[Resource]) -> Kind:
-    """Raises `Error` for a class that cannot serve as a model."""
-    if not (isinstance(model, type) and issubclass(model, Resource)):
-        raise Error(f"{model!r} is not a model of an object: subclass windvane.Resource")
-    kind = getattr(model, "KIND", None)
-    if not isinstance(kind, Kind):
-        raise Error(f'{model.__name__} has no KIND: add KIND = windvane.Kind("group/v1", "Name", "plural")')
-    try:
-        codec.strict_decoder(model)
-    except (TypeError, NameError) as error:
-        raise Error(f"{model.__name__} cannot be read from JSON: {error}") from None
-    return kind
 
 
 def _places(scope: Scope) -> tuple[str | None, ...]:

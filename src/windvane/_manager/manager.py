@@ -4,6 +4,7 @@ import inspect
 import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, final, overload
@@ -23,7 +24,7 @@ from windvane._control.engine import Engine, Tuning
 from windvane._control.reconciler import Handler, Reconciler
 from windvane._control.run import Requeue
 from windvane._inspect.statistics import Check
-from windvane._manager import followed_files
+from windvane._manager import followed_files, secure_metrics
 from windvane._manager.draft import NO_SHARDS, Draft, RootDraft
 from windvane._manager.events import Events, EventSender
 from windvane._manager.parts import On
@@ -53,8 +54,8 @@ _NOTHING: Any = object()
 class Manager:
     """Declares what an operator reads, writes, runs and serves.
 
-    `mount`, `unmount`, `reconfigure`, `fence`, `get_path` and `stop` are for a running operator. The rest belong in
-    `setup`.
+    `mount`, `unmount`, `reconfigure`, `fence`, `get_path`, `now` and `stop` are for a running operator. The rest
+    belong in `setup`.
     """
 
     def __init__(self, draft: Draft) -> None:
@@ -386,6 +387,19 @@ class Manager:
         if (parsed := parse_address(address)) is not None:
             root.servers.append(Server(parsed, routes, cert_dir, tls))
 
+    def serve_metrics(
+        self, address: str, *, cert_dir: Path, tls: Callable[[ssl.SSLContext], None] | None = None
+    ) -> None:
+        """Serves `/metrics` as `--metrics-secure` does, on a further port. The arguments are those of `serve`.
+
+        It adds the RBAC for checking callers even if the address is `0`, as the pod's may be another.
+        """
+        root = self._root("serve_metrics")
+        root.rules += secure_metrics.RULES
+        self.serve(
+            address, secure_metrics.routes(root.parts.cluster, lambda: root.registry), cert_dir=cert_dir, tls=tls
+        )
+
     def check(self, name: str, reason: Callable[[], str | None], *, live: bool = False) -> None:
         """Adds to `/readyz`, or with `live` to `/healthz`. `reason` says why it fails, and runs off the event loop."""
         self._declaring("check").parts.checks.append(Check(name, reason, live))
@@ -496,6 +510,10 @@ class Manager:
     async def get_path(self, path: str) -> bytes:
         """The body at a non-resource URL of the API server, such as `/healthz`. Raises `ApiError`."""
         return await self._draft.parts.cluster.transport.request("GET", path, accept="*/*", retry=False, limit=MAX_LIST)
+
+    def now(self) -> datetime:
+        """The time, in UTC. Go by it for schedules and expiries: in a test, `settle(advance=)` moves it."""
+        return self._draft.root.clock.now()
 
     def stop(self, reason: str) -> None:
         """Ends the process gracefully, with status 0."""

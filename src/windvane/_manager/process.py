@@ -5,6 +5,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,8 @@ from windvane._control.records import KeyRecord
 from windvane._inspect import ports
 from windvane._inspect.statistics import Check, ProcessStatistics
 from windvane._inspect.watchdog import Watchdog
+from windvane._manager import secure_metrics
+from windvane._manager.clock import Clock
 from windvane._manager.parts import Parts
 from windvane._manager.reconfiguring import Reconfiguring
 from windvane._manager.shutdown import Shutdown
@@ -46,15 +49,16 @@ class Process:
         shutdown: Shutdown,
         registry: "Callable[[], CollectorRegistry]",
         surroundings: Surroundings,
+        clock: Clock,
     ) -> None:
         self.plan, self.shutdown, self.registry = plan, shutdown, registry
-        self.cluster = parts.cluster
+        self.cluster, self.clock = parts.cluster, clock
         self._shared = Shared(plan, shutdown, parts.cluster, connection, surroundings)
         self.leadership = self._shared.leadership
         self.work = Work(self._shared, parts, skip_grace=shutdown.skip_grace)
         self.started = asyncio.Event()  # its ports are open and its caches have been started
         self.addresses: dict[str, Address] = {}  # as bound: metrics, probes, debug, webhooks
-        self.reconfiguring = Reconfiguring(self, plan, self.addresses)
+        self.reconfiguring = Reconfiguring(self, plan, self.addresses, self._open_secure_metrics)
         self._watchdog = Watchdog(asyncio.get_running_loop(), plan.settings.timeouts)
         self._departure = Departure()
         self._admissions: Counter[tuple[str, int]] = Counter()
@@ -70,7 +74,8 @@ class Process:
             self._watchdog.start(dump_stacks=dump_stacks)
             stack.callback(self._watchdog.stop)
             # Probes first: a slow start must not look like a dead process.
-            self.addresses |= ports.open_all(self, self.plan.settings, stack)
+            plain = replace(self.plan.settings, metrics=None) if self.plan.flags.metrics_secure else self.plan.settings
+            self.addresses |= ports.open_all(self, plain, stack)
             stack.push_async_callback(self.reconfiguring.close)
             stack.push_async_callback(self.work.close)
             try:
@@ -107,8 +112,10 @@ class Process:
 
     async def _open(self, stack: AsyncExitStack) -> None:
         plan, timeouts = self.plan, self.plan.settings.timeouts
-        if plan.servers or plan.webhook_address:
+        if plan.servers or plan.webhook_address or plan.flags.metrics_secure:
             await asyncio.to_thread(import_module, "windvane._serve.http")  # aiohttp is slow to import
+        if plan.flags.metrics_secure and plan.settings.metrics is not None:
+            self.addresses["metrics"] = await self._open_secure_metrics(plan.settings.metrics, stack)
         for each in plan.servers:
             routes = serve_routes(each.address, each.routes, cert_dir=each.cert_dir, tls=each.tls, timeouts=timeouts)
             await stack.enter_async_context(routes)
@@ -125,6 +132,11 @@ class Process:
                 departure=self._departure,
             )
             self.addresses["webhooks"] = await stack.enter_async_context(webhooks)
+
+    async def _open_secure_metrics(self, address: Address, stack: AsyncExitStack) -> Address:
+        return await secure_metrics.open_port(
+            address, secure_metrics.routes(self.cluster, self.registry), self.plan, stack
+        )
 
     async def _stop(self) -> None:
         if self.shutdown.reason and self.shutdown.failure is None:

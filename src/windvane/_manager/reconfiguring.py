@@ -1,6 +1,7 @@
 """`Manager.reconfigure`: the settings that an operator learns only once it runs."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 from windvane._base.address import Address
@@ -14,7 +15,14 @@ from windvane._plan.settings import Settings
 class Reconfiguring:
     """Owns the ports that it opens, and notes them in `addresses`. It leaves alone those that opened at start."""
 
-    def __init__(self, process: Inspected, plan: Plan, addresses: dict[str, Address]) -> None:
+    def __init__(
+        self,
+        process: Inspected,
+        plan: Plan,
+        addresses: dict[str, Address],
+        open_secure: Callable[[Address, AsyncExitStack], Awaitable[Address]],
+    ) -> None:
+        self._open_secure = open_secure
         self._process, self._plan, self._addresses = process, plan, addresses
         self._open: dict[str, tuple[Address, AsyncExitStack]] = {}
         self._level = plan.settings.log_level or "info"
@@ -36,9 +44,13 @@ class Reconfiguring:
             await self._open.pop(name)[1].aclose()
         if wanted is not None:
             stack = AsyncExitStack()
-            self._addresses |= ports.open_all(
-                self._process, Settings().updated(**{name: self._plan.place(wanted)}), stack
-            )
+            if name == "metrics" and self._plan.flags.metrics_secure:
+                async with AsyncExitStack() as opening:
+                    self._addresses[name] = await self._open_secure(self._plan.place(wanted), opening)
+                    stack = opening.pop_all()
+            else:
+                settings = Settings().updated(**{name: self._plan.place(wanted)})
+                self._addresses |= ports.open_all(self._process, settings, stack)
             if name in self._addresses:
                 self._open[name] = wanted, stack
 

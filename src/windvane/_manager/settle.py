@@ -23,8 +23,10 @@ async def settle(process: Process, advance: float = 0, *, allow_failing: bool = 
     """
     await _quiet(process)
     if advance > 0:
+        process.clock.advance(advance)
         async for engine in in_slices(_engines(process)):
-            await engine.advance(advance)
+            # An operator that goes by the clock needs its later timers to keep step with it.
+            await engine.advance(advance, elapse=process.clock.read)
         await _quiet(process)
     retried: Counter[tuple[int, Any]] = Counter()
     while True:

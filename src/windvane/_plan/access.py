@@ -49,6 +49,8 @@ def rules_for(kind: Kind, verbs: frozenset[str], namespace: str | None, name: st
     for verb in sorted(verbs):
         subresource, _, action = verb.rpartition(":")
         needed = {action} if action != "apply" else {"patch"} if subresource else {"create", "patch"}
+        if action == "create" and subresource in ("exec", "attach", "portforward"):
+            needed.add("get")  # a WebSocket opens with a GET, and newer servers ask for create as well
         if subresource == "status" and kind.status_subresource is False:
             subresource = ""  # the status is then written as any other field is
         rules.append(

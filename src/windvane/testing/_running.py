@@ -48,8 +48,9 @@ class Running:
     async def settle(self, advance: float = 0, *, allow_failing: bool = False, timeout: float = 60) -> None:
         """Returns once every cache has caught up with the server and no key is waiting or running.
 
-        Timers and resyncs due within `advance` seconds fire first. A key that keeps failing raises its exception,
-        unless `allow_failing` is set. Tasks, and what feeds a `Table`, are not seen: use `until` for those.
+        First `mgr.now()` moves on by `advance` seconds, and the timers and resyncs due by then fire. A key that keeps
+        failing raises its exception, unless `allow_failing` is set. Tasks, and what feeds a `Table`, are not seen:
+        use `until` for those.
         Raises `TimeoutError`, with what is still going on, after `timeout` seconds.
         """
         __tracebackhide__ = True

@@ -1,7 +1,9 @@
 """Puts the operator together, and holds the order in which it starts."""
 
 import logging
+import os
 from collections.abc import AsyncIterator
+from functools import partial
 
 import windvane as wv
 from windvane.operators.cloud_credentials import (
@@ -11,8 +13,8 @@ from windvane.operators.cloud_credentials import (
     loglevel,
     names,
     pod_identity,
-    secure_metrics,
     status,
+    tls,
 )
 from windvane.operators.cloud_credentials.labeller import Labeller
 from windvane.operators.cloud_credentials.metrics import Metrics
@@ -28,7 +30,7 @@ def setup(mgr: wv.Manager, options: Options) -> None:
     _declare_process(mgr, options)
     discovery, metrics = Discovery(mgr, options), Metrics(mgr)
     pod_identity.permit(mgr, options)
-    secure_metrics.declare(mgr, options)
+    _declare_secure_metrics(mgr, options)
     bundle, trusted = mgr.file(options.trusted_ca_file, every=10), list[bytes]()
 
     @mgr.controller(wv.Keys.of("bundle"), on="all")
@@ -76,6 +78,18 @@ def _declare_process(mgr: wv.Manager, options: Options) -> None:
         strategy="Recreate",
         node_selector={"kubernetes.io/os": "linux"},
     )
+
+
+def _declare_secure_metrics(mgr: wv.Manager, options: Options) -> None:
+    if "0" in (options.metrics, options.secure_metrics):
+        return
+    # Declared even without a certificate, since the pod may be given one that this machine lacks.
+    certified = all(os.access(options.metrics_cert_dir / name, os.F_OK) for name in ("tls.crt", "tls.key"))
+    restrict = partial(tls.restrict, options.tls_min_version, options.tls_cipher_suites)
+    try:
+        mgr.serve_metrics(options.secure_metrics if certified else "0", cert_dir=options.metrics_cert_dir, tls=restrict)
+    except wv.Error as error:
+        raise wv.Error(f"--secure-metrics-bind-address: {error}") from None
 
 
 def _declare_controllers(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:

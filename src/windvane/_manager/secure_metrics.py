@@ -1,0 +1,83 @@
+"""`/metrics` over TLS, for callers whom the API server knows and allows."""
+
+import asyncio
+import logging
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from windvane._base.address import Address
+from windvane._base.errors import ApiError, Denied
+from windvane._client.cluster import Cluster
+from windvane._model import codec
+from windvane._model.base import Model
+from windvane._plan.access import Rule
+from windvane._plan.plan import Plan
+from windvane._serve.routes import Route, serve_routes
+from windvane._serve.self_signed import write_self_signed
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+
+log = logging.getLogger("windvane.serve")
+
+_WHO, _MAY = "authentication.k8s.io", "authorization.k8s.io"
+RULES = (
+    Rule(verbs=frozenset(["create"]), group=_WHO, resource="tokenreviews"),
+    Rule(verbs=frozenset(["create"]), group=_MAY, resource="subjectaccessreviews"),
+)
+_AT_ONCE = 4  # anybody can ask, and their reviews must not use up the operator's requests
+
+
+class _Verdict(Model):
+    authenticated: bool = False
+    allowed: bool = False
+    user: dict[str, Any] = {}  # noqa: RUF012
+
+
+class _Review(Model):
+    status: _Verdict = _Verdict()
+
+
+def routes(cluster: Cluster, registry: "Callable[[], CollectorRegistry]") -> dict[str, Route]:
+    slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def review(group: str, kind: str, spec: Mapping[str, object]) -> _Verdict:
+        body = codec.encode({"apiVersion": f"{group}/v1", "kind": kind, "spec": spec})
+        async with slots:
+            answer = await cluster.transport.request("POST", f"/apis/{group}/v1/{kind.lower()}s", body=body)
+        return codec.decode(answer, _Review).status
+
+    async def admit(header: str) -> None:
+        scheme, _, token = header.strip().partition(" ")
+        if scheme.lower() != "bearer" or not token.isascii() or not token:
+            raise Denied("Unauthorized", code=401)
+        if not (known := await review(_WHO, "TokenReview", {"token": token.strip()})).authenticated:
+            raise Denied("Unauthorized", code=401)
+        question = {"user" if name == "username" else name: value for name, value in known.user.items()}
+        question["nonResourceAttributes"] = {"path": "/metrics", "verb": "get"}
+        if not (await review(_MAY, "SubjectAccessReview", question)).allowed:
+            raise Denied(f"{question.get('user')} may not get /metrics")
+
+    async def scrape(_: Mapping[str, str], headers: Mapping[str, str]) -> bytes:
+        from prometheus_client import generate_latest
+
+        try:
+            await admit(headers.get("Authorization", ""))
+        except ApiError as error:
+            log.warning("cannot check who asks for /metrics: %s", error)
+            raise Denied("the API server could not be asked who you are", code=503) from None
+        return await asyncio.to_thread(generate_latest, registry())
+
+    return {"/metrics": scrape}
+
+
+async def open_port(address: Address, served: Mapping[str, Route], plan: Plan, stack: AsyncExitStack) -> Address:
+    """The metrics port under `--metrics-secure`. Returns its address, as bound."""
+    if (folder := plan.flags.metrics_cert_path) is None:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="windvane-metrics-")))
+        await asyncio.to_thread(write_self_signed, folder)
+    serving = serve_routes(address, served, cert_dir=folder, timeouts=plan.settings.timeouts)
+    return await stack.enter_async_context(serving)
