@@ -6,7 +6,6 @@ that lags can delay a repair, and cannot cause a wrong one.
 
 import asyncio
 import logging
-import random
 import sys
 import time
 from collections.abc import Callable
@@ -53,21 +52,21 @@ class Mirror:
         self._watching: asyncio.Timeout | None = None
 
     async def run(self) -> None:
-        wait = RETRY[0]
+        failures = 0
         while True:
             started = time.monotonic()
             try:
                 await self._sweep()
                 await self._watch()
-                wait = RETRY[0]
+                failures = 0
             except EtcdError as error:
                 self._revision = 0
                 if str(error) != self.problem:
                     log.warning("%s", error)
                 self.problem = str(error)
                 cap = RETRY[1] if isinstance(error, Unavailable) else _REFUSED_RETRY
-                wait = RETRY[0] if time.monotonic() - started > _REFUSED_RETRY else min(wait * 2, cap)
-                await asyncio.sleep(wait * random.uniform(0.8, 1.0))
+                failures = 1 if time.monotonic() - started > _REFUSED_RETRY else failures + 1
+                await asyncio.sleep(wv.backoff(failures, RETRY[0], cap))
 
     async def catch_up(self) -> None:
         """Returns once the subscribers have been given all that etcd held when it was called."""

@@ -7,10 +7,10 @@ from windvane.operators.cloud_credentials.site import Site
 
 
 def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
-    @mgr.controller(wv.Keys.of(wv.Key(site.namespace, "cloud-credential-operator-s3")))
-    async def cleanup(key: wv.Key) -> None:
+    @mgr.singleton()
+    async def cleanup() -> None:
         with metrics.timed("cleanup"):
-            request = await site.requests.get(key)
+            request = await site.requests.get(wv.Key(site.namespace, "cloud-credential-operator-s3"))
             if request is None or request.deleting:
                 return
             mode = await site.mode()

@@ -73,17 +73,8 @@ def ignored(status: RequestStatus, platform: str) -> RequestStatus:
 
 def _with(status: RequestStatus, name: str, value: str, reason: str, message: str) -> RequestStatus:
     """The times move only with a change, or every retry would write."""
-    old = next((each for each in status.conditions if each.type == name), None)
+    old = wv.find_condition(status.conditions, name)
     if old is not None and (old.status, old.reason, old.message) == (value, reason, message):
         return status
-    since = old.last_transition_time if old is not None and old.status == value else None
-    new = RequestCondition(
-        type=name,
-        status=value,
-        reason=reason,
-        message=message,
-        last_probe_time=now(),
-        last_transition_time=since or now(),
-    )
-    entries = (*status.conditions, new) if old is None else (new if each is old else each for each in status.conditions)
-    return wv.replace(status, conditions=tuple(entries))
+    new = RequestCondition(type=name, status=value, reason=reason, message=message, last_probe_time=now())
+    return wv.replace(status, conditions=wv.set_condition(status.conditions, new))

@@ -33,7 +33,7 @@ def declare(mgr: wv.Manager, site: Site, labeller: Labeller, metrics: Metrics) -
     @mgr.reconciler(site.requests, backoff=(2, 1000), gone=forget)
     async def credreq(request: CredentialsRequest) -> wv.Requeue | None:
         if not await labeller.finished():
-            return None
+            raise wv.Waiting("LabelsMissing", "the Secrets of old releases are being labelled")
         if conditions.true(request.state, *conditions.FAILURES, conditions.ORPHANED):
             await retries.wait()
         with metrics.timed("credreq"):
@@ -74,24 +74,15 @@ class _Sync:
             await self._store()
             return None
         self._status = conditions.cleared(self._status, conditions.IGNORED)
-        try:
+        async with wv.on_failure(self._provision_failed):
             return await self._provide(site.platform, mode)
-        except wv.Conflict:
-            raise
-        except base.Orphaned as error:
-            await self._fail(conditions.ORPHANED, str(error))
-            raise
-        except base.Insufficient as error:
-            await self._fail(conditions.INSUFFICIENT, str(error))
-            raise
-        except Exception as error:
-            await self._fail(conditions.PROVISION_FAILURE, f"failed to grant creds: {_safe(error)}")
-            raise
 
     async def _provide(self, platform: Platform[Any], mode: modes.Mode) -> wv.Requeue | None:
         site, target = self._site, self._request.target
         spec = _parsed(self._request, platform)
-        await self._set_finalizers([*self._request.metadata.finalizers, FINALIZER])
+        if (held := await site.requests.add_finalizer(self._request, FINALIZER, if_unchanged=True)) is None:
+            return None
+        self._request = held
         if not await site.has_namespace(target.namespace):
             message = f"target namespace {target.namespace} not found"
             self._status = conditions.raised(self._status, conditions.MISSING_NAMESPACE, message)
@@ -102,7 +93,7 @@ class _Sync:
 
         facts, root = await site.facts(), Root(name=platform.root) if mode.tokens else await site.root()
         if await site.awaits_annotation(root, mode):
-            return None
+            raise wv.Waiting("RootNotExamined", f"{root} has not been examined in this mode yet")
         content = None
         if mode.tokens:
             content = platform.federated(spec, self._request.spec.cloud_token_path or platform.token_path, facts)
@@ -186,7 +177,7 @@ class _Sync:
     async def _delete(self, mode: modes.Mode) -> None:
         site, request, recorded = self._site, self._request, self._status.provider_status or {}
         by_hand = mode.manual and not mode.tokens
-        try:
+        async with wv.on_failure(self._deprovision_failed):
             if site.platform is not None and (identity := site.platform.identity(recorded)):
                 if by_hand:
                     raise wv.Error(
@@ -199,16 +190,11 @@ class _Sync:
             if not by_hand:
                 earlier = await self._targets.earlier(request)
                 await self._targets.remove(request, [request.target, *(each.key for each in earlier)])
-        except Exception as error:
-            message = f"failed to deprovision resource: {_safe(error)}"
-            self._status = conditions.raised(self._status, conditions.DEPROVISION_FAILURE, message)
-            await self._store()
-            raise
         with suppress(wv.NotFound):
             if conditions.true(self._status, conditions.DEPROVISION_FAILURE):
                 self._status = conditions.cleared(self._status, conditions.DEPROVISION_FAILURE)
                 await self._store()
-            await self._set_finalizers([each for each in request.metadata.finalizers if each != FINALIZER])
+            await site.requests.remove_finalizer(self._request, FINALIZER, if_unchanged=True)
 
     def _job(self, mode: modes.Mode, root: Root, facts: Facts, held: Sequence[Data]) -> Job:
         return Job(
@@ -241,14 +227,20 @@ class _Sync:
         if before is None or before.data != self._secret.data:
             log.info("filled the Secret %s", self._secret.key)
 
-    async def _set_finalizers(self, finalizers: Sequence[str]) -> None:
-        wanted = self._request.with_meta(finalizers=tuple(dict.fromkeys(finalizers)))
-        self._request = await self._site.requests.patch(self._request, wanted)
-
-    async def _fail(self, which: conditions.Type, message: str) -> None:
+    async def _provision_failed(self, error: Exception, message: str) -> None:
+        if isinstance(error, base.Orphaned):
+            which = conditions.ORPHANED
+        elif isinstance(error, base.Insufficient):
+            which = conditions.INSUFFICIENT
+        else:
+            which, message = conditions.PROVISION_FAILURE, f"failed to grant creds: {message}"
         self._status = conditions.outcome(self._status, which, message)
-        with suppress(wv.NotFound):
-            await self._store()
+        await self._store()
+
+    async def _deprovision_failed(self, _: Exception, message: str) -> None:
+        message = f"failed to deprovision resource: {message}"
+        self._status = conditions.raised(self._status, conditions.DEPROVISION_FAILURE, message)
+        await self._store()
 
     async def _store(self) -> None:
         self._request = await self._site.requests.set_status(self._request, self._status)
@@ -287,8 +279,3 @@ def _age(request: CredentialsRequest, root: Root, facts: Facts) -> float | None:
 def _digest(secret: Secret) -> bytes:
     ours = {name: value for name, value in secret.metadata.annotations.items() if name.startswith(GROUP)}
     return hashlib.sha256(repr((sorted(secret.data.items()), sorted(ours.items()))).encode()).digest()
-
-
-def _safe(error: Exception) -> str:
-    """Whoever can read the request reads this, and only an `Error` promises to hold nothing secret."""
-    return str(error) if isinstance(error, wv.Error) else f"{type(error).__name__}: see the operator's log"

@@ -28,7 +28,7 @@ class Labeller:
     def __init__(self, mgr: wv.Manager) -> None:
         self._secrets = mgr.api(_Marked, "list", "patch", metadata_only=True, page_size=100)
         self._state: wv.Table[str, bool] = mgr.table("labelling", initial={})
-        mgr.controller(wv.Keys.of("secrets"), name="credreq_labeller", backoff=(1, 60))(self._label)
+        mgr.singleton(name="credreq_labeller", backoff=(1, 60))(self._label)
 
     async def finished(self) -> bool:
         return bool(await self._state.get("finished"))
@@ -37,7 +37,7 @@ class Labeller:
         """Whether Secrets are known to lack the label."""
         return bool(await self._state.get("behind"))
 
-    async def _label(self, _: str) -> None:
+    async def _label(self) -> None:
         unlabelled = await self._secrets.list(labels=f"{REQUEST}!=true")
         due = [each for each in unlabelled if each.metadata.annotations.request is not None]
         self._state.put("behind", bool(due))

@@ -21,8 +21,8 @@ def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
         yield
         root.setLevel(floor)
 
-    @mgr.controller(wv.Keys.of("cluster"), on="all")
-    async def loglevel(_: str) -> None:
+    @mgr.singleton(on="all")
+    async def loglevel() -> None:
         with metrics.timed("loglevel"):
             config = await site.singleton(CloudCredential)
             asked = (config.spec.log_level, config.spec.operator_log_level) if config else ()

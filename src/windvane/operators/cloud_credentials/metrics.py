@@ -67,8 +67,8 @@ class Metrics(Collector):
                     self._counted[key] = [_CLOUDS.get(request.provider_kind, "unknown"), *true]
                     self._counts.update(self._counted[key])
 
-        @mgr.controller(wv.Keys.of("mode"), on="all")
-        async def metrics_mode(_: str) -> None:
+        @mgr.singleton(on="all")
+        async def metrics_mode() -> None:
             root = await site.root()
             if (await site.mode()).manual:
                 self._mode = "manual"

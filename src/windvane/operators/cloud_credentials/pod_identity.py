@@ -50,7 +50,7 @@ class PodIdentity:
         self._tenants = mgr.cache(Secret, namespace=site.namespace, name=AZURE_SECRET) if on_azure else None
         self._failure: wv.Table[str, tuple[datetime, str]] = mgr.table("webhook failure", initial={})
         self._since: datetime | None = None
-        mgr.controller(wv.Keys.of(WEBHOOK), name="pod-identity", backoff=(10, 10))(self._deploy)
+        mgr.singleton(name="pod-identity", backoff=(10, 10))(self._deploy)
 
     async def health(self) -> health.Webhook | None:
         if await self._wish() is None:
@@ -96,7 +96,7 @@ class PodIdentity:
             flags=[f"--{name}={value}" for name, value in flags.items() if value],
         )
 
-    async def _deploy(self, _: str) -> None:
+    async def _deploy(self) -> None:
         with self._metrics.timed("pod-identity"):
             try:
                 if (wish := await self._wish()) is not None:

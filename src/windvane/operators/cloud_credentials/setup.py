@@ -33,8 +33,8 @@ def setup(mgr: wv.Manager, options: Options) -> None:
     _declare_secure_metrics(mgr, options)
     bundle, trusted = mgr.file(options.trusted_ca_file, every=10), list[bytes]()
 
-    @mgr.controller(wv.Keys.of("bundle"), on="all")
-    async def trusted_ca(_: str) -> None:
+    @mgr.singleton(on="all")
+    async def trusted_ca() -> None:
         if trusted and await bundle.list() != trusted:
             mgr.stop(f"{options.trusted_ca_file} has changed")
 

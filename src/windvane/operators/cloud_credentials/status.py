@@ -27,14 +27,14 @@ def declare(mgr: wv.Manager, site: Site, labeller: Labeller, webhook: PodIdentit
     # A run reads and lists every request, so the more there are, the fewer runs a burst of changes gets.
     pace, cost = wv.RateLimiter(4, 10), 1
 
-    @mgr.controller(wv.Keys.of(names.CLUSTER_OPERATOR), resync=300)
-    async def status(name: str) -> wv.Requeue | None:
+    @mgr.singleton(resync=300)
+    async def status() -> wv.Requeue | None:
         nonlocal cost
         for _ in range(cost):
             await pace.wait()
         with metrics.timed("status"):
-            operator = await operators.get(name)
-            operator = operator or await operators.create(ClusterOperator(metadata=wv.Meta(name=name), spec={}))
+            fresh = ClusterOperator(metadata=wv.Meta(name=names.CLUSTER_OPERATOR), spec={})
+            operator = await operators.get(fresh.key) or await operators.create(fresh)
             requests = await site.requests.list(namespace=site.namespace, skip_invalid=True)
             cost = min(1 + len(requests) // 50, 120)
             mode, root, config = await site.mode(), await site.root(), await site.singleton(CloudCredential)

@@ -6,8 +6,8 @@ from typing import TypeVar
 import windvane as wv
 from windvane.operators.cluster_proxy import names
 from windvane.operators.cluster_proxy.addon_api import AddOn, AddOnReference, Config, Management, Reference
-from windvane.operators.cluster_proxy.converge import merged_metadata
 from windvane.operators.cluster_proxy.hub import LIFECYCLE, Hub, spec_hash
+from windvane.operators.cluster_proxy.merging import merged_metadata
 
 T = TypeVar("T", bound=Reference)
 

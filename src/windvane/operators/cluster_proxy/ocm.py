@@ -1,6 +1,6 @@
 """Slim views of Open Cluster Management's clusters, sets, works and deployment settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import windvane as wv
@@ -10,10 +10,6 @@ from windvane.operators.cluster_proxy.kinds import NodePlacement
 
 _CLUSTER = "cluster.open-cluster-management.io"
 SET_LABEL = f"{_CLUSTER}/clusterset"
-
-
-def condition(conditions: Iterable[wv.Condition], name: str) -> wv.Condition | None:
-    return next((each for each in conditions if each.type == name), None)
 
 
 class ClusterSpec(wv.Model):

@@ -6,8 +6,8 @@ import windvane as wv
 from windvane.kinds.rbac_v1 import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from windvane.operators.cluster_proxy import names, parts
 from windvane.operators.cluster_proxy.addon_api import HUB_CLIENT, AddOn, ConfigKind
-from windvane.operators.cluster_proxy.converge import converge
 from windvane.operators.cluster_proxy.hub import Hub
+from windvane.operators.cluster_proxy.merging import overlaid
 from windvane.operators.cluster_proxy.server import Servers
 from windvane.operators.cluster_proxy.signer import Signer, organization_unit
 
@@ -30,9 +30,9 @@ def _driver(addon: AddOn) -> list[str]:
     return ["token" if addon.status.token_subject else "csr"] if addon.adopted else []
 
 
-def _refused(error: wv.ApiError) -> bool:
+def _refused(error: Exception) -> bool:
     """Whether the server said no, as opposed to not just now."""
-    return error.code in (400, 403, 404, 422)
+    return isinstance(error, wv.ApiError) and error.code in (400, 403, 404, 422)
 
 
 class Registration:
@@ -50,7 +50,7 @@ class Registration:
         self._cluster_roles = mgr.cache(ClusterRole, *verbs, name=TOKEN_REVIEW, optional=True)
         self._cluster_bindings = mgr.cache(ClusterRoleBinding, *verbs, name=TOKEN_REVIEW, optional=True)
         self._refusals: wv.Table[str, str] = mgr.table("shared-permissions", initial={})
-        mgr.controller(wv.Keys.of(TOKEN_REVIEW), name="shared-permissions")(self._share)
+        mgr.singleton(name="shared-permissions")(self._share)
 
     async def _register(self, addon: AddOn) -> None:
         hub = self._hub
@@ -72,12 +72,12 @@ class Registration:
         async def report(condition: wv.Condition) -> None:
             await hub.addons.set_status(addon, wv.replace(status, conditions=condition.set_in(status.conditions)))
 
-        try:
-            granted = await self._grant(addon)
-        except wv.ApiError as error:
+        async def failed(error: Exception, message: str) -> None:
             if _refused(error):
-                await report(_condition("SetPermissionFailed", str(error)))
-            raise
+                await report(_condition("SetPermissionFailed", message))
+
+        async with wv.on_failure(failed):
+            granted = await self._grant(addon)
         if refusal:
             await report(_condition("SetPermissionFailed", refusal))
         elif not granted:
@@ -91,13 +91,13 @@ class Registration:
         subjects = parts.subjects(users=[client.user], groups=client.groups)
         owners = (addon.as_owner(controller=False),)
         meta = wv.Meta(namespace=addon.key.namespace, name=names.AGENT_ROLE, owner_references=owners)
-        await converge(self._roles, Role(metadata=meta, rules=(parts.LEASES,)))
+        await self._roles.ensure(Role(metadata=meta, rules=(parts.LEASES,)), overlaid)
         if subjects or await self._bindings.get(wv.Key(meta.namespace, meta.name)):
             binding = RoleBinding(metadata=meta, role_ref=parts.role_ref("Role", meta.name), subjects=subjects)
-            await converge(self._bindings, binding)
+            await self._bindings.ensure(binding, overlaid)
         return bool(subjects)
 
-    async def _share(self, name: str) -> None:
+    async def _share(self) -> None:
         clients = [subject for each in await self._by_driver.get("token") if (subject := each.status.token_subject)]
         self._servers.token_users.put(names.ADDON, frozenset(each.user for each in clients if each.user))
         if await self._by_driver.count("csr"):
@@ -105,16 +105,18 @@ class Registration:
         subjects = parts.subjects(
             users=(each.user for each in clients), groups=(group for each in clients for group in each.groups)
         )
-        meta = wv.Meta(name=name)
+        meta = wv.Meta(name=TOKEN_REVIEW)
         try:
-            await converge(self._cluster_roles, ClusterRole(metadata=meta, rules=(parts.TOKEN_REVIEWS,)))
-            binding = ClusterRoleBinding(metadata=meta, role_ref=parts.role_ref("ClusterRole", name), subjects=subjects)
-            await converge(self._cluster_bindings, binding)
+            await self._cluster_roles.ensure(ClusterRole(metadata=meta, rules=(parts.TOKEN_REVIEWS,)), overlaid)
+            binding = ClusterRoleBinding(
+                metadata=meta, role_ref=parts.role_ref("ClusterRole", meta.name), subjects=subjects
+            )
+            await self._cluster_bindings.ensure(binding, overlaid)
         except wv.ApiError as error:
             if error.code == 403 and not self._hub.options.enable_service_proxy:
                 log.debug("agents cannot review tokens, which only the service proxy needs: %s", error)
                 return
             if _refused(error):
-                self._refusals.put(name, str(error))
+                self._refusals.put(TOKEN_REVIEW, str(error))
             raise
-        self._refusals.put(name, "")
+        self._refusals.put(TOKEN_REVIEW, "")

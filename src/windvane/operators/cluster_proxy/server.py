@@ -16,8 +16,8 @@ from windvane.operators.cluster_proxy.configuration import (
     USER_SERVER_SECRET,
     Configuration,
 )
-from windvane.operators.cluster_proxy.converge import converge, overlaid
 from windvane.operators.cluster_proxy.kinds import ConfigurationStatus, ManagedProxyConfiguration
+from windvane.operators.cluster_proxy.merging import overlaid
 from windvane.operators.cluster_proxy.options import Options
 from windvane.operators.cluster_proxy.server_objects import PORT_FORWARD, metadata
 from windvane.operators.cluster_proxy.signer import Signer
@@ -63,22 +63,21 @@ class Servers:
         if source.deleting:
             self.published.put(key.name, Server(config=config, problem="it is being deleted"))
             return None
-        try:
+
+        async def failed(error: Exception, message: str) -> None:
+            if isinstance(error, _Invalid):
+                self.published.put(key.name, Server(config=config, problem=message))
+                refusal = wv.Condition(type=_DEPLOYED, status="False", reason="InvalidConfiguration", message=message)
+                await self._set_status(source, [refusal])
+            elif site is not None:
+                await self._report(site, source, config)
+
+        site: Site | None = None  # until the configuration is known to be valid
+        async with wv.on_failure(failed):
             peers = await self._peers(config)
             if (site := await self._sites.open.get(config.namespace)) is None:
-                return None
-            try:
-                renew_in = await self._deploy(site, config, peers)
-            except (wv.Conflict, _Invalid):
-                raise
-            except wv.Error:
-                await self._report(site, source, config)
-                raise
-        except _Invalid as error:
-            self.published.put(key.name, Server(config=config, problem=str(error)))
-            refusal = wv.Condition(type=_DEPLOYED, status="False", reason="InvalidConfiguration", message=str(error))
-            await self._set_status(source, [refusal])
-            raise
+                raise wv.Waiting("NotYetWatched", f"the watches of the namespace {config.namespace} are starting")
+            renew_in = await self._deploy(site, config, peers)
         await self._report(site, source, config)
         return None if renew_in is None else wv.Requeue(after=max(renew_in, 1))
 
@@ -101,11 +100,11 @@ class Servers:
             await site.namespaces.create(Namespace(metadata=wv.Meta(name=config.namespace)))
         try:
             # The API server knows best what a Deployment may hold, and is asked before anything is changed.
-            await converge(site.deployments, server_objects.deployment(config, policy, None), dry_run=True)
+            await site.deployments.ensure(server_objects.deployment(config, policy, None), overlaid, dry_run=True)
             if (own := config.load_balancer) is not None:
                 first = next(b for each in peers if (b := each.load_balancer) and b.name == own.name)
                 balancer = server_objects.load_balancer(config.namespace, first)
-                await converge(site.services, balancer, server_objects.merged_load_balancer)
+                await site.services.ensure(balancer, server_objects.merged_load_balancer)
         except wv.ApiError as error:
             if error.code == 422:
                 raise _Invalid(str(error)) from None
@@ -119,13 +118,13 @@ class Servers:
             return metadata(config, name, peers[0])
 
         steward = next(each for each in peers if each.service == config.service)
-        await converge(site.accounts, ServiceAccount(metadata=shared(names.ADDON)))
-        await converge(site.services, server_objects.service(metadata(config, config.service, steward)))
-        await converge(site.secrets, Secret(metadata=shared(CA_SECRET), data={"ca.crt": ca.certificate.pem}))
-        await converge(site.roles, server_objects.role(shared(PORT_FORWARD)))
-        await converge(site.bindings, server_objects.binding(shared(PORT_FORWARD), await self._forwarders(site)))
+        await site.accounts.ensure(ServiceAccount(metadata=shared(names.ADDON)), overlaid)
+        await site.services.ensure(server_objects.service(metadata(config, config.service, steward)), overlaid)
+        await site.secrets.ensure(Secret(metadata=shared(CA_SECRET), data={"ca.crt": ca.certificate.pem}), overlaid)
+        await site.roles.ensure(server_objects.role(shared(PORT_FORWARD)), overlaid)
+        await site.bindings.ensure(server_objects.binding(shared(PORT_FORWARD), await self._forwarders(site)), overlaid)
         mounted = ca.certificate.pem + pairs[config.proxy_server_secret].cert + pairs[config.agent_server_secret].cert
-        await converge(site.deployments, server_objects.deployment(config, policy, sha256(mounted).hexdigest()))
+        await site.deployments.ensure(server_objects.deployment(config, policy, sha256(mounted).hexdigest()), overlaid)
         return renew_in
 
     async def _refuse_what_is_taken(self, site: Site, config: Configuration) -> None:

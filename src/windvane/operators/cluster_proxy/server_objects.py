@@ -9,7 +9,7 @@ from windvane.kinds import rbac_v1 as rbac
 from windvane.kinds.meta_v1 import LabelSelector
 from windvane.operators.cluster_proxy import kinds, names, parts
 from windvane.operators.cluster_proxy.configuration import CA_SECRET, Configuration
-from windvane.operators.cluster_proxy.converge import overlaid
+from windvane.operators.cluster_proxy.merging import overlaid
 
 PORT_FORWARD = f"{names.AGENT_ROLE}:portforward"
 

@@ -58,12 +58,12 @@ def setup(mgr: wv.Manager, options: Options) -> None:
         await mgr.mount("addons", addons, version)
 
     # A hub may be upgraded, or installed, while we run. It never goes back.
-    @mgr.controller(wv.Keys.of(names.ADDON_GROUP), on="all")
-    async def api_version(_: str) -> wv.Requeue | None:
-        if not await beta_addons.served():
-            return wv.Requeue(after=60)
-        await mgr.mount("addons", addons, V1BETA1)
-        return None
+    beta = mgr.cache(V1BETA1.management, name=names.ADDON, metadata_only=True, optional="unserved")
+
+    @mgr.singleton(on="all")
+    async def api_version() -> None:
+        if await beta.served():
+            await mgr.mount("addons", addons, V1BETA1)
 
 
 def _addon_api(mgr: wv.Manager, options: Options, version: Version, *, optional: bool) -> wv.Api[AddOn]:

@@ -23,7 +23,7 @@ class Signer:
         self._key = key
         self._secrets = mgr.cache(Secret, "get", "create", namespace=key.namespace, name=key.name)
         self._loaded: wv.Table[wv.Key, pki.Authority] = mgr.table("signer")
-        mgr.controller(wv.Keys.of(key), name="signer", on="all")(self._follow)
+        mgr.singleton(name="signer", on="all")(self._follow)
 
     async def load(self) -> None:
         try:
@@ -37,7 +37,8 @@ class Signer:
         (ca,) = await self._loaded.list()
         return ca
 
-    async def _follow(self, key: wv.Key) -> None:
+    async def _follow(self) -> None:
+        key = self._key
         secret, ca = await self._secrets.get(key), await self.current()
         if secret is None:
             # A new CA cuts every tunnel, and this may be the middle of a restore.

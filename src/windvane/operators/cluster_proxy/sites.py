@@ -61,6 +61,6 @@ class Sites:
             bindings=mgr.cache(RoleBinding, *_WRITE, namespace=namespace, name=PORT_FORWARD),
         )
 
-        @mgr.controller(wv.Keys.of(namespace))
-        async def announce(_: str) -> None:
+        @mgr.singleton()
+        async def announce() -> None:
             self.open.put(namespace, site)

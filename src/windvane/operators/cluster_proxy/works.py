@@ -11,8 +11,8 @@ from windvane.kinds.core_v1 import Secret
 from windvane.operators.cluster_proxy import agent_objects, configs, names, ocm, registration
 from windvane.operators.cluster_proxy.addon_api import DEPLOYMENT_CONFIGS, PROXY_CONFIGS, V1ALPHA1, AddOn
 from windvane.operators.cluster_proxy.agent import VARIABLES, Agent
-from windvane.operators.cluster_proxy.converge import converge, merged_metadata
 from windvane.operators.cluster_proxy.hub import Hub
+from windvane.operators.cluster_proxy.merging import merged_metadata
 from windvane.operators.cluster_proxy.ocm import ManagedCluster, ManifestWork
 from windvane.operators.cluster_proxy.resolvers import Resolvers
 from windvane.operators.cluster_proxy.server import Servers
@@ -72,7 +72,7 @@ def _pruned(value: Any) -> Any:
 
 def followed(conditions: Iterable[wv.Condition], written: ManifestWork) -> tuple[wv.Condition, ...]:
     """The add-on's conditions, given what the cluster has reported of its work."""
-    applied = ocm.condition(written.status.conditions if written.status else (), "Applied")
+    applied = wv.find_condition(written.status.conditions if written.status else (), "Applied")
     if applied is None:
         return tuple(each for each in conditions if (each.type, each.status) != (_APPLIED, "False"))
     if applied.status == "True":
@@ -97,18 +97,17 @@ class Works:
         cluster = await self._hub.clusters.get(addon.key.namespace)
         if cluster is None or cluster.deleting or addon.deleting:
             return
-        if not (ocm.condition(addon.status.conditions, registration.APPLIED) and await self._configured(addon)):
+        if not (wv.find_condition(addon.status.conditions, registration.APPLIED) and await self._configured(addon)):
             return
-        try:
+
+        async def failed(_: Exception, message: str) -> None:
+            failure = wv.Condition(type=_APPLIED, status="False", reason="ManifestWorkApplyFailed", message=message)
+            await self._set_conditions(addon, failure.set_in(addon.status.conditions))
+
+        async with wv.on_failure(failed):
             if (agent := await self._agent(addon, cluster)) is None:
                 return
-            written = await converge(self._works, work(addon, agent), merged)
-        except wv.Conflict:
-            raise
-        except wv.Error as error:
-            failure = wv.Condition(type=_APPLIED, status="False", reason="ManifestWorkApplyFailed", message=str(error))
-            await self._set_conditions(addon, failure.set_in(addon.status.conditions))
-            raise
+            written = await self._works.ensure(work(addon, agent), merged)
         await self._set_conditions(addon, followed(addon.status.conditions, written))
 
     async def _set_conditions(self, addon: AddOn, conditions: tuple[wv.Condition, ...]) -> None:
@@ -118,7 +117,7 @@ class Works:
         """Whether the add-on's references are those that it should be deployed with."""
         if await self._hub.self_managed():
             return addon.status.config_references == await configs.references(self._hub, addon)
-        if (configured := ocm.condition(addon.status.conditions, "Configured")) is not None:
+        if (configured := wv.find_condition(addon.status.conditions, "Configured")) is not None:
             return configured.status == "True"
         # Hubs before Open Cluster Management 0.15 never write that condition.
         reference = addon.status.reference(PROXY_CONFIGS)

@@ -26,8 +26,7 @@ class Condition(wv.Model):
 
     def after(self, earlier: Iterable["Condition"]) -> "Condition":
         """This condition with its time, which moves only if its status differs from that among `earlier`."""
-        since = next((c.last_transition_time for c in earlier if (c.type, c.status) == (self.type, self.status)), None)
-        return wv.replace(self, last_transition_time=since or now())
+        return next(each for each in wv.set_condition(earlier, self) if each.type == self.type)
 
 
 class Conditions(wv.Model):

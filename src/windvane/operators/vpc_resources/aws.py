@@ -4,7 +4,6 @@ import asyncio
 import functools
 import logging
 import os
-import random
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
@@ -154,7 +153,7 @@ class Aws:
             uncertain, attempt = uncertain or lost, attempt + 1
             if not again or attempt == ATTEMPTS:
                 raise AwsError(failed, code, " ".join(detail.split())[:300], uncertain=uncertain)
-            await asyncio.sleep(random.uniform(0.05, 0.1) * 4 ** (attempt - 1))
+            await asyncio.sleep(wv.backoff(attempt, 0.15, 1))
 
 
 class _Role:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
@@ -35,23 +34,14 @@ def completed(cni_node: CNINode, node: Node, cluster: str) -> CNINode:
 class CNINodes:
     def __init__(self, mgr: wv.Manager, shared: Shared) -> None:
         self._shared = shared
-        self._served: wv.Table[str, bool] = mgr.table("served kinds")
         keys = shared.nodes.keys(), shared.cni_nodes.keys()
         mgr.controller(*keys, name="cninodes", workers=shared.options.max_node_reconcile, **PACE)(self._reconcile)
-
-        @mgr.controller(wv.Keys.of("cninodes"), **PACE)
-        async def discovery(kind: str) -> wv.Requeue | None:
-            served = await shared.cni_nodes.served()
-            self._served.reset({kind: served})
-            return None if served else wv.Requeue(after=10)
-
-        self._discovery = discovery
 
     async def _reconcile(self, key: wv.Key) -> wv.Requeue | None:
         shared = self._shared
         node, cni_node = await shared.nodes.get(key), await shared.cni_nodes.get(key)
         if cni_node is None:
-            if node is not None and not node.auto_mode and await self._served.get("cninodes"):
+            if node is not None and not node.auto_mode and await shared.cni_nodes.served():
                 await self._create(node)
         elif node is None or not cni_node.belongs_to(node):
             # The garbage collector deletes it. A successor gets its own once it has gone.
@@ -60,7 +50,8 @@ class CNINodes:
         elif cni_node.deleting:
             if not node.auto_mode:
                 await self._carry(node, msgspec.json.encode(cni_node.spec).decode())
-            await self._let_go(cni_node)
+            # A feature that the CNI added since this read must be carried too.
+            await shared.cni_nodes.remove_finalizer(cni_node, FINALIZER, if_unchanged=True)
         elif not node.auto_mode:
             await shared.cni_nodes.patch(cni_node, completed(cni_node, node, shared.options.cluster_name))
             await self._carry(node, None)
@@ -79,8 +70,6 @@ class CNINodes:
         try:
             await shared.cni_nodes.create(completed(fresh, node, shared.options.cluster_name))
         except wv.ApiError as error:
-            if isinstance(error, wv.NotFound):
-                self._discovery.enqueue("cninodes")
             if not isinstance(error, wv.Conflict):
                 shared.events.warning(node, "CNINodeCreationFailed", f"Cannot create the CNINode: {error}")
             raise
@@ -101,13 +90,8 @@ class CNINodes:
                     # Waiting as long again as it has been failing doubles the pause.
                     return wv.Requeue(after=min(max(age - 1, 0.5), 60, _PATIENCE - age))
                 log.warning("leaving the interfaces of %s to the cleaner: %s", instance_id, cause)
-        await self._let_go(cni_node)
+        await shared.cni_nodes.remove_finalizer(cni_node, FINALIZER)
         return None
-
-    async def _let_go(self, cni_node: CNINode) -> None:
-        rest = tuple(each for each in cni_node.metadata.finalizers if each != FINALIZER)
-        with suppress(wv.NotFound):
-            await self._shared.cni_nodes.patch(cni_node, cni_node.with_meta(finalizers=rest))
 
 
 def _age(moment: datetime) -> float:

@@ -54,8 +54,8 @@ class Current:
         deployments = mgr.cache(Deployment, namespace="kube-system", name=CONTROLLER, metadata_only=True)
         self._table: wv.Table[str, Settings] = mgr.table("settings")
 
-        @mgr.controller(wv.Keys.of(_CONFIG_MAP), on="all", backoff=(0.5, 60))
-        async def settings(_: str) -> wv.Requeue | None:
+        @mgr.singleton(on="all", backoff=(0.5, 60))
+        async def settings() -> wv.Requeue | None:
             config_map = await config_maps.get(_CONFIG_MAP)
             current, again = parse(config_map.data if config_map else {}, min_cooldown), None
             if current.windows_ipam:

@@ -28,8 +28,7 @@ PACE: _Pace = {"backoff": (0.5, 60), "resync": 1800}
 
 
 def retry_delay(failures: int) -> float:
-    first, longest = PACE["backoff"]
-    return min(longest, first * 2.0 ** min(failures - 1, 16))
+    return wv.backoff(failures, *PACE["backoff"])
 
 
 def wake_at(deadline: float) -> wv.Requeue | None:

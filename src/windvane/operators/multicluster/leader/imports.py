@@ -67,9 +67,7 @@ def declare(mgr: wv.Manager, exports: wv.Cache[ResourceExport], imports: wv.Cach
 
     async def release(export: ResourceExport) -> None:
         if export.deleting:
-            others = tuple(each for each in export.metadata.finalizers if each not in wire.FINALIZERS)
-            with suppress(wv.NotFound):
-                await exports.patch(export, export.with_meta(finalizers=others))
+            await exports.remove_finalizer(export, *wire.FINALIZERS, if_unchanged=True)
 
     def unmerged(export: ResourceExport) -> list[wv.Key]:
         return [export.key] if export.deleting and not merging.import_names(export) else []

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -68,27 +67,23 @@ def declare(
             message = f"No MemberClusterAnnounce update after {heard[name].at:%Y-%m-%dT%H:%M:%SZ}"
             ready = Condition(type="Ready", status="False", reason="Disconnected", message=message)
         members.put(name, _Member(announce.cluster_id, ready))
-        if announce.cluster_id and _FINALIZER + announce.cluster_id not in announce.metadata.finalizers:
-            await set_finalizers(announce, (*announce.metadata.finalizers, _FINALIZER + announce.cluster_id))
+        if announce.cluster_id:
+            await announces.add_finalizer(announce, _FINALIZER + announce.cluster_id)
         return wv.Requeue(after=left) if ready == _CONNECTED else None
 
     async def see_off(announce: Announce) -> None:
-        others = tuple(each for each in announce.metadata.finalizers if not each.startswith(_FINALIZER))
-        if others == announce.metadata.finalizers:
+        ours = [each for each in announce.metadata.finalizers if each.startswith(_FINALIZER)]
+        if not ours:
             return
         # Live, as the member's last export may not have reached the cache yet. An administrator's have no cluster ID.
         for export in await exports.live.list() if announce.cluster_id else ():
             if export.spec.cluster_id == announce.cluster_id and not export.deleting:
                 await exports.delete(export)
-        await set_finalizers(announce, others)
+        await announces.remove_finalizer(announce, *ours, if_unchanged=True)
         log.info("the member %s has left, and its exports are withdrawn", announce.cluster_id)
 
-    async def set_finalizers(announce: Announce, finalizers: tuple[str, ...]) -> None:
-        with suppress(wv.NotFound):
-            await announces.patch(announce, announce.with_meta(finalizers=finalizers))
-
-    @mgr.controller(wv.Keys.of("announces"), resync=12 * 3600)
-    async def expire(_: str) -> wv.Requeue | None:
+    @mgr.singleton(resync=12 * 3600)
+    async def expire() -> wv.Requeue | None:
         # Live, so that it keeps to its period: a member whose clock is wrong must not be thrown out at each announce.
         excused, again = _connected_for_a_day(await clusterset.current(sets.live)), None
         for announce in await announces.live.list():

@@ -29,29 +29,29 @@ class Area:
 
     async def publish(self, spec: ExportSpec) -> ResourceExport | None:
         """The export as stored, or None while an earlier one is still being deleted. Raises `Collision`."""
-        name, labels = wire.export_name(spec), wire.export_labels(spec)
         finalizers = () if spec.kind == wire.LABEL_IDENTITY else (wire.FINALIZER,)
-        current = await self.exports.get(name)
-        if current is None:
-            meta = wv.Meta(name=name, labels=labels, finalizers=finalizers)
-            return await self.exports.create(ResourceExport(metadata=meta, spec=spec))
-        if current.deleting:
-            return None  # an update would be lost with it
-        if not _same_subject(current.spec, spec):
-            held = current.spec
-            raise Collision(
-                f"the export name {name} is held by the {held.kind} {wv.Key(held.namespace, held.name)} "
-                f"of the cluster {held.cluster_id!r}"
-            )
-        meta = current.metadata
-        missing = finalizers if wire.FINALIZERS.isdisjoint(meta.finalizers) else ()
-        meta = wv.replace(meta, labels={**meta.labels, **labels}, finalizers=meta.finalizers + missing)
-        return await self.exports.patch(current, wv.replace(current, metadata=meta, spec=spec))
+        meta = wv.Meta(name=wire.export_name(spec), labels=wire.export_labels(spec), finalizers=finalizers)
+        stored = await self.exports.ensure(ResourceExport(metadata=meta, spec=spec), _merged)
+        return None if stored.deleting else stored
 
     async def withdraw(self, spec: ExportSpec) -> None:
         current = await self.exports.get(wire.export_name(spec))
         if current is not None and not current.deleting and _same_subject(current.spec, spec):
             await self.exports.delete(current)
+
+
+def _merged(stored: ResourceExport, wanted: ResourceExport) -> ResourceExport:
+    if stored.deleting:
+        return stored  # an update would be lost with it
+    held, meta = stored.spec, stored.metadata
+    if not _same_subject(held, wanted.spec):
+        raise Collision(
+            f"the export name {meta.name} is held by the {held.kind} {wv.Key(held.namespace, held.name)} "
+            f"of the cluster {held.cluster_id!r}"
+        )
+    missing = wanted.metadata.finalizers if wire.FINALIZERS.isdisjoint(meta.finalizers) else ()
+    meta = wv.replace(meta, labels={**meta.labels, **wanted.metadata.labels}, finalizers=meta.finalizers + missing)
+    return wv.replace(stored, metadata=meta, spec=wanted.spec)
 
 
 def _same_subject(one: ExportSpec, other: ExportSpec) -> bool:

@@ -7,7 +7,7 @@ from windvane.kinds.core_v1 import ServicePort
 from windvane.operators.multicluster import kinds, wire
 from windvane.operators.multicluster.member import addresses
 from windvane.operators.multicluster.member.area import Area
-from windvane.operators.multicluster.member.home import Home, converge
+from windvane.operators.multicluster.member.home import Home, keep, remove
 from windvane.operators.multicluster.options import is_cidr
 from windvane.operators.multicluster.payloads import ClusterInfo, GatewayInfo
 
@@ -17,21 +17,21 @@ def elect(mgr: wv.Manager, home: Home) -> None:
     annotated = home.nodes.index(lambda node: ["gateway"] if addresses.GATEWAY in node.metadata.annotations else [])
     service_cidr = home.config.service_cidr
 
-    @mgr.controller(wv.Keys.of("gateway"), backoff=(0.25, 30))
-    async def gateway(term: str) -> None:
+    @mgr.singleton(backoff=(0.25, 30))
+    async def gateway() -> None:
         nonlocal service_cidr
-        offers = (addresses.candidate(node, home.config.gateway_address) for node in await annotated.get(term))
+        offers = (addresses.candidate(node, home.config.gateway_address) for node in await annotated.get("gateway"))
         candidates = {each.key.name: each for each in offers if each is not None}
         existing = await home.gateways.list()
         current = next((each for each in existing if each.key.name in candidates and not each.deleting), None)
         for each in existing:
             if each is not current:
-                await converge(home.gateways, each, None)
+                await remove(home.gateways, each)
         if not candidates or (current is None and existing):
             return  # never two at once: we run again when the old one has gone
         service_cidr = service_cidr or await _discover(home)
         wanted = wv.replace(candidates[current.key.name if current else min(candidates)], service_cidr=service_cidr)
-        await converge(home.gateways, current, wanted, "gateway_ip", "internal_ip", "service_cidr")
+        await keep(home.gateways, wanted, "gateway_ip", "internal_ip", "service_cidr")
 
 
 async def _discover(home: Home) -> str:
@@ -65,8 +65,8 @@ def exchange(mgr: wv.Manager, home: Home, area: Area) -> None:
         cluster_id=area.cluster, name=area.cluster, namespace=home.namespace, kind=wire.CLUSTER_INFO
     )
 
-    @mgr.controller(wv.Keys.of("clusterinfo"))
-    async def export_cluster_info(_: str) -> None:
+    @mgr.singleton()
+    async def export_cluster_info() -> None:
         gateway = next((each for each in await home.gateways.list() if not each.deleting), None)
         if gateway is None:
             await area.withdraw(heading)
@@ -85,8 +85,9 @@ def exchange(mgr: wv.Manager, home: Home, area: Area) -> None:
         home.cluster_infos.keys(lambda each: [each.key.name]),
     )
     async def import_cluster_info(name: str) -> None:
-        found, wanted = await area.imports.get(name), None
+        found = await area.imports.get(name)
         info = found.spec.cluster_info if found and found.spec.kind == wire.CLUSTER_INFO else None
         if info is not None and info.cluster_id != area.cluster:
-            wanted = kinds.ClusterInfoImport(metadata=wv.Meta(name=name), spec=info)
-        await converge(home.cluster_infos, await home.cluster_infos.get(name), wanted, "spec")
+            await keep(home.cluster_infos, kinds.ClusterInfoImport(metadata=wv.Meta(name=name), spec=info), "spec")
+        else:
+            await remove(home.cluster_infos, await home.cluster_infos.get(name))

@@ -78,17 +78,22 @@ def imported(obj: wv.Resource) -> bool:
     return obj.metadata.annotations.get(marker) == "true" and obj.key.name.startswith(wire.DERIVED)
 
 
-async def converge(cache: wv.Cache[R], current: R | None, wanted: R | None, *fields: str) -> None:
-    """Creates `wanted`, gives `current` those of its fields, or for None deletes `current`."""
-    if current is None:
-        if wanted is not None:
-            await cache.create(wanted)
-    elif current.deleting:
-        return  # we run again when it has gone
-    elif wanted is None:
-        await cache.delete(current)
-    else:
-        await cache.patch(current, wv.replace(current, **{name: getattr(wanted, name) for name in fields}))
+async def keep(cache: wv.Cache[R], wanted: R, *fields: str) -> None:
+    """Creates `wanted`, or gives the stored object those of its fields. If it is marked, the stored one must be too."""
+
+    def merge(stored: R, wanted: R) -> R:
+        if imported(wanted) and not imported(stored):  # it was made after the caller looked
+            raise wv.Error(f"{stored.KIND.name} {stored.key} is somebody else's")
+        if stored.deleting:
+            return stored  # we run again when it has gone
+        return wv.replace(stored, **{name: getattr(wanted, name) for name in fields})
+
+    await cache.ensure(wanted, merge)
+
+
+async def remove(cache: wv.Cache[R], obj: R | None) -> None:
+    if obj is not None and not obj.deleting:
+        await cache.delete(obj)
 
 
 def _keeping(obj: R, *annotations: str) -> R:

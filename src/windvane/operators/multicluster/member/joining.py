@@ -64,11 +64,11 @@ class _Member:
         self._connection: wv.Connection | None = None  # the last that was complete: the Secret may be deleted first
         self._announced = False
         self._swept = False
-        mgr.controller(wv.Keys.of("clusterset"), backoff=(0.1, 15))(self._join)
-        mgr.controller(wv.Keys.of("clusterset"))(self._status)
+        mgr.singleton(backoff=(0.1, 15))(self._join)
+        mgr.singleton()(self._status)
         mgr.controller(self._farewells.keys())(self._leave)
 
-    async def _join(self, _: str) -> None:
+    async def _join(self) -> None:
         mgr, found = self._mgr, await clusterset.current(self._sets)
         membership = None if found is None else Membership.of(found)
         if membership != self._membership:
@@ -148,7 +148,7 @@ class _Member:
             setup = partial(announcing.say_farewell, done=partial(self._farewells.remove, membership))
             await self._mgr.mount(name, setup, membership, cluster=connection)
 
-    async def _status(self, _: str) -> None:
+    async def _status(self) -> None:
         found = await clusterset.current(self._sets)
         if found is None or not found.spec.cluster_id:
             return

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import windvane as wv
 from windvane.operators.multicluster import kinds, wire
 from windvane.operators.multicluster.member.area import Area
-from windvane.operators.multicluster.member.home import Home, converge
+from windvane.operators.multicluster.member.home import Home, keep, remove
 from windvane.operators.multicluster.payloads import ExportedLabel
 
 _NAME = "kubernetes.io/metadata.name"
@@ -35,11 +35,9 @@ def declare(mgr: wv.Manager, home: Home, area: Area) -> None:
         found, current = await area.imports.get(name), await home.identities.get(name)
         spec = found.spec.label_identity if found and found.spec.kind == wire.LABEL_IDENTITY else None
         if spec is None:
-            await converge(home.identities, current, None)
+            await remove(home.identities, current)
         elif home.config.stretched:
-            await converge(
-                home.identities, current, kinds.LabelIdentity(metadata=wv.Meta(name=name), spec=spec), "spec"
-            )
+            await keep(home.identities, kinds.LabelIdentity(metadata=wv.Meta(name=name), spec=spec), "spec")
 
     if home.pods is not None:
         _export(mgr, home.pods, home.namespaces, area)
@@ -72,4 +70,4 @@ def _export(mgr: wv.Manager, pods: wv.Cache[kinds.Pod], namespaces: wv.Cache[kin
                 wanted.add(wire.export_name(spec))
         for export in await exports_by_use.get(use):
             if export.key.name not in wanted:
-                await converge(area.exports, export, None)
+                await remove(area.exports, export)

@@ -8,7 +8,7 @@ from windvane.kinds.core_v1 import Event, ObjectReference
 from windvane.operators.multicluster import wire
 from windvane.operators.multicluster.kinds import ClusterNetworkPolicy, ResourceImport
 from windvane.operators.multicluster.member.area import Area
-from windvane.operators.multicluster.member.home import Home, converge, imported
+from windvane.operators.multicluster.member.home import Home, imported, keep, remove
 from windvane.operators.multicluster.payloads import now
 
 log = logging.getLogger("windvane.multicluster")
@@ -27,7 +27,7 @@ def declare(mgr: wv.Manager, home: Home, area: Area) -> None:
         found, current = await by_name.get(name), await home.policies.get(wire.DERIVED + name)
         if not found:
             home.reported.pop(name, None)
-            await converge(home.policies, current if current and imported(current) else None, None)
+            await remove(home.policies, current if current and imported(current) else None)
             return
         source, where = found[0], f"in importing cluster {area.cluster}"
         spec = source.spec.cluster_network_policy
@@ -39,12 +39,12 @@ def declare(mgr: wv.Manager, home: Home, area: Area) -> None:
         tier = spec.get("tier") or "application"
         # A cache that may not list Tiers reads as empty, and that is no reason to delete a policy.
         if await home.tiers.get(tier) is None and await home.tiers.live.get(tier) is None:
-            await converge(home.policies, current, None)
+            await remove(home.policies, current)
             await report(source, f"ACNP Tier {tier} does not exist {where}")
             return
         meta = wv.Meta(name=wire.DERIVED + name, annotations={wire.IMPORTED_POLICY: "true"})
         try:
-            await converge(home.policies, current, ClusterNetworkPolicy(metadata=meta, spec=spec), "spec")
+            await keep(home.policies, ClusterNetworkPolicy(metadata=meta, spec=spec), "spec")
         except wv.ApiError as error:
             if error.code in _REFUSALS:
                 await report(source, f"ACNP {meta.name} was refused {where}: {error}")

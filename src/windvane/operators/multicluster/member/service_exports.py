@@ -74,7 +74,7 @@ def declare(mgr: wv.Manager, home: Home, area: Area, backends_of: Backends) -> N
         except Collision as collision:
             await report(request, offer, ("NameConflict", str(collision)))
             raise
-        failure = next((each for each in stored.status.conditions if each.type == "Failure"), None)
+        failure = wv.find_condition(stored.status.conditions, "Failure")
         await report(request, offer, None if failure is None else ("PortConflict", failure.message))
 
     async def report(

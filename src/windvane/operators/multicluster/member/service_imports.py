@@ -1,15 +1,11 @@
 """From the imports of a Service to its derived Service, its Endpoints and its ServiceImport."""
 
-import logging
-
 import windvane as wv
 from windvane.kinds.core_v1 import Endpoints, EndpointSubset, ServicePort
 from windvane.operators.multicluster import kinds, wire
 from windvane.operators.multicluster.member.area import Area
-from windvane.operators.multicluster.member.home import Home, converge, imported
+from windvane.operators.multicluster.member.home import Home, imported, keep, remove
 from windvane.operators.multicluster.payloads import ServiceImportSpec
-
-log = logging.getLogger("windvane.multicluster")
 
 _LONGEST_NAME = 63
 
@@ -32,39 +28,38 @@ def declare(mgr: wv.Manager, home: Home, area: Area) -> None:
         record = await home.service_imports.get(key)
         if service is not None and not imported(service):
             # What is left of ours would send the user's traffic to other clusters, and theirs to the user's Service.
-            await converge(home.service_imports, record, None)
-            await converge(home.endpoints, endpoints if endpoints and imported(endpoints) else None, None)
+            await remove(home.service_imports, record)
+            await remove(home.endpoints, endpoints if endpoints and imported(endpoints) else None)
             if found:
                 raise wv.Terminal(f"{key} is not imported: the Service {derived} is somebody else's")
             return
         if spec is None:
-            await converge(home.service_imports, record, None)
+            await remove(home.service_imports, record)
         if await home.holds_foreign_endpoints(derived):
             if found or service is not None:
                 raise wv.Terminal(f"{key} is left as it is: the Endpoints {derived} are somebody else's")
             return
         if backends is None:
-            await converge(home.endpoints, endpoints, None)
+            await remove(home.endpoints, endpoints)
         if spec is None:
-            await converge(home.services, service, None)
+            await remove(home.services, service)
         if not found:
             return
         if len(derived.name) > _LONGEST_NAME:
             raise wv.Terminal(f"{key} is not imported: {derived.name} is over {_LONGEST_NAME} characters")
         namespace = await home.namespaces.get(key.namespace)
         if namespace is None or namespace.deleting:
-            log.info("the import of %s waits for its namespace", key)
-            return
+            raise wv.Waiting("NamespaceMissing", f"the import of {key} waits for its namespace")
         meta = wv.Meta(namespace=key.namespace, name=derived.name, annotations={wire.IMPORTED_SERVICE: "true"})
         if spec is not None:
             ip = (await derive(service, meta, spec)).spec.cluster_ip
             wanted = kinds.ServiceImport(
                 metadata=wv.Meta(namespace=key.namespace, name=key.name), spec=wv.replace(spec, ips=(ip,))
             )
-            await converge(home.service_imports, record, wanted, "spec")
+            await keep(home.service_imports, wanted, "spec")
         if backends is not None:
             subsets = tuple(map(_defaulted, backends.subsets))
-            await converge(home.endpoints, endpoints, Endpoints(metadata=meta, subsets=subsets), "subsets")
+            await keep(home.endpoints, Endpoints(metadata=meta, subsets=subsets), "subsets")
 
     async def derive(current: kinds.Service | None, meta: wv.Meta, spec: ServiceImportSpec) -> kinds.Service:
         plain = wire.plain_ports(spec.ports)

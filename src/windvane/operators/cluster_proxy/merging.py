@@ -1,10 +1,9 @@
-"""Keeps the fields that we set on an object, and sends nothing while they hold.
+"""Lays the fields that we set over a stored object, for `Cache.ensure`.
 
 Server-side apply would not do: it costs a write for each object at every start, it cannot drop what upstream's
 manager wrote, and upstream's roles do not allow it on every kind.
 """
 
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 import windvane as wv
@@ -69,16 +68,3 @@ def _with_owner(owners: tuple[OwnerReference, ...], owner: OwnerReference) -> tu
     if any(each.uid == owner.uid and (each.controller or not owner.controller) for each in owners):
         return owners
     return (*others, owner)
-
-
-async def converge(cache: wv.Cache[R], want: R, merge: Callable[[R, R], R] = overlaid, *, dry_run: bool = False) -> R:
-    """Creates the object or brings it into line, and subscribes the running key to it."""
-    have = await cache.get(want.key)
-    if have is None:
-        try:
-            return await cache.create(want, dry_run=dry_run)
-        except wv.Conflict:
-            # It is new, or it has lost the label by which the cache would see it.
-            if (have := await cache.live.get(want.key)) is None:
-                raise
-    return await cache.patch(have, merge(have, want), dry_run=dry_run)
