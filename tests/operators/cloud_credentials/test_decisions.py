@@ -15,7 +15,7 @@ from windvane._manifests.crd import crd
 from windvane.operators.cloud_credentials import conditions, health, modes
 from windvane.operators.cloud_credentials.kinds import CredentialsRequest
 from windvane.operators.cloud_credentials.platforms import aws_formats, gcp_formats
-from windvane.operators.cloud_credentials.platforms.cloud import steady
+from windvane.operators.cloud_credentials.platforms.cloud import scrubbed
 from windvane.operators.cloud_credentials.platforms.openstack import CA_PATH, with_ca_path
 from windvane.operators.cloud_credentials.setup import operator
 
@@ -116,7 +116,7 @@ def test_policies_are_compared_as_json():
 
 def test_a_clouds_words_lose_credentials_and_whatever_varies():
     words = "key hush AKIAIOSFODNN7EXAMPLE at 20260101T101010Z, see https://example.com/?id=1\nsigned: text"
-    assert steady(words, ["hush", ""]) == "key ... ... at ..., see ..."
+    assert scrubbed(words, ["hush", ""]) == "key ... ... at ..., see ..."
 
 
 def test_a_failing_webhook_degrades_the_operator_only_after_five_minutes():

@@ -16,7 +16,7 @@ from tests.operators.cloud_credentials.support import (
     on_openshift,
     request_path,
 )
-from windvane.operators.cloud_credentials.webhook_objects import MODELS, Wish, objects
+from windvane.operators.cloud_credentials.webhook_objects import MODELS, WebhookSettings, objects
 
 pytestmark = on_openshift
 
@@ -155,7 +155,7 @@ async def test_each_webhook_is_deployed_as_upstream_defines_it(cluster, webhook,
     folder = upstream / "cloud-credentials/pod-identity-webhook"
     files = [*(folder / "common").iterdir(), *(folder / platform.lower()).iterdir()]
     theirs = [yaml.safe_load(each.read_text().replace("${IMAGE}", "image")) for each in files]
-    ours = objects(Wish(platform=platform, namespace=NS, image="image", region="us-east-1", single=False))
+    ours = objects(WebhookSettings(platform=platform, namespace=NS, image="image", region="us-east-1", single=False))
     assert {each.KIND.name: wv.to_json(each) for each in ours} == {each["kind"]: each for each in theirs}
 
     await cluster.install(platform, "Manual")
@@ -173,7 +173,7 @@ async def test_the_webhook_is_taken_over_repaired_and_reported_on(cluster, webho
     await version(cluster)
     old = {
         each.KIND.name: wv.to_json(each)
-        for each in objects(Wish(platform="AWS", namespace=NS, image="old", region="r", single=False))
+        for each in objects(WebhookSettings(platform="AWS", namespace=NS, image="old", region="r", single=False))
     }
     old["MutatingWebhookConfiguration"]["webhooks"][0]["name"] = "pod-identity-webhook.amazonaws.com"
     old["ClusterRoleBinding"]["roleRef"]["name"] = "system:discovery"

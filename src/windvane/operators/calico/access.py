@@ -109,9 +109,9 @@ def _read(variable: str, path: str) -> bytes:
 def _certificates(variable: str, path: str) -> bytes:
     pem = _read(variable, path)
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem.decode("ascii", "ignore"))
-    except (ssl.SSLError, ValueError):
-        raise wv.Error(f"{variable}: {path!r} holds no PEM certificate") from None
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cafile=path)
+    except OSError:
+        raise wv.Error(f"{variable}: {path!r} holds no PEM certificate, or a damaged one") from None
     return pem
 
 

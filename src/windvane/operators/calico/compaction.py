@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
+import windvane as wv
 from windvane.operators.calico.etcd import Etcd
 from windvane.operators.calico.records import Compacted, EtcdError, Forbidden
 
@@ -19,7 +20,7 @@ class Compactor:
         self._etcd = etcd
         self._version = 0
         self._revision = 0
-        self._explained = False
+        self._once = wv.LogOnce(log)
 
     async def run(self, period: float) -> None:
         while True:
@@ -31,9 +32,13 @@ class Compactor:
         try:
             await self._compact()
         except Forbidden as error:
-            if not self._explained:
-                log.warning("%s. Grant the etcd user the key %s, or set COMPACTION_PERIOD=0", error, _KEY)
-            self._explained = True
+            self._once.log(
+                logging.WARNING,
+                "%s. Grant the etcd user the key %s, or set COMPACTION_PERIOD=0",
+                error,
+                _KEY,
+                topic="forbidden",
+            )
         except EtcdError as error:
             log.warning("not compacting this round: %s", error)
 

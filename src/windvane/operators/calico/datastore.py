@@ -4,6 +4,7 @@ import logging
 import uuid
 from collections.abc import Callable
 
+import windvane as wv
 from windvane.operators.calico.etcd import Etcd
 from windvane.operators.calico.records import Forbidden
 from windvane.operators.calico.values import RESOURCES, compose, encode, parse, section, text
@@ -17,7 +18,7 @@ _TIER = f"{RESOURCES}/tiers/default"
 class Datastore:
     def __init__(self, etcd: Etcd) -> None:
         self._etcd = etcd
-        self._said: set[str] = set()
+        self._once = wv.LogOnce(log)
 
     async def initialise(self, *, fenced: bool) -> None:
         """Creates or completes both values, and writes nothing if they are in order. Raises `EtcdError`."""
@@ -25,7 +26,9 @@ class Datastore:
         try:
             await self._ensure(_TIER, _tier, fenced)
         except Forbidden:
-            self._warn_once(f"the etcd user may not create {_TIER}; calicoctl needs it to create policies")
+            self._once.log(
+                logging.WARNING, "the etcd user may not create %s; calicoctl needs it to create policies", _TIER
+            )
 
     async def read(self) -> None:
         """Raises `EtcdError` unless the datastore can be read."""
@@ -38,7 +41,7 @@ class Datastore:
     def _cluster_information(self, value: bytes | None) -> bytes:
         document = parse(compose("ClusterInformation", "default", "", {}) if value is None else value)
         if document is None or not isinstance(document.get("spec") or {}, dict):
-            self._warn_once(f"skipping {_CLUSTER_INFORMATION}: it is not a ClusterInformation")
+            self._once.log(logging.WARNING, "skipping %s: it is not a ClusterInformation", _CLUSTER_INFORMATION)
             return value or b""
         old = section(document, "spec")
         spec = old | {"clusterGUID": old.get("clusterGUID") or uuid.uuid4().hex}
@@ -48,11 +51,6 @@ class Datastore:
         if spec.get("datastoreReady") is None:  # false is an administrator's lock
             spec["datastoreReady"] = True
         return value if value is not None and spec == old else encode(document | {"spec": spec})
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            log.warning("%s", message)
 
 
 def _tier(value: bytes | None) -> bytes:

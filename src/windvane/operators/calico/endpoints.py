@@ -29,7 +29,7 @@ def declare(mgr: wv.Manager, mirrors: Mirrors, workers: int) -> None:
         wanted = _wanted(pod)
         for key, found in endpoints:
             if found != wanted:
-                await stored.doubt(owner, key)
+                await stored.invalidate(owner, key)
                 if await mirrors.etcd.update(key, partial(_edit, pod, key)):
                     log.info("labelled %s", key)
 

@@ -19,7 +19,7 @@ _WHILE_WELL, _WHILE_FAILING, _PROBE_DEADLINE = 10, 2, 20
 class Health:
     def __init__(self, mgr: wv.Manager, *, status_file: str, port: int, probing: bool) -> None:
         self._file = Path(status_file)
-        self._explained = False
+        self._once = wv.LogOnce(log)
         # Each condition's reason for not holding, or "" while it holds.
         self._reasons = dict.fromkeys((STARTUP, DATASTORE, API_SERVER) if probing else (STARTUP,), "starting")
         for name in self._reasons:
@@ -38,9 +38,13 @@ class Health:
             temporary.write_bytes(encode(self._status()))
             temporary.replace(self._file)
         except OSError as error:
-            if not self._explained:
-                log.warning("not writing the status file %s (%s); use --health-port", self._file, error.strerror)
-            self._explained = True
+            self._once.log(
+                logging.WARNING,
+                "not writing the status file %s (%s); use --health-port",
+                self._file,
+                error.strerror,
+                topic="status file",
+            )
 
     async def watch(self, name: str, probe: Callable[[], Awaitable[object]]) -> None:
         """Keeps a condition for ever. It holds while `probe` raises no `Error`."""

@@ -166,7 +166,7 @@ class View:
     async def get(self, owner: wv.Key) -> Row:
         return await self.table.get(owner) or ()
 
-    async def doubt(self, owner: wv.Key, key: str) -> None:
+    async def invalidate(self, owner: wv.Key, key: str) -> None:
         """Call before acting on `key`, so that whatever is next learnt of it counts as a change and is looked at.
 
         Otherwise a repair that was undone while the watch was down would look to the next sweep like no change.

@@ -40,10 +40,10 @@ def declare(mgr: wv.Manager, mirrors: Mirrors, workers: int, *, sync_labels: boo
         node = await nodes.get(owner)
         for key, found in await stored.get(owner):
             if node is None:
-                await stored.doubt(owner, key)
+                await stored.invalidate(owner, key)
                 await remove(owner, key)
             elif sync_labels and found != _wanted(node.metadata.labels):
-                await stored.doubt(owner, key)
+                await stored.invalidate(owner, key)
                 if await mirrors.etcd.update(key, partial(_edit, node)):
                     log.info("labelled %s", key)
 

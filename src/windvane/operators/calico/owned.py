@@ -121,6 +121,6 @@ def declare(mgr: wv.Manager, mirrors: Mirrors, family: Family[R], workers: int) 
         key = family.key(owner)
         if await stored.get(owner) == (() if spec is None else ((key, fingerprint(spec=spec)),)):
             return
-        await stored.doubt(owner, key)
+        await stored.invalidate(owner, key)
         if await mirrors.etcd.update(key, lambda value: None if spec is None else family.converge(owner, spec, value)):
             log.info("%s %s", "deleted" if spec is None else "wrote", key)

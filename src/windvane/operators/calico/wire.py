@@ -88,7 +88,7 @@ class Wire:
         try:
             self.token = (await rpc.AuthStub(self._channel).Authenticate(request, timeout=DEADLINE)).token
         except grpc.aio.AioRpcError as error:
-            if "authentication is not enabled" not in (error.details() or ""):
+            if error.code() != grpc.StatusCode.FAILED_PRECONDITION:  # which says that authentication is off
                 raise self._explain(error, f"sign in as {name!r}") from None
             self.token = ""
 
@@ -180,6 +180,7 @@ class Wire:
     def _explain(self, error: grpc.aio.AioRpcError, doing: str) -> EtcdError:
         details = " ".join((error.details() or error.code().name).split())
         kind = EtcdError
+        # A stale token and a compacted revision share their codes with other faults: only etcd's fixed words differ.
         if error.code() == grpc.StatusCode.UNAUTHENTICATED or any(text in details for text in _STALE_TOKEN):
             kind = TokenRefused
         elif error.code() in _UNAVAILABLE:

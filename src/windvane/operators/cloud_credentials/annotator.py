@@ -8,11 +8,11 @@ from typing import Any
 import windvane as wv
 from windvane.kinds.core_v1 import Secret
 from windvane.operators.cloud_credentials import modes
+from windvane.operators.cloud_credentials.cluster import Cluster
 from windvane.operators.cloud_credentials.metrics import Metrics
 from windvane.operators.cloud_credentials.names import MODE
 from windvane.operators.cloud_credentials.platforms import base
 from windvane.operators.cloud_credentials.platforms.cloud import CloudError
-from windvane.operators.cloud_credentials.site import Site
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +20,11 @@ log = logging.getLogger(__name__)
 _AGAIN = 300
 
 
-def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
-    platform, roots = site.platform, site.roots
+def declare(mgr: wv.Manager, cluster: Cluster, metrics: Metrics) -> None:
+    platform, roots = cluster.platform, cluster.roots
     if platform is None or roots is None or not platform.annotated:
         return
-    prober = _Prober(site, platform)
+    prober = _Prober(cluster, platform)
 
     async def annotate(root: Secret, mode: modes.Mode) -> Secret:
         if mode.name == modes.MINT and not platform.accepts_mint:
@@ -39,26 +39,26 @@ def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
     @mgr.reconciler(roots, backoff=(1, 300))
     async def secretannotator(root: Secret) -> wv.Requeue | None:
         with metrics.timed("secretannotator"):
-            mode = await site.mode()
+            mode = await cluster.mode()
             if mode.obstacle or mode.manual:
                 return None
             try:
                 root = await annotate(root, mode)
             finally:
-                site.examined.reset({root.metadata.resource_version: mode.name})
+                cluster.examined.reset({root.metadata.resource_version: mode.name})
             return wv.Requeue(after=_AGAIN)
 
 
 class _Prober:
     """Remembers its last answer, so that writing it down does not lead to asking again."""
 
-    def __init__(self, site: Site, platform: base.Platform[Any]) -> None:
-        self._site, self._platform = site, platform
+    def __init__(self, cluster: Cluster, platform: base.Platform[Any]) -> None:
+        self._cluster, self._platform = cluster, platform
         self._last: tuple[bytes, base.Facts, str] | None = None
         self._when = 0.0
 
     async def grade(self, root: Secret) -> str:
-        facts, written = await self._site.facts(), root.metadata.annotations.get(MODE, "")
+        facts, written = await self._cluster.facts(), root.metadata.annotations.get(MODE, "")
         digest = hashlib.sha256(repr(sorted(root.data.items())).encode()).digest()
         due = written == base.INSUFFICIENT and time.monotonic() - self._when >= _AGAIN - 1
         if self._last == (digest, facts, written) and not due:

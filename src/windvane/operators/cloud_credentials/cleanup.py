@@ -2,20 +2,20 @@
 
 import windvane as wv
 from windvane.operators.cloud_credentials import conditions
+from windvane.operators.cloud_credentials.cluster import Cluster
 from windvane.operators.cloud_credentials.metrics import Metrics
-from windvane.operators.cloud_credentials.site import Site
 
 
-def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
+def declare(mgr: wv.Manager, cluster: Cluster, metrics: Metrics) -> None:
     @mgr.singleton()
     async def cleanup() -> None:
         with metrics.timed("cleanup"):
-            request = await site.requests.get(wv.Key(site.namespace, "cloud-credential-operator-s3"))
+            request = await cluster.requests.get(wv.Key(cluster.namespace, "cloud-credential-operator-s3"))
             if request is None or request.deleting:
                 return
-            mode = await site.mode()
+            mode = await cluster.mode()
             if mode.manual:
                 message = "nothing needs this request any more: delete it, its Secret and its cloud identity"
-                await site.requests.set_status(request, conditions.raised(request.state, conditions.STALE, message))
+                await cluster.requests.set_status(request, conditions.raised(request.state, conditions.STALE, message))
             elif not mode.obstacle:
-                await site.requests.delete(request)
+                await cluster.requests.delete(request)

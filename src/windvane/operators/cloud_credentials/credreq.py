@@ -9,13 +9,13 @@ from typing import Any
 import windvane as wv
 from windvane.kinds.core_v1 import Secret
 from windvane.operators.cloud_credentials import conditions, modes, targets
+from windvane.operators.cloud_credentials.cluster import Cluster
 from windvane.operators.cloud_credentials.kinds import CredentialsRequest, RequestStatus
 from windvane.operators.cloud_credentials.labeller import Labeller
 from windvane.operators.cloud_credentials.metrics import Metrics
 from windvane.operators.cloud_credentials.names import API_VERSION, FINALIZER, GROUP
 from windvane.operators.cloud_credentials.platforms import PLATFORMS, base
 from windvane.operators.cloud_credentials.platforms.base import Content, Data, Facts, Job, Platform, Root
-from windvane.operators.cloud_credentials.site import Site
 
 log = logging.getLogger(__name__)
 
@@ -23,14 +23,14 @@ _FRESH = 3600
 _AGAIN = 4200
 
 
-def declare(mgr: wv.Manager, site: Site, labeller: Labeller, metrics: Metrics) -> None:
-    shared = _Shared(site)
+def declare(mgr: wv.Manager, cluster: Cluster, labeller: Labeller, metrics: Metrics) -> None:
+    shared = _Shared(cluster)
     retries = wv.RateLimiter(10, 100)
 
     async def forget(request: CredentialsRequest) -> None:
         shared.verified.pop(request.metadata.uid, None)
 
-    @mgr.reconciler(site.requests, backoff=(2, 1000), gone=forget)
+    @mgr.reconciler(cluster.requests, backoff=(2, 1000), gone=forget)
     async def credreq(request: CredentialsRequest) -> wv.Requeue | None:
         if not await labeller.finished():
             raise wv.Waiting("LabelsMissing", "the Secrets of old releases are being labelled")
@@ -41,9 +41,9 @@ def declare(mgr: wv.Manager, site: Site, labeller: Labeller, metrics: Metrics) -
 
 
 class _Shared:
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self.targets = targets.Targets(site)
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.targets = targets.Targets(cluster)
         # By uid, the facts and the Secret as they last were when right. A minted key that has been swapped for another
         # looks as good as before, and an older CRD drops Infrastructure's version from the status.
         self.verified: dict[str, tuple[Facts, bytes]] = {}
@@ -53,14 +53,14 @@ class _Sync:
     """One run for one request. Each write to the request is guarded by the version that the one before left."""
 
     def __init__(self, shared: _Shared, request: CredentialsRequest) -> None:
-        self._site, self._targets, self._verified = shared.site, shared.targets, shared.verified
+        self._cluster, self._targets, self._verified = shared.cluster, shared.targets, shared.verified
         self._request = request
         self._status = request.state  # as it is to be stored
         self._secret: Secret | None = None
 
     async def run(self) -> wv.Requeue | None:
-        site, request = self._site, self._request
-        mode = await site.mode()
+        cluster, request = self._cluster, self._request
+        mode = await cluster.mode()
         if mode.obstacle:
             raise wv.Terminal(mode.obstacle)
         if request.deleting:
@@ -69,21 +69,21 @@ class _Sync:
             return None
         if mode.manual and not mode.tokens:
             return None
-        if site.platform is None or (request.provider_kind and not site.is_ours(request)):
-            self._status = conditions.ignored(self._status, site.found.platform)
+        if cluster.platform is None or (request.provider_kind and not cluster.is_ours(request)):
+            self._status = conditions.ignored(self._status, cluster.found.platform)
             await self._store()
             return None
         self._status = conditions.cleared(self._status, conditions.IGNORED)
         async with wv.on_failure(self._provision_failed):
-            return await self._provide(site.platform, mode)
+            return await self._provide(cluster.platform, mode)
 
     async def _provide(self, platform: Platform[Any], mode: modes.Mode) -> wv.Requeue | None:
-        site, target = self._site, self._request.target
+        cluster, target = self._cluster, self._request.target
         spec = _parsed(self._request, platform)
-        if (held := await site.requests.add_finalizer(self._request, FINALIZER, if_unchanged=True)) is None:
+        if (held := await cluster.requests.add_finalizer(self._request, FINALIZER, if_unchanged=True)) is None:
             return None
         self._request = held
-        if not await site.has_namespace(target.namespace):
+        if not await cluster.has_namespace(target.namespace):
             message = f"target namespace {target.namespace} not found"
             self._status = conditions.raised(self._status, conditions.MISSING_NAMESPACE, message)
             self._status = wv.replace(self._status, provisioned=False)
@@ -91,14 +91,14 @@ class _Sync:
             return None
         self._status = conditions.cleared(self._status, conditions.MISSING_NAMESPACE)
 
-        facts, root = await site.facts(), Root(name=platform.root) if mode.tokens else await site.root()
-        if await site.awaits_annotation(root, mode):
+        facts, root = await cluster.facts(), Root(name=platform.root) if mode.tokens else await cluster.root()
+        if await cluster.awaits_annotation(root, mode):
             raise wv.Waiting("RootNotExamined", f"{root} has not been examined in this mode yet")
         content = None
         if mode.tokens:
             content = platform.federated(spec, self._request.spec.cloud_token_path or platform.token_path, facts)
         fills = content is not None or not mode.tokens
-        self._secret = await site.secrets.get(target) if fills else None
+        self._secret = await cluster.secrets.get(target) if fills else None
         earlier = await self._targets.earlier(self._request) if fills else []
         age = _age(self._request, root, facts)
         if age is not None and not earlier and (not fills or self._is_right(platform, root, facts, content)):
@@ -175,18 +175,20 @@ class _Sync:
         )
 
     async def _delete(self, mode: modes.Mode) -> None:
-        site, request, recorded = self._site, self._request, self._status.provider_status or {}
+        cluster, request, recorded = self._cluster, self._request, self._status.provider_status or {}
         by_hand = mode.manual and not mode.tokens
         async with wv.on_failure(self._deprovision_failed):
-            if site.platform is not None and (identity := site.platform.identity(recorded)):
+            if cluster.platform is not None and (identity := cluster.platform.identity(recorded)):
                 if by_hand:
                     raise wv.Error(
                         f"the mode is Manual, so {identity} is not deleted: leave that mode, "
                         f"or delete it by hand and remove the finalizer {FINALIZER}"
                     )
-                await site.platform.deprovision(self._job(mode, await site.root(), await site.facts(), []))
+                await cluster.platform.deprovision(self._job(mode, await cluster.root(), await cluster.facts(), []))
             elif any(recorded.get(each.identity_field) for each in PLATFORMS.values() if each.identity_field):
-                raise wv.Error(f"its identity is not on {site.found.platform}: delete it by hand, then the finalizer")
+                raise wv.Error(
+                    f"its identity is not on {cluster.found.platform}: delete it by hand, then the finalizer"
+                )
             if not by_hand:
                 earlier = await self._targets.earlier(request)
                 await self._targets.remove(request, [request.target, *(each.key for each in earlier)])
@@ -194,7 +196,7 @@ class _Sync:
             if conditions.true(self._status, conditions.DEPROVISION_FAILURE):
                 self._status = conditions.cleared(self._status, conditions.DEPROVISION_FAILURE)
                 await self._store()
-            await site.requests.remove_finalizer(self._request, FINALIZER, if_unchanged=True)
+            await cluster.requests.remove_finalizer(self._request, FINALIZER, if_unchanged=True)
 
     def _job(self, mode: modes.Mode, root: Root, facts: Facts, held: Sequence[Data]) -> Job:
         return Job(
@@ -210,8 +212,8 @@ class _Sync:
         )
 
     async def _own_secret(self, name: str) -> Data | None:
-        key = wv.Key(self._site.namespace, name)
-        secret = await self._site.secrets.get(key) or await self._site.secrets.live.get(key)
+        key = wv.Key(self._cluster.namespace, name)
+        secret = await self._cluster.secrets.get(key) or await self._cluster.secrets.live.get(key)
         return secret.data if secret else None
 
     async def _record(self, provider_status: Mapping[str, str]) -> None:
@@ -243,7 +245,7 @@ class _Sync:
         await self._store()
 
     async def _store(self) -> None:
-        self._request = await self._site.requests.set_status(self._request, self._status)
+        self._request = await self._cluster.requests.set_status(self._request, self._status)
         self._status = self._request.state
 
 

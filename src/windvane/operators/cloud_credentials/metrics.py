@@ -11,8 +11,8 @@ from prometheus_client.registry import Collector
 import windvane as wv
 from windvane.kinds.core_v1 import Secret
 from windvane.operators.cloud_credentials import conditions, targets
+from windvane.operators.cloud_credentials.cluster import Cluster
 from windvane.operators.cloud_credentials.platforms import PLATFORMS, aws_formats, azure, base
-from windvane.operators.cloud_credentials.site import Site
 
 _CLOUDS = {f"{each.prefix}ProviderSpec": each.name.lower() for each in PLATFORMS.values()}
 _GRADES = {base.MINT: "mint", base.PASSTHROUGH: "passthrough", base.INSUFFICIENT: "degraded"}
@@ -53,14 +53,14 @@ class Metrics(Collector):
         mode.add_metric(["manualpodidentity" if manual and self._federated else self._mode], 1)
         yield from (clouds, true, mode)
 
-    def follow(self, mgr: wv.Manager, site: Site) -> None:
-        by_target = site.requests.index(lambda request: [request.target], skip_invalid=True)
+    def follow(self, mgr: wv.Manager, cluster: Cluster) -> None:
+        by_target = cluster.requests.index(lambda request: [request.target], skip_invalid=True)
         polls = wv.RateLimiter(10, 50)
 
-        @mgr.controller(site.requests.keys(), name="metrics", on="all")
+        @mgr.controller(cluster.requests.keys(), name="metrics", on="all")
         async def count(key: wv.Key) -> None:
             with self.timed("metrics"):
-                request = await site.requests.get(key)
+                request = await cluster.requests.get(key)
                 self._counts.subtract(self._counted.pop(key, ()))
                 if request is not None:
                     true = {each.type for each in conditions.true(request.state, *conditions.ALL)}
@@ -69,27 +69,27 @@ class Metrics(Collector):
 
         @mgr.singleton(on="all")
         async def metrics_mode() -> None:
-            root = await site.root()
-            if (await site.mode()).manual:
+            root = await cluster.root()
+            if (await cluster.mode()).manual:
                 self._mode = "manual"
-            elif site.platform is not None and root.data is None:
+            elif cluster.platform is not None and root.data is None:
                 self._mode = "credsremoved"
             else:
                 self._mode = (
-                    _GRADES.get(root.grade, "unknown") if site.platform and site.platform.annotated else "unknown"
+                    _GRADES.get(root.grade, "unknown") if cluster.platform and cluster.platform.annotated else "unknown"
                 )
 
-        @mgr.controller(site.requests.keys(lambda request: [request.target]), on="all")
+        @mgr.controller(cluster.requests.keys(lambda request: [request.target]), on="all")
         async def metrics_tokens(key: wv.Key) -> wv.Requeue | None:
-            wanted = (await site.mode()).manual and targets.is_valid(key) and await by_target.get(key)
-            if not (wanted and await site.has_namespace(key.namespace)):
+            wanted = (await cluster.mode()).manual and targets.is_valid(key) and await by_target.get(key)
+            if not (wanted and await cluster.has_namespace(key.namespace)):
                 self._federated.discard(key)
                 return None
-            secret = cached = await site.secrets.get(key)
+            secret = cached = await cluster.secrets.get(key)
             # A hand-made Secret has no label, so no watch shows it. One that names a token is all it takes.
             if cached is None and (not self._federated or key in self._federated):
                 await polls.wait()
-                secret = await site.secrets.live.get(key)
+                secret = await cluster.secrets.live.get(key)
             (self._federated.add if secret and _names_a_token(secret) else self._federated.discard)(key)
             return wv.Requeue(after=_POLL) if cached is None else None
 

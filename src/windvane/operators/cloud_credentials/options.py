@@ -34,6 +34,12 @@ def _matching(pattern: str, expected: str) -> Callable[[str], str]:
     return parse
 
 
+def _label(text: str) -> str:
+    if not wv.is_dns_label(text):
+        raise ValueError("expected lower-case letters, digits and dashes")
+    return text
+
+
 def _url(text: str) -> str:
     parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query or parts.username:
@@ -49,7 +55,6 @@ def _suites(text: str) -> tuple[str, ...]:
 
 
 _name = _matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", "up to 100 letters, digits, dots, dashes and underscores")
-_label = _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "lower-case letters, digits and dashes")
 _project = _matching(r"([a-z0-9.-]+:)?[a-z0-9-]+", "a project's id")
 
 

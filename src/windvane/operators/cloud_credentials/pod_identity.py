@@ -10,12 +10,18 @@ from windvane.kinds.core_v1 import Secret
 from windvane.kinds.policy_v1 import PodDisruptionBudget
 from windvane.kinds.rbac_v1 import ClusterRoleBinding, RoleBinding
 from windvane.operators.cloud_credentials import conditions, health
+from windvane.operators.cloud_credentials.cluster import Cluster
 from windvane.operators.cloud_credentials.kinds import Infrastructure
 from windvane.operators.cloud_credentials.metrics import Metrics
 from windvane.operators.cloud_credentials.names import WEBHOOK
 from windvane.operators.cloud_credentials.options import Options
-from windvane.operators.cloud_credentials.site import Site
-from windvane.operators.cloud_credentials.webhook_objects import AZURE_SECRET, AZURE_TENANT, MODELS, Wish, objects
+from windvane.operators.cloud_credentials.webhook_objects import (
+    AZURE_SECRET,
+    AZURE_TENANT,
+    MODELS,
+    WebhookSettings,
+    objects,
+)
 
 _VERBS = ("apply", "patch", "delete")
 
@@ -33,27 +39,27 @@ def _where(model: type[wv.Resource], options: Options) -> str | None:
     return options.namespace if model.KIND.namespaced else None
 
 
-def declare(mgr: wv.Manager, site: Site, metrics: Metrics) -> "PodIdentity | None":
+def declare(mgr: wv.Manager, cluster: Cluster, metrics: Metrics) -> "PodIdentity | None":
     # Its certificate comes from OpenShift's service CA.
-    if site.found.platform in site.options.webhook_images and Infrastructure in site.found.served:
-        return PodIdentity(mgr, site, metrics)
+    if cluster.found.platform in cluster.options.webhook_images and Infrastructure in cluster.found.served:
+        return PodIdentity(mgr, cluster, metrics)
     return None
 
 
 class PodIdentity:
-    def __init__(self, mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
-        self._site, self._metrics = site, metrics
+    def __init__(self, mgr: wv.Manager, cluster: Cluster, metrics: Metrics) -> None:
+        self._cluster, self._metrics = cluster, metrics
         self._caches: dict[type[wv.Resource], wv.Cache[Any]] = {
-            model: mgr.cache(model, *_VERBS, namespace=_where(model, site.options), name=WEBHOOK) for model in MODELS
+            model: mgr.cache(model, *_VERBS, namespace=_where(model, cluster.options), name=WEBHOOK) for model in MODELS
         }
-        on_azure = site.found.platform == "Azure"
-        self._tenants = mgr.cache(Secret, namespace=site.namespace, name=AZURE_SECRET) if on_azure else None
+        on_azure = cluster.found.platform == "Azure"
+        self._tenants = mgr.cache(Secret, namespace=cluster.namespace, name=AZURE_SECRET) if on_azure else None
         self._failure: wv.Table[str, tuple[datetime, str]] = mgr.table("webhook failure", initial={})
         self._since: datetime | None = None
         mgr.singleton(name="pod-identity", backoff=(10, 10))(self._deploy)
 
     async def health(self) -> health.Webhook | None:
-        if await self._wish() is None:
+        if await self._settings() is None:
             return None
         since, problem = await self._failure.get(WEBHOOK) or (None, "")
         try:
@@ -74,12 +80,12 @@ class PodIdentity:
         )
 
     async def related(self) -> list[wv.Resource]:
-        wish = await self._wish()
-        return [each for each in objects(wish) if not isinstance(each, PodDisruptionBudget)] if wish else []
+        settings = await self._settings()
+        return [each for each in objects(settings) if not isinstance(each, PodDisruptionBudget)] if settings else []
 
-    async def _wish(self) -> Wish | None:
-        site, options = self._site, self._site.options
-        infrastructure = await site.singleton(Infrastructure)
+    async def _settings(self) -> WebhookSettings | None:
+        cluster, options = self._cluster, self._cluster.options
+        infrastructure = await cluster.singleton(Infrastructure)
         if infrastructure is None or infrastructure.status.control_plane_topology == "External":
             return None
         if self._tenants is not None:
@@ -87,11 +93,11 @@ class PodIdentity:
             if secret is None or not secret.data.get(AZURE_TENANT):
                 return None
         flags = {"tls-min-version": options.tls_min_version, "tls-cipher-suites": ",".join(options.tls_cipher_suites)}
-        return Wish(
-            platform=site.found.platform,
-            namespace=site.namespace,
-            image=options.webhook_images[site.found.platform],
-            region=(await site.facts()).region,
+        return WebhookSettings(
+            platform=cluster.found.platform,
+            namespace=cluster.namespace,
+            image=options.webhook_images[cluster.found.platform],
+            region=(await cluster.facts()).region,
             single=infrastructure.status.infrastructure_topology == "SingleReplica",
             flags=[f"--{name}={value}" for name, value in flags.items() if value],
         )
@@ -99,11 +105,11 @@ class PodIdentity:
     async def _deploy(self) -> None:
         with self._metrics.timed("pod-identity"):
             try:
-                if (wish := await self._wish()) is not None:
-                    for each in objects(wish):
+                if (settings := await self._settings()) is not None:
+                    for each in objects(settings):
                         await self._apply(each)
                     budgets = self._caches[PodDisruptionBudget]
-                    if wish.single and (budget := await budgets.get(WEBHOOK)):
+                    if settings.single and (budget := await budgets.get(WEBHOOK)):
                         await budgets.delete(budget)  # it would forbid draining the only node
             except wv.Error as error:
                 self._since = self._since or conditions.now()

@@ -16,12 +16,12 @@ from windvane.operators.cloud_credentials import (
     status,
     tls,
 )
+from windvane.operators.cloud_credentials.cluster import Cluster, Discovery
 from windvane.operators.cloud_credentials.labeller import Labeller
 from windvane.operators.cloud_credentials.metrics import Metrics
 from windvane.operators.cloud_credentials.options import Options
 from windvane.operators.cloud_credentials.platforms import PLATFORMS
-from windvane.operators.cloud_credentials.platforms.cloud import Reach
-from windvane.operators.cloud_credentials.site import Discovery, Site
+from windvane.operators.cloud_credentials.platforms.cloud import CloudHttp
 
 log = logging.getLogger(__name__)
 
@@ -44,15 +44,15 @@ def setup(mgr: wv.Manager, options: Options) -> None:
         trusted.extend(await bundle.list())
         found = await discovery.run()
         log.info("the platform is %s", found.platform)
-        reach = Reach(options, mgr.fence, discovery.authorities, b"".join(trusted))
-        platform = PLATFORMS[found.platform](reach) if found.platform in PLATFORMS else None
+        http = CloudHttp(options, mgr.fence, discovery.authorities, b"".join(trusted))
+        platform = PLATFORMS[found.platform](http) if found.platform in PLATFORMS else None
         await mgr.mount(
-            "cluster", lambda child: _declare_controllers(child, Site(child, options, found, platform), metrics)
+            "cluster", lambda child: _declare_controllers(child, Cluster(child, options, found, platform), metrics)
         )
         try:
             yield
         finally:
-            await reach.close()
+            await http.close()
 
 
 def _declare_process(mgr: wv.Manager, options: Options) -> None:
@@ -60,8 +60,9 @@ def _declare_process(mgr: wv.Manager, options: Options) -> None:
     mgr.configure(metrics=options.metrics, grace=5)
     try:
         mgr.configure(debug=options.pprof)
-    except wv.Error as error:
-        raise wv.Error(str(error).replace("--debug-bind-address", "--pprof-bind-address")) from None
+    except wv.Error:  # the runtime's message names its own flag
+        expected = "write [host]:port, such as 127.0.0.1:6060, or 0"
+        raise wv.Error(f"--pprof-bind-address: {options.pprof!r} is not an address to listen on: {expected}") from None
     mgr.elect(
         f"{names.OPERATOR}-leader",
         enabled=not options.skip_election,
@@ -92,14 +93,14 @@ def _declare_secure_metrics(mgr: wv.Manager, options: Options) -> None:
         raise wv.Error(f"--secure-metrics-bind-address: {error}") from None
 
 
-def _declare_controllers(mgr: wv.Manager, site: Site, metrics: Metrics) -> None:
+def _declare_controllers(mgr: wv.Manager, cluster: Cluster, metrics: Metrics) -> None:
     labeller = Labeller(mgr)
-    annotator.declare(mgr, site, metrics)
-    credreq.declare(mgr, site, labeller, metrics)
-    status.declare(mgr, site, labeller, pod_identity.declare(mgr, site, metrics), metrics)
-    cleanup.declare(mgr, site, metrics)
-    loglevel.declare(mgr, site, metrics)
-    metrics.follow(mgr, site)
+    annotator.declare(mgr, cluster, metrics)
+    credreq.declare(mgr, cluster, labeller, metrics)
+    status.declare(mgr, cluster, labeller, pod_identity.declare(mgr, cluster, metrics), metrics)
+    cleanup.declare(mgr, cluster, metrics)
+    loglevel.declare(mgr, cluster, metrics)
+    metrics.follow(mgr, cluster)
 
 
 _operator = wv.Operator("cloud-credentials", setup, Options)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import windvane as wv
 from windvane.kinds.core_v1 import Namespace
 from windvane.operators.cloud_credentials import conditions, health, names
+from windvane.operators.cloud_credentials.cluster import OPERATOR_VERBS, Cluster
 from windvane.operators.cloud_credentials.kinds import (
     CloudCredential,
     ClusterOperator,
@@ -16,14 +17,15 @@ from windvane.operators.cloud_credentials.kinds import (
 from windvane.operators.cloud_credentials.labeller import Labeller
 from windvane.operators.cloud_credentials.metrics import Metrics
 from windvane.operators.cloud_credentials.pod_identity import PodIdentity
-from windvane.operators.cloud_credentials.site import OPERATOR_VERBS, Site
 
 
-def declare(mgr: wv.Manager, site: Site, labeller: Labeller, webhook: PodIdentity | None, metrics: Metrics) -> None:
-    if ClusterOperator not in site.found.served:
+def declare(
+    mgr: wv.Manager, cluster: Cluster, labeller: Labeller, webhook: PodIdentity | None, metrics: Metrics
+) -> None:
+    if ClusterOperator not in cluster.found.served:
         return
     operators = mgr.cache(ClusterOperator, *OPERATOR_VERBS, name=names.CLUSTER_OPERATOR)
-    versions = (OperandVersion(name="operator", version=site.options.release_version),)
+    versions = (OperandVersion(name="operator", version=cluster.options.release_version),)
     # A run reads and lists every request, so the more there are, the fewer runs a burst of changes gets.
     pace, cost = wv.RateLimiter(4, 10), 1
 
@@ -35,25 +37,25 @@ def declare(mgr: wv.Manager, site: Site, labeller: Labeller, webhook: PodIdentit
         with metrics.timed("status"):
             fresh = ClusterOperator(metadata=wv.Meta(name=names.CLUSTER_OPERATOR), spec={})
             operator = await operators.get(fresh.key) or await operators.create(fresh)
-            requests = await site.requests.list(namespace=site.namespace, skip_invalid=True)
+            requests = await cluster.requests.list(namespace=cluster.namespace, skip_invalid=True)
             cost = min(1 + len(requests) // 50, 120)
-            mode, root, config = await site.mode(), await site.root(), await site.singleton(CloudCredential)
+            mode, root, config = await cluster.mode(), await cluster.root(), await cluster.singleton(CloudCredential)
             seen = health.Observed(
                 now=conditions.now(),
                 mode=mode,
-                requests=[] if mode.manual else [each for each in requests if site.is_ours(each)],
+                requests=[] if mode.manual else [each for each in requests if cluster.is_ours(each)],
                 webhook=await webhook.health() if webhook else None,
                 labels_missing=await labeller.behind(),
                 version_changed=operator.status.versions != versions,
-                missing_root=str(root) if site.platform and root.data is None else "",
-                checks_upgrades=ClusterVersion in site.found.served,
-                cluster_version=await _cluster_version(site),
+                missing_root=str(root) if cluster.platform and root.data is None else "",
+                checks_upgrades=ClusterVersion in cluster.found.served,
+                cluster_version=await _cluster_version(cluster),
                 upgradeable_to=config.metadata.annotations.get(names.UPGRADEABLE_TO, "") if config else "",
             )
             related = [
-                Namespace(metadata=wv.Meta(name=site.namespace)),
+                Namespace(metadata=wv.Meta(name=cluster.namespace)),
                 CloudCredential(metadata=wv.Meta(name="cluster")),
-                await site.old_config(),
+                await cluster.old_config(),
                 *requests,
                 *(await webhook.related() if webhook else ()),
             ]
@@ -68,9 +70,9 @@ def declare(mgr: wv.Manager, site: Site, labeller: Labeller, webhook: PodIdentit
             return None if wait is None else wv.Requeue(after=wait)
 
 
-async def _cluster_version(site: Site) -> ClusterVersion | None:
+async def _cluster_version(cluster: Cluster) -> ClusterVersion | None:
     try:
-        return await site.singleton(ClusterVersion)
+        return await cluster.singleton(ClusterVersion)
     except wv.Error:
         return None  # that is one condition's news, and must not silence the other three
 

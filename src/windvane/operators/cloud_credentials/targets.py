@@ -1,24 +1,20 @@
 """Target Secrets: whose each one is, and how it is written and removed."""
 
 import asyncio
-import re
 import weakref
 
 import windvane as wv
 from windvane.kinds.core_v1 import Secret
+from windvane.operators.cloud_credentials.cluster import Cluster
 from windvane.operators.cloud_credentials.kinds import CredentialsRequest
 from windvane.operators.cloud_credentials.names import REQUEST, ROOT_NAMESPACE
 from windvane.operators.cloud_credentials.platforms.base import Content
-from windvane.operators.cloud_credentials.site import Site
 
 _ATTEMPTS = 3
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 def is_valid(key: wv.Key) -> bool:
-    return len(key.name) <= 253 and bool(
-        re.fullmatch(rf"{_LABEL}/{_LABEL}(\.{_LABEL})*", f"{key.namespace}/{key.name}")
-    )
+    return wv.is_dns_label(key.namespace) and wv.is_dns_subdomain(key.name)
 
 
 def owner(secret: Secret) -> str:
@@ -33,10 +29,10 @@ def filled(secret: Secret, request: CredentialsRequest, content: Content) -> Sec
 
 
 class Targets:
-    def __init__(self, site: Site) -> None:
-        self._site, self._secrets = site, site.secrets
-        self._by_owner = site.secrets.index(lambda secret: [owner(secret)])
-        self._root = site.platform and wv.Key(ROOT_NAMESPACE, site.platform.root)
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._secrets = cluster, cluster.secrets
+        self._by_owner = cluster.secrets.index(lambda secret: [owner(secret)])
+        self._root = cluster.platform and wv.Key(ROOT_NAMESPACE, cluster.platform.root)
         self._locks: weakref.WeakValueDictionary[wv.Key, asyncio.Lock] = weakref.WeakValueDictionary()
 
     def lock(self, key: wv.Key) -> asyncio.Lock:
@@ -55,7 +51,7 @@ class Targets:
         secret = await self._secrets.live.get(request.target)
         if secret is not None and owner(secret) not in ("", str(request.key)):
             namespace, _, name = owner(secret).partition("/")
-            other = await self._site.requests.get(wv.Key(namespace, name)) if namespace and name else None
+            other = await self._cluster.requests.get(wv.Key(namespace, name)) if namespace and name else None
             if other is not None and other.target == request.target:
                 raise wv.Error(f"the Secret {request.target} belongs to the request {other.key}")
         return secret

@@ -33,7 +33,7 @@ _MASTER = "node-role.kubernetes.io/master"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wish:
+class WebhookSettings:
     platform: str
     namespace: str
     image: str
@@ -51,10 +51,10 @@ class _Flavour:
     labels: Json | None = None
 
 
-def objects(wish: Wish) -> list[wv.Resource]:
+def objects(settings: WebhookSettings) -> list[wv.Resource]:
     """In the order in which they need one another."""
-    flavour = {"AWS": _aws, "Azure": _azure, "GCP": _gcp}[wish.platform](wish)
-    service = {"name": WEBHOOK, "namespace": wish.namespace}
+    flavour = {"AWS": _aws, "Azure": _azure, "GCP": _gcp}[settings.platform](settings)
+    service = {"name": WEBHOOK, "namespace": settings.namespace}
 
     def make(model: type[wv.Resource], meta: Json | None = None, **fields: object) -> wv.Resource:
         where = service if model.KIND.namespaced else {"name": WEBHOOK}
@@ -68,7 +68,7 @@ def objects(wish: Wish) -> list[wv.Resource]:
     budget = {"minAvailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": _LABELS}}
     # No caBundle: the service CA owns that field, and an apply leaves it alone.
     webhook = {
-        "name": f"{WEBHOOK}.{wish.platform.lower()}.mutate.io",
+        "name": f"{WEBHOOK}.{settings.platform.lower()}.mutate.io",
         "sideEffects": "None",
         "clientConfig": {"service": {**service, "path": flavour.path}},
         "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
@@ -86,8 +86,8 @@ def objects(wish: Wish) -> list[wv.Resource]:
             {"annotations": {**scraped, "service.beta.openshift.io/serving-cert-secret-name": WEBHOOK}},
             spec={"ports": [{"port": 443, "targetPort": _PORT}], "selector": _LABELS},
         ),
-        make(Deployment, {"labels": flavour.labels}, spec=_deployment(wish, flavour)),
-        *([] if wish.single else [make(PodDisruptionBudget, spec=budget)]),
+        make(Deployment, {"labels": flavour.labels}, spec=_deployment(settings, flavour)),
+        *([] if settings.single else [make(PodDisruptionBudget, spec=budget)]),
         make(
             MutatingWebhookConfiguration,
             {"annotations": {"service.beta.openshift.io/inject-cabundle": "true"}},
@@ -100,10 +100,10 @@ def _rule(resource: str, *verbs: str) -> Json:
     return {"apiGroups": [""], "resources": [resource], "verbs": verbs}
 
 
-def _deployment(wish: Wish, flavour: _Flavour) -> Json:
+def _deployment(settings: WebhookSettings, flavour: _Flavour) -> Json:
     container = {
         "name": WEBHOOK,
-        "image": wish.image,
+        "image": settings.image,
         "imagePullPolicy": "IfNotPresent",
         "resources": {"requests": {"cpu": "10m", "memory": "10Mi"}},
         "securityContext": {
@@ -114,7 +114,7 @@ def _deployment(wish: Wish, flavour: _Flavour) -> Json:
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "webhook-certs", **flavour.certificates}],
         **flavour.container,
-        "command": [*flavour.container["command"], *wish.flags],
+        "command": [*flavour.container["command"], *settings.flags],
     }
     briefly = {"effect": "NoExecute", "operator": "Exists", "tolerationSeconds": 120}
     pod = {
@@ -135,7 +135,7 @@ def _deployment(wish: Wish, flavour: _Flavour) -> Json:
         "openshift.io/required-scc": "restricted-v3",
     }
     return {
-        "replicas": 1 if wish.single else 2,
+        "replicas": 1 if settings.single else 2,
         "selector": {"matchLabels": _LABELS},
         "template": {"metadata": {"annotations": annotations, "labels": _LABELS}, "spec": pod},
     }
@@ -145,14 +145,14 @@ def _probe(path: str, port: int | str, delay: int, period: int) -> Json:
     return {"httpGet": {"path": path, "port": port}, "initialDelaySeconds": delay, "periodSeconds": period}
 
 
-def _aws(wish: Wish) -> _Flavour:
+def _aws(settings: WebhookSettings) -> _Flavour:
     folder = "/var/run/app/certs"
     flags = {
-        "aws-default-region": wish.region,
+        "aws-default-region": settings.region,
         "in-cluster": "false",
         "tls-cert": f"{folder}/tls.crt",
         "tls-key": f"{folder}/tls.key",
-        "namespace": wish.namespace,
+        "namespace": settings.namespace,
         "port": _PORT,
         "service-name": WEBHOOK,
         "annotation-prefix": "eks.amazonaws.com",
@@ -172,7 +172,7 @@ def _aws(wish: Wish) -> _Flavour:
     )
 
 
-def _azure(_: Wish) -> _Flavour:
+def _azure(_: WebhookSettings) -> _Flavour:
     ports = {"webhook-server": 6443, "metrics": 8095, "healthz": 9440}
     sources = {
         "AZURE_TENANT_ID": {"secretKeyRef": {"name": AZURE_SECRET, "key": AZURE_TENANT}},
@@ -199,7 +199,7 @@ def _azure(_: Wish) -> _Flavour:
     )
 
 
-def _gcp(_: Wish) -> _Flavour:
+def _gcp(_: WebhookSettings) -> _Flavour:
     return _Flavour(
         container={
             "command": ["/usr/bin/gcp-workload-identity-federation-webhook"],

@@ -46,7 +46,7 @@ class Agent:
         return int(text)
 
     def _name(self, name: str, default: str, *, ending: str = "") -> str:
-        if not names.is_subdomain((text := self._variable(name, default)).removesuffix(ending)):
+        if not wv.is_dns_subdomain((text := self._variable(name, default)).removesuffix(ending)):
             raise wv.Terminal(f"the variable {name} must be a DNS name in lower case")
         return text
 

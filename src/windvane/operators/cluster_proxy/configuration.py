@@ -115,7 +115,7 @@ class Configuration:
                 yield f"spec.{field}.image is empty"
             if part.replicas < 0:
                 yield f"spec.{field}.replicas is negative"
-        if not names.is_label(self.namespace):
+        if not wv.is_dns_label(self.namespace):
             yield f"spec.proxyServer.namespace {self.namespace!r} cannot name a namespace"
         if not 1 <= self.entrypoint.port <= 65535:
             yield f"spec.proxyServer.entrypoint.port {self.entrypoint.port} is not a port"
@@ -134,7 +134,7 @@ class Configuration:
         if signer.namespace == self.namespace:
             taken["Secret", signer.name] = "the CA itself"
         for kind, name, purpose in self.claims(agent_client=agent_client):
-            if not (names.is_label if kind == "Service" else names.is_subdomain)(name):
+            if not (wv.is_dns_label if kind == "Service" else wv.is_dns_subdomain)(name):
                 yield f"{name!r} cannot name a {kind}"
             if (other := taken.setdefault((kind, name), purpose)) != purpose:
                 yield f"{kind} {self.namespace}/{name} cannot be both {other} and {purpose}"

@@ -82,6 +82,6 @@ class Hub:
             chosen = addon.install_namespace
         else:
             chosen = (await self.settings(addon)).agent_install_namespace
-        if chosen and not names.is_label(chosen):
+        if chosen and not wv.is_dns_label(chosen):
             raise wv.Terminal(f"{chosen!r} cannot name the agent's namespace")
         return chosen or self.options.agent_install_namespace

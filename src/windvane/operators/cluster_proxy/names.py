@@ -26,18 +26,6 @@ UNNAMED_SIGNER = "kubernetes.io/legacy-unknown"
 AGENT_ROLE = "cluster-proxy-addon-agent"
 DEFAULT_NAMESPACE = "open-cluster-management-cluster-proxy"
 
-_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-
-
-def is_label(text: str) -> bool:
-    """Whether it can name a namespace or a Service."""
-    return len(text) <= 63 and re.fullmatch(_LABEL, text) is not None
-
-
-def is_subdomain(text: str) -> bool:
-    """Whether it can name a Secret or a Deployment."""
-    return len(text) <= 253 and re.fullmatch(rf"{_LABEL}(?:\.{_LABEL})*", text) is not None
-
 
 def is_host(text: str) -> bool:
     """Whether it can be dialled: an IP address or a DNS name, without a scheme or a port."""

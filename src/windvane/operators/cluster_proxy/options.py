@@ -14,13 +14,13 @@ def boolean(text: str) -> bool | None:
 
 
 def _namespace(text: str) -> str:
-    if not names.is_label(text):
+    if not wv.is_dns_label(text):
         raise ValueError("expected the name of a namespace")
     return text
 
 
 def _name(text: str) -> str:
-    if not names.is_subdomain(text):
+    if not wv.is_dns_subdomain(text):
         raise ValueError("expected the name of a Secret")
     return text
 

@@ -19,9 +19,9 @@ from windvane.operators.cluster_proxy.configuration import (
 from windvane.operators.cluster_proxy.kinds import ConfigurationStatus, ManagedProxyConfiguration
 from windvane.operators.cluster_proxy.merging import overlaid
 from windvane.operators.cluster_proxy.options import Options
+from windvane.operators.cluster_proxy.server_namespaces import NamespaceCaches, ServerNamespaces
 from windvane.operators.cluster_proxy.server_objects import PORT_FORWARD, metadata
 from windvane.operators.cluster_proxy.signer import Signer
-from windvane.operators.cluster_proxy.sites import Site, Sites
 
 _DEPLOYED = "ProxyServerDeployed"
 _USER_SERVER_SIGNED = "UserServerSecretSigned"
@@ -45,7 +45,7 @@ class Servers:
     def __init__(self, mgr: wv.Manager, options: Options, signer: Signer) -> None:
         self._options, self._signer = options, signer
         self._configurations = mgr.cache(ManagedProxyConfiguration, "status")
-        self._sites = Sites(mgr, self._configurations)
+        self._namespaces = ServerNamespaces(mgr, self._configurations)
         self.agent_client = False
         """Whether agents share one certificate, as the hub can sign none for them. Set before any work starts."""
         self.published: wv.Table[str, Server] = mgr.table("servers", initial={})
@@ -69,21 +69,23 @@ class Servers:
                 self.published.put(key.name, Server(config=config, problem=message))
                 refusal = wv.Condition(type=_DEPLOYED, status="False", reason="InvalidConfiguration", message=message)
                 await self._set_status(source, [refusal])
-            elif site is not None:
-                await self._report(site, source, config)
+            elif caches is not None:
+                await self._report(caches, source, config)
 
-        site: Site | None = None  # until the configuration is known to be valid
+        caches: NamespaceCaches | None = None  # until the configuration is known to be valid
         async with wv.on_failure(failed):
             peers = await self._peers(config)
-            if (site := await self._sites.open.get(config.namespace)) is None:
+            if (caches := await self._namespaces.open.get(config.namespace)) is None:
                 raise wv.Waiting("NotYetWatched", f"the watches of the namespace {config.namespace} are starting")
-            renew_in = await self._deploy(site, config, peers)
-        await self._report(site, source, config)
+            renew_in = await self._deploy(caches, config, peers)
+        await self._report(caches, source, config)
         return None if renew_in is None else wv.Requeue(after=max(renew_in, 1))
 
     async def _peers(self, config: Configuration) -> list[Configuration]:
         """The sound configurations that share its namespace, and so some of its objects: oldest first, with itself."""
-        others = [each for each in await self._sites.residents.get(config.namespace) if each.key.name != config.name]
+        others = [
+            each for each in await self._namespaces.residents.get(config.namespace) if each.key.name != config.name
+        ]
         peers: list[Configuration] = []
         for each in sorted([config, *map(Configuration.of, others)], key=_age):
             if (problem := each.problem(self._options.signer, peers, agent_client=self.agent_client)) is None:
@@ -92,60 +94,66 @@ class Servers:
                 raise _Invalid(problem)
         return peers
 
-    async def _deploy(self, site: Site, config: Configuration, peers: Sequence[Configuration]) -> float | None:
+    async def _deploy(
+        self, caches: NamespaceCaches, config: Configuration, peers: Sequence[Configuration]
+    ) -> float | None:
         """Returns the seconds until the next renewal, or None while the load balancer has no address."""
         policy = self._options.image_pull_policy
-        await self._refuse_what_is_taken(site, config)
-        if await site.namespaces.get(config.namespace) is None:
-            await site.namespaces.create(Namespace(metadata=wv.Meta(name=config.namespace)))
+        await self._refuse_what_is_taken(caches, config)
+        if await caches.namespaces.get(config.namespace) is None:
+            await caches.namespaces.create(Namespace(metadata=wv.Meta(name=config.namespace)))
         try:
             # The API server knows best what a Deployment may hold, and is asked before anything is changed.
-            await site.deployments.ensure(server_objects.deployment(config, policy, None), overlaid, dry_run=True)
+            await caches.deployments.ensure(server_objects.deployment(config, policy, None), overlaid, dry_run=True)
             if (own := config.load_balancer) is not None:
                 first = next(b for each in peers if (b := each.load_balancer) and b.name == own.name)
                 balancer = server_objects.load_balancer(config.namespace, first)
-                await site.services.ensure(balancer, server_objects.merged_load_balancer)
+                await caches.services.ensure(balancer, server_objects.merged_load_balancer)
         except wv.ApiError as error:
             if error.code == 422:
                 raise _Invalid(str(error)) from None
             raise
-        if not await _address(site, config):
+        if not await _address(caches, config):
             return None
         ca = await self._signer.current()
-        pairs, renew_in = await self._certify(site, config, peers, ca)
+        pairs, renew_in = await self._certify(caches, config, peers, ca)
 
         def shared(name: str) -> wv.Meta:
             return metadata(config, name, peers[0])
 
         steward = next(each for each in peers if each.service == config.service)
-        await site.accounts.ensure(ServiceAccount(metadata=shared(names.ADDON)), overlaid)
-        await site.services.ensure(server_objects.service(metadata(config, config.service, steward)), overlaid)
-        await site.secrets.ensure(Secret(metadata=shared(CA_SECRET), data={"ca.crt": ca.certificate.pem}), overlaid)
-        await site.roles.ensure(server_objects.role(shared(PORT_FORWARD)), overlaid)
-        await site.bindings.ensure(server_objects.binding(shared(PORT_FORWARD), await self._forwarders(site)), overlaid)
+        await caches.accounts.ensure(ServiceAccount(metadata=shared(names.ADDON)), overlaid)
+        await caches.services.ensure(server_objects.service(metadata(config, config.service, steward)), overlaid)
+        await caches.secrets.ensure(Secret(metadata=shared(CA_SECRET), data={"ca.crt": ca.certificate.pem}), overlaid)
+        await caches.roles.ensure(server_objects.role(shared(PORT_FORWARD)), overlaid)
+        await caches.bindings.ensure(
+            server_objects.binding(shared(PORT_FORWARD), await self._forwarders(caches)), overlaid
+        )
         mounted = ca.certificate.pem + pairs[config.proxy_server_secret].cert + pairs[config.agent_server_secret].cert
-        await site.deployments.ensure(server_objects.deployment(config, policy, sha256(mounted).hexdigest()), overlaid)
+        await caches.deployments.ensure(
+            server_objects.deployment(config, policy, sha256(mounted).hexdigest()), overlaid
+        )
         return renew_in
 
-    async def _refuse_what_is_taken(self, site: Site, config: Configuration) -> None:
+    async def _refuse_what_is_taken(self, caches: NamespaceCaches, config: Configuration) -> None:
         """A name in the configuration must not cost anybody their Service or their CA."""
-        if (service := await site.services.get(config.service)) and server_objects.is_foreign(service):
+        if (service := await caches.services.get(config.service)) and server_objects.is_foreign(service):
             raise _Invalid(f"Service {service.key} belongs to something else: choose another inClusterServiceName")
         for kind, name, purpose in config.claims(agent_client=self.agent_client):
-            if kind == "Secret" and (secret := await site.secrets.get(name)) and _holds_a_ca(secret):
+            if kind == "Secret" and (secret := await caches.secrets.get(name)) and _holds_a_ca(secret):
                 raise _Invalid(f"Secret {secret.key} holds the key of a CA, so it will not be used for {purpose}")
 
     async def _certify(
-        self, site: Site, config: Configuration, peers: Sequence[Configuration], ca: pki.Authority
+        self, caches: NamespaceCaches, config: Configuration, peers: Sequence[Configuration], ca: pki.Authority
     ) -> tuple[dict[str, pki.Pair], float]:
         """A Secret that several configurations name serves the names of them all."""
         hosts: dict[str, set[str]] = {}
         for peer in peers:
-            for wanted in peer.certificates(await _address(site, peer), agent_client=self.agent_client):
+            for wanted in peer.certificates(await _address(caches, peer), agent_client=self.agent_client):
                 hosts.setdefault(wanted.secret, set()).update(wanted.names)
         pairs, due = {}, []
         for name, usage, _ in config.certificates("", agent_client=self.agent_client):
-            have = await site.secrets.get(name)
+            have = await caches.secrets.get(name)
             pair = _pair(have)
             if pair is None or not ca.renew_in(pair, hosts[name], usage=usage):
                 pair = await ca.issue(hosts[name], usage=usage, addresses_as_dns=True)
@@ -155,21 +163,21 @@ class Servers:
                 data={**(have.data if have else {}), "tls.crt": pair.cert, "tls.key": pair.key},
             )
             # Written against what was read before the slow key generation, so that one of two racing pairs loses.
-            await (site.secrets.patch(have, overlaid(have, want)) if have else site.secrets.create(want))
+            await (caches.secrets.patch(have, overlaid(have, want)) if have else caches.secrets.create(want))
             pairs[name] = pair
             due.append(ca.renew_in(pair, hosts[name], usage=usage))
         return pairs, min(due)
 
-    async def _forwarders(self, site: Site) -> frozenset[str]:
+    async def _forwarders(self, caches: NamespaceCaches) -> frozenset[str]:
         if (users := await self.token_users.get(names.ADDON)) is not None:
             return users
-        binding = await site.bindings.get(PORT_FORWARD)  # until the add-ons are known, nobody loses access
+        binding = await caches.bindings.get(PORT_FORWARD)  # until the add-ons are known, nobody loses access
         return frozenset(each.name for each in (binding.subjects if binding else ()) if each.kind == "User")
 
-    async def _report(self, site: Site, source: ManagedProxyConfiguration, config: Configuration) -> None:
+    async def _report(self, caches: NamespaceCaches, source: ManagedProxyConfiguration, config: Configuration) -> None:
         """Tells the works and the status how things stand, whether or not this run got as far as it meant to."""
-        address = await _address(site, config)
-        pair = _pair(await site.secrets.get(AGENT_CLIENT_SECRET)) if self.agent_client else None
+        address = await _address(caches, config)
+        pair = _pair(await caches.secrets.get(AGENT_CLIENT_SECRET)) if self.agent_client else None
         problem = ""
         if not address:
             problem = "its load balancer has no address yet"
@@ -177,7 +185,7 @@ class Servers:
             problem = f"Secret {config.namespace}/{AGENT_CLIENT_SECRET} has not been issued yet"
         self.published.put(config.name, Server(config=config, address=address, agent_client=pair, problem=problem))
 
-        deployment = await site.deployments.get(config.name)
+        deployment = await caches.deployments.get(config.name)
         conditions = [
             wv.Condition(
                 type=_DEPLOYED,
@@ -185,11 +193,11 @@ class Servers:
                 reason="SuccessfullyDeployed" if deployment else "NotYetDeployed",
                 message=f"Replicas: {(deployment and deployment.status and deployment.status.replicas) or 0}",
             ),
-            _signed("ProxyServerSecretSigned", await site.secrets.get(config.proxy_server_secret)),
-            _signed("AgentServerSecretSigned", await site.secrets.get(config.agent_server_secret)),
+            _signed("ProxyServerSecretSigned", await caches.secrets.get(config.proxy_server_secret)),
+            _signed("AgentServerSecretSigned", await caches.secrets.get(config.agent_server_secret)),
         ]
         if config.user_server is not None:
-            conditions.append(_signed(_USER_SERVER_SIGNED, await site.secrets.get(USER_SERVER_SECRET)))
+            conditions.append(_signed(_USER_SERVER_SIGNED, await caches.secrets.get(USER_SERVER_SECRET)))
         await self._set_status(source, conditions, drop=None if config.user_server else _USER_SERVER_SIGNED)
 
     async def _set_status(
@@ -206,10 +214,10 @@ def _age(config: Configuration) -> tuple[str, str]:
     return str(config.source.metadata.creation_timestamp), config.name
 
 
-async def _address(site: Site, config: Configuration) -> str:
+async def _address(caches: NamespaceCaches, config: Configuration) -> str:
     if config.load_balancer is None:
         return config.fixed_address
-    return server_objects.address_of(await site.services.get(config.load_balancer.name))
+    return server_objects.address_of(await caches.services.get(config.load_balancer.name))
 
 
 def _pair(secret: Secret | None) -> pki.Pair | None:

@@ -90,7 +90,7 @@ class Works:
         self._serving: wv.Cache[Secret] | None = None
         if hub.options.enable_service_proxy:
             self._serving = mgr.cache(Secret, namespace=hub.options.signer.namespace, name=_SERVING_SECRET)
-        self._ignored: dict[wv.Key, list[str]] = {}
+        self._once = wv.LogOnce(log)
         mgr.reconciler(hub.addons, name="manifestwork")(self._reconcile)
 
     async def _reconcile(self, addon: AddOn) -> None:
@@ -163,6 +163,10 @@ class Works:
         """Once for each AddOnDeploymentConfig, however many clusters use it."""
         ignored = sorted({each.name for each in settings.customized_variables} - VARIABLES)
         reference = addon.status.reference(DEPLOYMENT_CONFIGS)
-        if ignored and reference and self._ignored.get(reference.referent) != ignored:
-            self._ignored[reference.referent] = ignored
-            log.warning("AddOnDeploymentConfig %s: ignoring the variables %s", reference.referent, ", ".join(ignored))
+        if ignored and reference:
+            self._once.log(
+                logging.WARNING,
+                "AddOnDeploymentConfig %s: ignoring the variables %s",
+                reference.referent,
+                ", ".join(ignored),
+            )

@@ -28,7 +28,7 @@ class Pool:
         self._shown: dict[str, None] = {}
         self._coming: dict[str, float] = {}  # assigned and not shown yet, and until when we wait for that
         self._going: dict[str, float] = {}  # being unassigned, and until when we disbelieve a read that shows it
-        self._unreadable: set[str] = set()
+        self._once = wv.LogOnce(log)
 
     def masked(self, address: str) -> str:
         return f"{address}/{self._prefix_length}"
@@ -38,20 +38,19 @@ class Pool:
         self._going = {each: until for each, until in self._going.items() if until > now}
         self._coming = {each: until for each, until in self._coming.items() if until > now and each not in addresses}
         self._shown = {each: None for each in addresses if each not in self._going}
-        doubted = [self._going[each] for each in addresses if each in self._going]
-        self.read_at = min([now + 0.5 if self._coming else math.inf, *doubted])
+        ignored_until = [self._going[each] for each in addresses if each in self._going]
+        self.read_at = min([now + 0.5 if self._coming else math.inf, *ignored_until])
 
     def observe(self, pods: Sequence[Pod], now: float) -> None:
         """Starts or calls off cool-downs, given the node's unfinished pods."""
         alive = {pod.metadata.uid for pod in pods}
         used = {address: uid for address, uid in self.used.items() if uid in alive}
-        self._unreadable &= alive
         for pod in pods:
             if address := annotations.address(pod):
                 used[address] = pod.metadata.uid  # even if it was offered to another, whose patch then failed
-            elif names.PRIVATE_IP in pod.metadata.annotations and pod.metadata.uid not in self._unreadable:
-                self._unreadable.add(pod.metadata.uid)
-                log.warning("pod %s has an unreadable %s annotation; it is left as it is", pod.key, names.PRIVATE_IP)
+            elif names.PRIVATE_IP in pod.metadata.annotations:
+                message = "pod %s has an unreadable %s annotation; it is left as it is"
+                self._once.log(logging.WARNING, message, pod.key, names.PRIVATE_IP, topic=pod.metadata.uid)
         cooling = self.cooling | dict.fromkeys(self.used, now)
         self.used, self.cooling = used, {each: since for each, since in cooling.items() if each not in used}
 

@@ -8,13 +8,12 @@ import windvane as wv
 from windvane.operators.cloud_credentials.platforms import aws_formats as formats
 from windvane.operators.cloud_credentials.platforms import base
 from windvane.operators.cloud_credentials.platforms.aws_formats import KEY_ID, SECRET_KEY, Spec
-from windvane.operators.cloud_credentials.platforms.aws_iam import Iam, clients
+from windvane.operators.cloud_credentials.platforms.aws_iam import READ_ONLY, Iam, clients
 from windvane.operators.cloud_credentials.platforms.base import Content, Data, Facts, Job, NeedsRepair
 from windvane.operators.cloud_credentials.platforms.cloud import CloudError, Readers
 
 log = logging.getLogger(__name__)
 
-_READ_ONLY = "cloud-credential-operator-iam-ro-creds"
 _ADVICE = "if organisation policies make the simulation wrong, choose the mode Mint or Passthrough explicitly"
 
 
@@ -43,7 +42,7 @@ class Aws(base.Minting[Spec]):
         return any(key and key[0] != roots for key in map(formats.key_in, job.held))
 
     async def probe(self, root: Data, facts: Facts) -> str:
-        async with clients(self._reach, facts, root) as (iam,):
+        async with clients(self._http, facts, root) as (iam,):
             if not (for_minting := await iam.denied(formats.TO_MINT)):
                 return base.MINT
             log.info("the root credential cannot mint, being denied %s; %s", ", ".join(for_minting), _ADVICE)
@@ -54,7 +53,7 @@ class Aws(base.Minting[Spec]):
 
     async def vouch(self, job: Job, spec: Spec, root: Data) -> None:
         if not job.trusted:
-            async with clients(self._reach, job.facts, root) as (iam,):
+            async with clients(self._http, job.facts, root) as (iam,):
                 if denied := await iam.denied(spec.allowed, region=job.facts.region):
                     raise wv.Error(f"{job.root} is denied {base.some(denied)}; {_ADVICE}")
 
@@ -65,10 +64,10 @@ class Aws(base.Minting[Spec]):
         policy_name = base.text(job.recorded, "policy") or f"{name}-policy"
         if (job.recorded.get("user"), job.recorded.get("policy")) != (name, policy_name):
             await job.record(self.status(user=name, policy=policy_name))
-        keys = [each for each in (await job.reader(_READ_ONLY), job.root.data) if each is not None]
-        if not keys:
+        read_only = await job.reader(READ_ONLY)
+        if read_only is None and job.root.data is None:
             raise NeedsRepair
-        async with clients(self._reach, job.facts, *keys) as iams:
+        async with clients(self._http, job.facts, job.root.data, read_only) as iams:
 
             def writer() -> Iam:
                 if not repair:
@@ -86,7 +85,7 @@ class Aws(base.Minting[Spec]):
     async def deprovision(self, job: Job) -> None:
         name = self.identity(job.recorded)
         policy_name = base.text(job.recorded, "policy") or f"{name}-policy"
-        async with clients(self._reach, job.facts, job.root.present()) as (iam,):
+        async with clients(self._http, job.facts, job.root.present()) as (iam,):
             await iam.find("delete_user_policy", UserName=name, PolicyName=policy_name)
             for key_id in await iam.key_ids(name):
                 await iam.find("delete_access_key", UserName=name, AccessKeyId=key_id)
@@ -118,7 +117,7 @@ async def _key(name: str, job: Job, readers: Readers[Iam], writer: Callable[[], 
     """The key that a Secret of the request holds if it is the user's, else a new one in place of all others."""
     ids = await readers.read(lambda iam: iam.key_ids(name))
     for key in map(formats.key_in, job.held):
-        if key is not None and key[0].decode(errors="replace") in ids:
+        if key is not None and key[0] in map(str.encode, ids):
             return key
     for key_id in ids:
         await writer().find("delete_access_key", UserName=name, AccessKeyId=key_id)

@@ -12,9 +12,10 @@ from typing import Any
 import windvane as wv
 from windvane.operators.cloud_credentials.platforms.aws_formats import KEY_ID, SECRET_KEY
 from windvane.operators.cloud_credentials.platforms.base import Data, Facts
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError, Reach, patiently, steady
+from windvane.operators.cloud_credentials.platforms.cloud import CloudError, CloudHttp, retry_throttled, scrubbed
 
 CLOUD_CONFIG = wv.Key("openshift-config-managed", "kube-cloud-config")
+READ_ONLY = "cloud-credential-operator-iam-ro-creds"
 
 _READS = ("Get", "List", "Simulate")
 _THROTTLES = ("Throttling", "ThrottlingException", "RequestLimitExceeded")
@@ -44,9 +45,10 @@ class _Body:
 class Iam:
     """Connects at the first call. Every failure is a `CloudError`."""
 
-    def __init__(self, reach: Reach, facts: Facts, key: Data, stack: AsyncExitStack) -> None:
-        self._reach, self._facts, self._stack = reach, facts, stack
-        self._key = [key.get(name, b"").strip().decode(errors="replace") for name in (KEY_ID, SECRET_KEY)]
+    def __init__(self, http: CloudHttp, facts: Facts, key: Data, source: str, stack: AsyncExitStack) -> None:
+        self._http, self._facts, self._stack = http, facts, stack
+        self._stored, self._source = key, source
+        self._key: list[str] = []
         self._client: Any = None
 
     async def call(self, operation: str, **arguments: object) -> dict[str, Any]:
@@ -61,14 +63,14 @@ class Iam:
             except ClientError as error:
                 raise self._failure(what, error.response) from None
             except ParamValidationError as error:
-                raise CloudError(f"{what}: {steady(' '.join(str(error).split()), self._key)}") from None
+                raise CloudError(f"{what}: {scrubbed(' '.join(str(error).split()), self._key)}") from None
             except wv.Error:
                 raise
             except Exception as error:  # its text may quote a header or an answer
                 raise CloudError(f"{what}: no usable answer ({type(error).__name__})") from None
             return answer
 
-        return await patiently(attempt)
+        return await retry_throttled(attempt)
 
     async def find(self, operation: str, **arguments: object) -> dict[str, Any] | None:
         """As `call`, but None where what it names does not exist."""
@@ -102,9 +104,14 @@ class Iam:
                 return denied
             arguments["Marker"] = page["Marker"]
 
+    def _word(self, name: str) -> str:
+        value = self._stored.get(name, b"").strip()
+        if not re.fullmatch(rb"[!-~]+", value):
+            raise CloudError(f"{name} in {self._source} is missing, or is not one word of ASCII text", refused=True)
+        return value.decode()
+
     async def _connect(self) -> Any:
-        if not all(re.fullmatch(r"[!-~]+", each) for each in self._key):
-            raise CloudError(f"{KEY_ID} or {SECRET_KEY} is missing, or is not one word of text", refused=True)
+        self._key = [self._word(KEY_ID), self._word(SECRET_KEY)]
         session, authorities = await asyncio.to_thread(_session), await self._authorities()
         from aiobotocore.config import AioConfig
 
@@ -133,7 +140,7 @@ class Iam:
 
         action = event_name.rpartition(".")[2]
         headers = {name: text.decode() if isinstance(text, bytes) else text for name, text in request.headers.items()}
-        status, raw = await self._reach.send(
+        status, raw = await self._http.send(
             f"iam:{action}",
             request.method,
             request.url,
@@ -145,7 +152,7 @@ class Iam:
         return AioAWSResponse(request.url, status, {}, _Body(raw))
 
     async def _authorities(self) -> bytes:
-        bundle, path = await self._reach.authorities(CLOUD_CONFIG), self._reach.options.aws_ca_bundle
+        bundle, path = await self._http.authorities(CLOUD_CONFIG), self._http.options.aws_ca_bundle
         if bundle or path is None:
             return bundle
         try:
@@ -155,7 +162,7 @@ class Iam:
 
     def _failure(self, what: str, response: dict[str, Any]) -> CloudError:
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        code, message = (steady(response.get("Error", {}).get(name), self._key) for name in ("Code", "Message"))
+        code, message = (scrubbed(response.get("Error", {}).get(name), self._key) for name in ("Code", "Message"))
         throttled = code in _THROTTLES or status == 429
         # IAM has a code of its own for each refusal. A bare status comes from something in between.
         refused = 400 <= status < 500 and not throttled and code not in ("", str(status), "RequestExpired")
@@ -169,6 +176,10 @@ class Iam:
 
 
 @asynccontextmanager
-async def clients(reach: Reach, facts: Facts, *keys: Data) -> AsyncIterator[list[Iam]]:
+async def clients(
+    http: CloudHttp, facts: Facts, root: Data | None, read_only: Data | None = None
+) -> AsyncIterator[list[Iam]]:
+    """A client for each key that there is, the root's last."""
+    keys = {f"the Secret {READ_ONLY}": read_only, "the root credential": root}
     async with AsyncExitStack() as stack:
-        yield [Iam(reach, facts, key, stack) for key in keys]
+        yield [Iam(http, facts, key, source, stack) for source, key in keys.items() if key is not None]

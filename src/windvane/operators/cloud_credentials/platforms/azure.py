@@ -12,6 +12,7 @@ from windvane.operators.cloud_credentials.platforms.base import (
     Job,
     Orphaned,
     Platform,
+    decoded,
 )
 from windvane.operators.cloud_credentials.platforms.cloud import CloudError
 
@@ -72,17 +73,18 @@ class Azure(Platform[Spec]):
         try:
             await self._unregister(job, name)
         except wv.Error as error:
-            await self._reach.fence()  # a replica that has lost the lock gives nothing up
+            await self._http.fence()  # a replica that has lost the lock gives nothing up
             log.warning("the app registration %s is left behind; delete it by hand: %s", name, error)
 
     async def _unregister(self, job: Job, name: str) -> None:
-        root = {key: value.decode(errors="replace").strip() for key, value in job.root.present().items()}
-        if missing := [key for key in ("tenant_id", "client_id", "client_secret") if not root.get(f"azure_{key}")]:
-            raise wv.Error(f"{job.root} lacks azure_{missing[0]}")
+        needed = ("azure_tenant_id", "azure_client_id", "azure_client_secret")
+        root = {key: decoded(job.root.present(), key).strip() for key in needed}
+        if missing := [key for key in needed if not root[key]]:
+            raise wv.Error(f"{job.root} lacks {missing[0]}")
         cloud = job.facts.azure_cloud or "AzurePublicCloud"
         if cloud not in _HOSTS:
             raise wv.Error(f"{cloud} has no Microsoft Graph")
-        login, graph = (self._reach.options.azure_endpoint or f"https://{host}" for host in _HOSTS[cloud])
+        login, graph = (self._http.options.azure_endpoint or f"https://{host}" for host in _HOSTS[cloud])
         form = {
             "grant_type": "client_credentials",
             "client_id": root["azure_client_id"],
@@ -90,10 +92,10 @@ class Azure(Platform[Spec]):
             "scope": f"https://{_HOSTS[cloud][1]}/.default",
         }
         url = f"{login}/{quote(root['azure_tenant_id'], safe='')}/oauth2/v2.0/token"
-        token = str((await self._reach.request("signing in", "POST", url, form=form)).get("access_token", ""))
+        token = str((await self._http.request("signing in", "POST", url, form=form)).get("access_token", ""))
         url = f"{graph}/v1.0/applications"
         query = {"$filter": "displayName eq '{}'".format(name.replace("'", "''"))}
-        found = (await self._reach.request("finding it", "GET", url, token=token, query=query)).get("value")
+        found = (await self._http.request("finding it", "GET", url, token=token, query=query)).get("value")
         if not isinstance(found, list):
             raise wv.Error("finding it: the answer holds no list")
         if len(found) > 1:
@@ -101,7 +103,7 @@ class Azure(Platform[Spec]):
         for each in found:
             try:
                 one = f"{url}/{quote(each['id'], safe='')}"
-                await self._reach.request("deleting it", "DELETE", one, token=token, write=True)
+                await self._http.request("deleting it", "DELETE", one, token=token, write=True)
             except CloudError as error:
                 if error.status != 404:
                     raise

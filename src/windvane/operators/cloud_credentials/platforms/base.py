@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import windvane as wv
 from windvane.operators.cloud_credentials.names import API_VERSION, MODE, ROOT_NAMESPACE
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError, Reach
+from windvane.operators.cloud_credentials.platforms.cloud import CloudError, CloudHttp
 
 S = TypeVar("S", bound=wv.Model)
 Data = Mapping[str, bytes]
@@ -130,8 +130,8 @@ class Platform(ABC, Generic[S]):
     identity_field: ClassVar[str] = ""
     """The field of its providerStatus that names a cloud identity."""
 
-    def __init__(self, reach: Reach) -> None:
-        self._reach = reach
+    def __init__(self, http: CloudHttp) -> None:
+        self._http = http
 
     @abstractmethod
     def copy(self, root: Data) -> Content:
@@ -210,6 +210,14 @@ def text(recorded: Mapping[str, Any], name: str) -> str:
     if not isinstance(value, str):
         raise wv.Error(f"status.providerStatus.{name} is not a string")
     return value
+
+
+def decoded(root: Data, key: str) -> str:
+    """One value of the root credential, or `""` if it has none. Raises `Insufficient` unless that is text."""
+    try:
+        return root.get(key, b"").decode()
+    except UnicodeDecodeError:
+        raise Insufficient(f"{key} in the root credential is not UTF-8 text") from None
 
 
 def pick(root: Data, keys: Sequence[str]) -> dict[str, bytes]:

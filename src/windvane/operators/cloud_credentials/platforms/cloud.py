@@ -25,7 +25,7 @@ _THROTTLE_PAUSES = (0.25, 1)
 _LARGEST_ANSWER = 16 << 20
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 # Request ids, times and links differ on every try, and would make each retry a status write. Key ids are withheld too.
-_UNSTEADY = re.compile(
+_VARYING = re.compile(
     r"https?://\S+|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\b[A-Z0-9]{16,}\b|\b[0-9a-f]{24,}\b|\S{200,}"
     r"|\d{4}-?\d\d-?\d\d[T ]\d\d:?\d\d:?\d\d\S*"
 )
@@ -41,15 +41,15 @@ class CloudError(wv.Error):
         self.status, self.code, self.refused, self.throttled = status, code, refused, throttled
 
 
-def steady(message: object, hidden: Iterable[str]) -> str:
+def scrubbed(message: object, hidden: Iterable[str]) -> str:
     """A cloud's own words, without the credentials that it was sent and without what varies between tries."""
     words = str(message or "")
     for each in filter(None, hidden):
         words = words.replace(each, "...")
-    return _UNSTEADY.sub("...", words.strip().partition("\n")[0])[:400].strip()
+    return _VARYING.sub("...", words.strip().partition("\n")[0])[:400].strip()
 
 
-async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+async def retry_throttled(call: Callable[[], Awaitable[T]]) -> T:
     """Repeats only a throttled call, which was not carried out. After any other failure, look before acting again."""
     for pause in _THROTTLE_PAUSES:
         try:
@@ -79,8 +79,8 @@ class Readers(Generic[C]):
         return await call(self._clients[0])
 
 
-class Reach:
-    """The way out to a cloud."""
+class CloudHttp:
+    """The HTTP client for every call to a cloud."""
 
     def __init__(
         self,
@@ -125,13 +125,13 @@ class Reach:
             # OAuth gives a word, and a description that is made of request ids.
             details = error if isinstance(error, dict) else {"status": error}
             hidden = (token, *(value for name, value in (form or {}).items() if name in ("assertion", "client_secret")))
-            code = steady(details.get("status") or details.get("code"), hidden)
+            code = scrubbed(details.get("status") or details.get("code"), hidden)
             throttled = status == 429 or (status == 403 and code == "RESOURCE_EXHAUSTED")
             refused = (status in (401, 403) and not throttled) or (status == 400 and form is not None)
-            words = filter(None, (what, f"HTTP {status} {code}".strip(), steady(details.get("message"), hidden)))
+            words = filter(None, (what, f"HTTP {status} {code}".strip(), scrubbed(details.get("message"), hidden)))
             raise CloudError(": ".join(words), status=status, code=code, refused=refused, throttled=throttled)
 
-        return await patiently(attempt)
+        return await retry_throttled(attempt)
 
     async def send(
         self, what: str, method: str, url: str, *, write: bool = False, authorities: bytes = b"", **parts: Any

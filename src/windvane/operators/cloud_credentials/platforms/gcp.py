@@ -10,7 +10,7 @@ import windvane as wv
 from windvane.operators.cloud_credentials.platforms import base
 from windvane.operators.cloud_credentials.platforms import gcp_formats as formats
 from windvane.operators.cloud_credentials.platforms.base import Content, Data, Facts, Job, NeedsRepair
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError, Reach, Readers
+from windvane.operators.cloud_credentials.platforms.cloud import CloudError, CloudHttp, Readers
 from windvane.operators.cloud_credentials.platforms.gcp_api import IAM, PROJECTS, Google, Memory, private_key
 from windvane.operators.cloud_credentials.platforms.gcp_formats import FILE, Spec
 
@@ -30,8 +30,8 @@ class Gcp(base.Minting[Spec]):
     token_path = base.OPENSHIFT_TOKEN_PATH
     identity_field = "serviceAccountID"
 
-    def __init__(self, reach: Reach) -> None:
-        super().__init__(reach)
+    def __init__(self, http: CloudHttp) -> None:
+        super().__init__(http)
         self._memory = Memory()
         self._policy = asyncio.Lock()  # a project has one policy, and our own workers need not fight over it
 
@@ -121,7 +121,7 @@ class Gcp(base.Minting[Spec]):
         project = facts.project or keys[-1].get("project_id", "")
         if not re.fullmatch(r"\w[\w.:-]*", project):
             raise wv.Error("neither Infrastructure nor the root key names a project: pass --gcp-project")
-        return [Google(self._reach, self._memory, key, project) for key in keys]
+        return [Google(self._http, self._memory, key, project) for key in keys]
 
     async def _bind(self, email: str, roles: Set[str], readers: Readers[Google], writer: Writer) -> None:
         async with self._policy:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from windvane.operators.cloud_credentials.platforms import gcp_formats as formats
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError, Reach
+from windvane.operators.cloud_credentials.platforms.cloud import CloudError, CloudHttp
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
@@ -31,8 +31,8 @@ class Memory:
 class Google:
     """Every failure is a `CloudError`. Without a `key`, every call is refused."""
 
-    def __init__(self, reach: Reach, memory: Memory, key: Mapping[str, str] | None, project: str) -> None:
-        self._reach, self._memory, self._key, self.project = reach, memory, key, project
+    def __init__(self, http: CloudHttp, memory: Memory, key: Mapping[str, str] | None, project: str) -> None:
+        self._http, self._memory, self._key, self.project = http, memory, key, project
         self._digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).digest()
 
     async def call(
@@ -46,10 +46,10 @@ class Google:
         *,
         write: bool = False,
     ) -> dict[str, Any]:
-        base = self._reach.options.gcp_endpoint or f"https://{api}.googleapis.com"
+        base = self._http.options.gcp_endpoint or f"https://{api}.googleapis.com"
         url, token = f"{base}/v1/{quote(path, safe='/:@')}", await self._token()
         try:
-            return await self._reach.request(what, method, url, token=token, body=body, query=query, write=write)
+            return await self._http.request(what, method, url, token=token, body=body, query=query, write=write)
         except CloudError as error:
             if error.status == 401:
                 self._memory.tokens.pop(self._digest, None)
@@ -125,7 +125,7 @@ class Google:
         if not (self._key and signer):
             raise CloudError(f"{formats.FILE} is not a service account's key file", refused=True)
         form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": _jwt(self._key, signer)}
-        answer = await self._reach.request("signing in", "POST", self._key["token_uri"], form=form)
+        answer = await self._http.request("signing in", "POST", self._key["token_uri"], form=form)
         token, lifetime = answer.get("access_token"), answer.get("expires_in")
         if not isinstance(token, str) or not token:
             raise CloudError("signing in: the answer holds no token")

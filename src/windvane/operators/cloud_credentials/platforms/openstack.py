@@ -26,7 +26,7 @@ class OpenStack(Platform[NoSpec]):
         data = dict(root)
         if _CLOUDS in root:
             data[_CLOUDS] = with_ca_path(root[_CLOUDS])
-        if bundle := await self._reach.authorities(PROVIDER_CONFIG):
+        if bundle := await self._http.authorities(PROVIDER_CONFIG):
             data["cacert"] = bundle
         return data
 

@@ -1,7 +1,6 @@
 """The leader's webhooks, which keep each member to announcing and exporting as itself."""
 
 import logging
-import re
 from urllib.parse import urlsplit
 
 import windvane as wv
@@ -14,7 +13,6 @@ log = logging.getLogger("windvane.multicluster")
 
 _BINDING = "multicluster.antrea.io/cluster-id"
 _EXPORT_PATH = "/validate-multicluster-crd-antrea-io-v1alpha1-resourceexport"
-_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def declare(mgr: wv.Manager, sets: wv.Api[ClusterSet]) -> None:
@@ -164,7 +162,7 @@ def _export_fault(cluster: str, old: ResourceExport | None, new: ResourceExport 
         return f"the {spec.kind} payload is missing"
     if spec.cluster_id != cluster or (spec.cluster_info is not None and spec.cluster_info.cluster_id != cluster):
         return "every clusterID must be that ID"
-    if spec.kind in (wire.SERVICE, wire.ENDPOINTS) and not all(map(_DNS_LABEL.fullmatch, (spec.namespace, spec.name))):
+    if spec.kind in (wire.SERVICE, wire.ENDPOINTS) and not all(map(wv.is_dns_label, (spec.namespace, spec.name))):
         return "spec.namespace and spec.name must be DNS labels"
     for key, value in wire.export_labels(spec).items():
         if new.metadata.labels.get(key) != value:

@@ -57,7 +57,7 @@ def declare(
             members.remove(name)
             heard.pop(name, None)
             if announce is not None:
-                await see_off(announce)
+                await remove_member(announce)
             return None
         ready = known.ready if known else _CONNECTED
         if name not in heard or heard[name].stamp != _stamp(announce):
@@ -71,7 +71,7 @@ def declare(
             await announces.add_finalizer(announce, _FINALIZER + announce.cluster_id)
         return wv.Requeue(after=left) if ready == _CONNECTED else None
 
-    async def see_off(announce: Announce) -> None:
+    async def remove_member(announce: Announce) -> None:
         ours = [each for each in announce.metadata.finalizers if each.startswith(_FINALIZER)]
         if not ours:
             return

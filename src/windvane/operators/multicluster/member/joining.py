@@ -111,7 +111,10 @@ class _Member:
         for key in _CREDENTIALS:
             if not secret.data.get(key, b"").strip():
                 raise wv.Error(f"{where} has no {key}")
-        token = secret.data["token"].decode(errors="replace").strip()
+        try:
+            token = secret.data["token"].decode().strip()
+        except UnicodeDecodeError:
+            raise wv.Error(f"the token in {where} is not UTF-8 text") from None
         return wv.Connection(leader.server, ca=secret.data["ca.crt"], token=token)
 
     def _note(self, membership: Membership, problem: str | None) -> None:

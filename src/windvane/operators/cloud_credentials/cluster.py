@@ -45,7 +45,7 @@ class Found:
 
 
 class Discovery:
-    """The live reads. Its handles are also the permissions of `Site`, which is declared only at run time."""
+    """The live reads. Its handles are also the permissions of `Cluster`, which is declared only at run time."""
 
     def __init__(self, mgr: wv.Manager, options: Options) -> None:
         self._options = options
@@ -57,7 +57,7 @@ class Discovery:
         }
         # By name in any namespace: a Role would need OpenShift's namespaces to exist.
         self._bundles = {key: mgr.api(ConfigMap, "get", name=key.name) for key in (CLOUD_CONFIG, PROVIDER_CONFIG)}
-        self._unreadable: set[wv.Key] = set()
+        self._once = wv.LogOnce(log)
         mgr.api(ClusterOperator, *OPERATOR_VERBS, name=names.CLUSTER_OPERATOR, optional=True)
         mgr.api(ConfigMap, "list", "watch", namespace=options.namespace, name=names.OLD_CONFIG)
         mgr.api(Secret, "list", "watch", *_SECRET_VERBS)
@@ -89,14 +89,14 @@ class Discovery:
         except wv.ApiError as error:
             if error.code != 403:
                 raise
-            if key not in self._unreadable:
-                self._unreadable.add(key)
-                log.info("going without the CA bundle of ConfigMap %s, which this account may not read", key)
+            self._once.log(
+                logging.INFO, "going without the CA bundle of ConfigMap %s, which this account may not read", key
+            )
             return b""
         return found.data.get("ca-bundle.pem", "").encode() if found else b""
 
 
-class Site:
+class Cluster:
     """What the controllers share. Every read is a subscription. `platform` is None on one that has no credentials."""
 
     def __init__(self, mgr: wv.Manager, options: Options, found: Found, platform: Platform[Any] | None) -> None:

@@ -16,7 +16,7 @@ _HELM_RELEASE = "helm.sh/release.v1"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class NamespaceCaches:
     namespaces: wv.Cache[Namespace]
     secrets: wv.Cache[Secret]
     services: wv.Cache[Service]
@@ -28,10 +28,10 @@ class Site:
 
 def _namespace(source: ManagedProxyConfiguration) -> list[str]:
     namespace = Configuration.of(source).namespace
-    return [namespace] if names.is_label(namespace) and not source.deleting else []
+    return [namespace] if wv.is_dns_label(namespace) and not source.deleting else []
 
 
-class Sites:
+class ServerNamespaces:
     def __init__(self, mgr: wv.Manager, configurations: wv.Cache[ManagedProxyConfiguration]) -> None:
         # Any namespace may be named, so the role has to reach them all.
         mgr.api(Namespace, "get", "list", "watch", "create")
@@ -39,7 +39,7 @@ class Sites:
             mgr.api(model, "list", "watch", *_WRITE)
         self._mgr = mgr
         self.residents = configurations.index(_namespace, skip_invalid=True)
-        self.open: wv.Table[str, Site] = mgr.table("sites", initial={})
+        self.open: wv.Table[str, NamespaceCaches] = mgr.table("server-namespaces", initial={})
         mgr.controller(configurations.keys(_namespace), name="server-namespace")(self._follow)
 
     async def _follow(self, namespace: str) -> None:
@@ -50,7 +50,7 @@ class Sites:
             await self._mgr.unmount(f"server-{namespace}")
 
     def _watch(self, mgr: wv.Manager, namespace: str) -> None:
-        site = Site(
+        caches = NamespaceCaches(
             namespaces=mgr.cache(Namespace, "get", "create", name=namespace, metadata_only=True),
             # This is usually Helm's namespace too, and its records are large.
             secrets=mgr.cache(Secret, *_WRITE, namespace=namespace, fields=f"type!={_HELM_RELEASE}"),
@@ -63,4 +63,4 @@ class Sites:
 
         @mgr.singleton()
         async def announce() -> None:
-            self.open.put(namespace, site)
+            self.open.put(namespace, caches)
