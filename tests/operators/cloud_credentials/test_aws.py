@@ -51,12 +51,18 @@ async def test_a_user_gets_its_name_boundary_tags_policy_and_secret(cluster, iam
         assert (len(data), data["credentials"]) == (3, file_of(data))
 
         await cluster.infrastructure(platformStatus={"aws": {"resourceTags": [{"key": "cost", "value": "b"}]}})
-        await cluster.edit("a", credentials=None)
         await running.settle()
         assert tags_of(iam, user) == {**owned, "team": "a", "cost": "b"}
-        assert await cluster.data("a") == data
 
-        for harmless in ({"credentials": file_of(data) + "\nregion = eu-west-1\n"}, {"aws_secret_access_key": None}):
+
+async def test_an_edited_secret_is_repaired_with_a_new_key_only_if_the_old_one_is_lost(cluster, iam):
+    await cluster.install("AWS", "Mint", root=iam.user())
+    await cluster.ask("a")
+    async with cluster.run() as running:
+        await running.settle()
+        user, data = await cluster.identity("a"), await cluster.data("a")
+        longer = file_of(data) + "\nregion = eu-west-1\n"
+        for harmless in ({"credentials": None}, {"credentials": longer}, {"aws_secret_access_key": None}):
             await cluster.edit("a", **harmless)
             await running.settle()
             assert await cluster.data("a") == data

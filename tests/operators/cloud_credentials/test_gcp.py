@@ -24,6 +24,16 @@ async def test_an_account_gets_its_id_role_and_exactly_its_bindings(cluster, goo
         assert (google.roles[ROLE]["stage"], google.roles[ROLE]["title"]) == ("GA", f"{PROJECT}-{name}")
         assert google.bound(account) == [ROLE, "roles/storage.admin"]
 
+
+@on_openshift
+async def test_bindings_follow_the_request_and_spare_those_of_others(cluster, google):
+    name = "image.registry-v2"
+    await cluster.install("GCP", "Mint", root=google.user(), details={"gcp": {"projectID": PROJECT}})
+    await cluster.ask(name, secret="a")
+    async with cluster.run() as running:
+        await running.settle()
+        account = await cluster.identity(name)
+        email = f"{account}@{PROJECT}.iam.gserviceaccount.com"
         conditional = {"role": "roles/dns.admin", "members": [f"serviceAccount:{email}"], "condition": {"title": "t"}}
         google.policy["bindings"].append(conditional)
         google.roles[ROLE]["deleted"] = True

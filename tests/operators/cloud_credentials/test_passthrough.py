@@ -34,8 +34,8 @@ OLD = {"providerStatus": {"apiVersion": f"{G}/v1", "kind": "AzureProviderStatus"
 @on_both
 @pytest.mark.parametrize("mode", ["", "Passthrough"])
 @pytest.mark.parametrize("platform", CASES)
-async def test_the_root_is_copied_followed_and_withdrawn(cluster, platform, mode):
-    root, copy, rotated, shares = CASES[platform]
+async def test_the_root_is_copied_and_the_request_records_it(cluster, platform, mode):
+    root, copy, _, _ = CASES[platform]
     await cluster.install(platform, mode, root=root)
     await cluster.ask("a")
     async with cluster.run() as running:
@@ -52,6 +52,15 @@ async def test_the_root_is_copied_followed_and_withdrawn(cluster, platform, mode
         assert status["lastSyncCloudCredsSecretResourceVersion"] == version
         assert status.keys().isdisjoint(["providerStatus", "conditions"])
 
+
+@on_both
+@pytest.mark.parametrize("platform", CASES)
+async def test_a_copy_follows_the_root_until_its_request_goes(cluster, platform):
+    root, copy, rotated, shares = CASES[platform]
+    await cluster.install(platform, root=root)
+    await cluster.ask("a")
+    async with cluster.run() as running:
+        await running.settle()
         await cluster.edit("a", foreign="mine")
         await cluster.set_root({**root, rotated: "new"})
         await running.settle()

@@ -78,6 +78,16 @@ async def test_the_cluster_operator_is_created_and_tells_of_requests(cluster):
             {"group": G, "resource": "credentialsrequests", "name": "z-other", "namespace": NS},
         ]
 
+
+async def test_a_request_that_keeps_failing_degrades_the_cluster_operator(cluster):
+    await cluster.install("VSphere", root=ROOT)
+    await version(cluster)
+    await cluster.ask("a")
+    await cluster.ask("z-other", platform="AWS")
+    await cluster.ask("not-counted", namespace="app", into="absent")
+    async with cluster.run() as running:
+        await running.settle()
+        status = (await cluster.get(CLUSTER_OPERATOR))["status"]
         await cluster.ask("lost", into="absent")
         await running.settle()
         assert await cluster.health() == WELL | {"Progressing": ("True", "Reconciling")}
@@ -168,7 +178,7 @@ async def test_each_webhook_is_deployed_as_upstream_defines_it(cluster, webhook,
     assert [each["kind"] for each in theirs if not await cluster.get(path_of(each["kind"]))] == []
 
 
-async def test_the_webhook_is_taken_over_repaired_and_reported_on(cluster, webhook):
+async def test_the_webhook_is_taken_over_and_repaired(cluster, webhook):
     await cluster.install("AWS", "Manual", details={"aws": {"region": "eu-west-3"}})
     await version(cluster)
     old = {
@@ -188,13 +198,6 @@ async def test_the_webhook_is_taken_over_repaired_and_reported_on(cluster, webho
         assert container["image"] == "example.com/webhook:1"
         assert {"--aws-default-region=eu-west-3", "--tls-min-version=VersionTLS13"} <= set(container["command"])
         assert (await cluster.get(path_of("ClusterRoleBinding")))["roleRef"]["name"] == "pod-identity-webhook"
-        health = await cluster.health()
-        assert (health["Available"], health["Progressing"]) == (
-            ("False", "DeploymentUnavailable"),
-            ("True", "Deploying"),
-        )
-        related = (await cluster.get(CLUSTER_OPERATOR))["status"]["relatedObjects"]
-        assert [each["name"] for each in related].count("pod-identity-webhook") == 8
 
         injected = [
             {"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Q0E="},
@@ -209,10 +212,24 @@ async def test_the_webhook_is_taken_over_repaired_and_reported_on(cluster, webho
         assert hook["clientConfig"]["caBundle"] == "Q0E="
         assert await cluster.get(path_of("Service"))
         assert await cluster.get(path_of("PodDisruptionBudget")) is None
-        stored = await cluster.get(deployment)
-        assert stored["spec"]["replicas"] == 1
+        assert (await cluster.get(deployment))["spec"]["replicas"] == 1
 
-        counts = dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas", "availableReplicas"), 1)
+
+async def test_the_cluster_operator_waits_for_the_webhook_and_then_rests(cluster, webhook):
+    await cluster.install("AWS", "Manual", details={"aws": {"region": "eu-west-3"}})
+    await version(cluster)
+    deployment = path_of("Deployment")
+    async with cluster.run(env=IMAGE, service_account=None) as running:
+        await running.settle()
+        health = await cluster.health()
+        assert health["Available"] == ("False", "DeploymentUnavailable")
+        assert health["Progressing"] == ("True", "Deploying")
+        related = (await cluster.get(CLUSTER_OPERATOR))["status"]["relatedObjects"]
+        assert [each["name"] for each in related].count("pod-identity-webhook") == 8
+
+        stored = await cluster.get(deployment)
+        names = ("replicas", "updatedReplicas", "readyReplicas", "availableReplicas")
+        counts = dict.fromkeys(names, stored["spec"]["replicas"])
         await cluster.patch(
             f"{deployment}/status", status={"observedGeneration": stored["metadata"]["generation"], **counts}
         )

@@ -179,6 +179,17 @@ class Hub:
             operator, f"--signer-secret-namespace={NS}", *flags, **self.placement(own_role), **options
         )
 
+    @contextlib.asynccontextmanager
+    async def settled(self, *flags, allow_failing=False, **options):
+        async with self.run(*flags, **options) as running:
+            await running.settle(allow_failing=allow_failing)
+            yield running
+
+    async def run_once(self, *flags, **options):
+        """Runs the operator until it settles, and returns its writes."""
+        async with self.settled(*flags, **options) as running:
+            return running.writes
+
     def path(self, kind, name=None, namespace=None):
         version, _, plural = self.kinds[kind]
         parts = ("apis" if "/" in version else "api", version, namespace and f"namespaces/{namespace}", plural, name)

@@ -51,37 +51,67 @@ def test_a_hash_is_of_gos_json():
     assert spec_hash(StoredProxyConfig(spec=spec)) == sha256(as_go.encode()).hexdigest()
 
 
-async def test_install_all_installs_owns_and_configures(hub):
+INSTALL_ALL = "--agent-install-all", "--agent-install-namespace=agents"
+
+
+async def test_install_all_owns_and_configures_each_addon(hub):
     await hub.configuration()
     management = await hub.management()
-    accepted, unaccepted = await hub.cluster(), await hub.cluster(accepted=False)
-    opted_out = await hub.cluster(annotations={f"{A}/disable-automatic-installation": "TRUE"})
-    leaving = await hub.cluster(finalizers=["example.com/hold"])
-    await hub.delete("cluster", leaving)
-    await hub.create("cluster", late := f"{accepted}-late", spec={})
-    async with hub.run("--agent-install-all", "--agent-install-namespace=agents") as running:
-        await running.settle(allow_failing=True)
-        assert (await hub.get("management"))["metadata"]["annotations"] == {f"{A}/lifecycle": "self"}
-        assert [bool(await hub.addon(each)) for each in (unaccepted, opted_out, leaving)] == [True, False, False]
-        addon = await hub.addon(accepted)
-        (owner,) = addon["metadata"]["ownerReferences"]
-        assert (owner["uid"], owner["controller"]) == (management["metadata"]["uid"], True)
-        assert await references(hub, accepted) == {"managedproxyconfigurations": (NAME, SAMPLE_HASH, 1)}
-        assert addon["status"]["namespace"] == "agents"
-        assert (await hub.work(accepted))["metadata"]["generation"] == 1
+    accepted = await hub.cluster()
+    await hub.run_once(*INSTALL_ALL)
+    assert (await hub.get("management"))["metadata"]["annotations"] == {f"{A}/lifecycle": "self"}
+    addon = await hub.addon(accepted)
+    (owner,) = addon["metadata"]["ownerReferences"]
+    assert (owner["uid"], owner["controller"]) == (management["metadata"]["uid"], True)
+    assert await references(hub, accepted) == {"managedproxyconfigurations": (NAME, SAMPLE_HASH, 1)}
+    assert addon["status"]["namespace"] == "agents"
+    assert (await hub.work(accepted))["metadata"]["generation"] == 1
 
-        await hub.plane.namespace(late)
-        await hub.delete("addon", NAME, unaccepted)
+
+async def test_install_all_skips_only_clusters_that_opt_out_or_are_leaving(new):
+    await new.configuration()
+    await new.management()
+    unaccepted = await new.cluster(accepted=False)
+    opted_out = await new.cluster(annotations={f"{A}/disable-automatic-installation": "TRUE"})
+    leaving = await new.cluster(finalizers=["example.com/hold"])
+    await new.delete("cluster", leaving)
+    await new.run_once(*INSTALL_ALL)
+    assert [bool(await new.addon(each)) for each in (unaccepted, opted_out, leaving)] == [True, False, False]
+
+
+async def test_install_all_waits_for_a_clusters_namespace(new):
+    await new.configuration()
+    await new.management()
+    await new.create("cluster", late := f"{await new.plane.namespace()}-late", spec={})
+    async with new.settled(*INSTALL_ALL, allow_failing=True) as running:
+        await new.plane.namespace(late)
+        await running.settle()
+    assert await new.work(late)
+
+
+async def test_a_deleted_addon_is_installed_again_and_takes_over_its_work(hub):
+    await hub.configuration()
+    await hub.management()
+    cluster = await hub.cluster()
+    async with hub.settled(*INSTALL_ALL) as running:
+        await hub.delete("addon", NAME, cluster)
+        await running.settle()
+    (owner,) = (await hub.work(cluster))["metadata"]["ownerReferences"]
+    assert owner["uid"] == (await hub.addon(cluster))["metadata"]["uid"]
+
+
+async def test_an_edit_of_an_installed_addon_moves_its_agent(hub):
+    await hub.configuration()
+    await hub.management()
+    accepted = await hub.cluster()
+    async with hub.settled(*INSTALL_ALL) as running:
         annotation = {"metadata": {"annotations": {f"{A}/v1alpha1-install-namespace": "moved"}}}
         await hub.patch(
             "addon", NAME, accepted, **(annotation if hub.beta else {"spec": {"installNamespace": "moved"}})
         )
         await running.settle()
-        assert await hub.work(late)
-        (owner,) = (await hub.work(unaccepted))["metadata"]["ownerReferences"]
-        assert owner["uid"] == (await hub.addon(unaccepted))["metadata"]["uid"]
-        assert (await hub.addon(accepted))["status"]["namespace"] == "moved"
-        assert ("Namespace", "moved") in manifests(await hub.work(accepted))
+    assert (await hub.addon(accepted))["status"]["namespace"] == "moved"
+    assert ("Namespace", "moved") in manifests(await hub.work(accepted))
 
 
 async def test_an_addons_own_configs_replace_the_defaults_when_we_manage_it(hub):
@@ -182,16 +212,10 @@ async def test_under_the_hubs_manager_we_write_only_the_hashes_that_it_waits_for
     assert (await hub.addon(cluster))["status"]["configReferences"][1]["lastAppliedConfig"] == {"name": "earlier"}
 
 
-async def test_an_addon_is_registered_and_gets_its_rights(hub):
+async def test_an_addon_is_registered(hub):
     await hub.configuration()
     cluster = await hub.enable(await hub.cluster())
-    placed = await hub.with_settings(agentInstallNamespace="placed")
-    orphan = await hub.enable(await hub.plane.namespace())
-    async with hub.run() as running:
-        await running.settle()
-        await hub.patch("role", ROLE, cluster, rules=[])
-        await hub.delete("rolebinding", ROLE, cluster)
-        await running.settle()
+    await hub.run_once()
     addon = await hub.addon(cluster)
     status = addon["status"]
     client, tunnel = {"user": f"{G}:addon-agent", "groups": [G]}, {"user": f"{G}:proxy-agent", "groups": [G]}
@@ -208,11 +232,33 @@ async def test_an_addon_is_registered_and_gets_its_rights(hub):
     assert (status["supportedConfigs"], status["namespace"]) == ([PROXY_CONFIGS, DEPLOYMENT_CONFIGS], AGENT_NS)
     assert conditions(addon) == {"Configured": ("True", "Test"), "RegistrationApplied": REGISTERED}
     assert "healthCheck" not in status
+
+
+async def test_an_addons_rights_are_kept_right(hub):
+    await hub.configuration()
+    cluster = await hub.enable(await hub.cluster())
+    async with hub.settled() as running:
+        await hub.patch("role", ROLE, cluster, rules=[])
+        await hub.delete("rolebinding", ROLE, cluster)
+        await running.settle()
+    addon = await hub.addon(cluster)
     role, binding = await hub.get("role", ROLE, cluster), await hub.get("rolebinding", ROLE, cluster)
     assert role["rules"] == [{"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["*"]}]
     assert subjects(binding) == USUAL
     assert {each["metadata"]["ownerReferences"][0]["uid"] for each in (role, binding)} == {addon["metadata"]["uid"]}
+
+
+async def test_settings_choose_the_agents_namespace(hub):
+    await hub.configuration()
+    placed = await hub.with_settings(agentInstallNamespace="placed")
+    await hub.run_once()
     assert (await hub.addon(placed))["status"]["namespace"] == "placed"
+
+
+async def test_an_addon_without_a_cluster_is_not_registered(hub):
+    await hub.configuration()
+    orphan = await hub.enable(await hub.plane.namespace())
+    await hub.run_once()
     assert "registrations" not in (await hub.addon(orphan))["status"]
 
 

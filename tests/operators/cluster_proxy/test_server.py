@@ -58,48 +58,90 @@ async def authority(hub):
     return pki.Authority(data["ca.crt"], data["ca.key"])
 
 
-async def test_a_configuration_gets_certificates_objects_and_status(hub):
+def owner_of(configuration):
+    owner = {"apiVersion": f"{P}/v1alpha1", "kind": "ManagedProxyConfiguration", "name": NAME}
+    return owner | {"uid": configuration["metadata"]["uid"], "blockOwnerDeletion": True}
+
+
+async def leaf_of(hub, secret):
+    return x509.load_pem_x509_certificates((await hub.secret(secret))["tls.crt"])[0]
+
+
+async def test_certificates_are_issued_by_the_ca_for_180_days(hub):
     for name in SECRETS:
         await hub.delete("secret", name, NS)
+    await hub.configuration()
+    await hub.run_once()
+    for name in SECRETS:
+        data = await hub.secret(name)
+        leaf, issuer = x509.load_pem_x509_certificates(data["tls.crt"])
+        leaf.verify_directly_issued_by(issuer)
+        assert data["tls.crt"].endswith((await authority(hub)).cert)
+        assert serialization.load_pem_private_key(data["tls.key"], None).key_size == 2048
+        assert leaf.not_valid_before_utc < datetime.now(UTC)
+        assert timedelta(days=179) < leaf.not_valid_after_utc - datetime.now(UTC) <= timedelta(days=180)
+
+
+async def test_each_certificate_is_in_an_owned_tls_secret_with_one_purpose(new):
+    await new.delete("secret", "proxy-client", NS)
+    owner = owner_of(await new.configuration())
+    await new.run_once()
+    for name, purpose in SECRETS.items():
+        secret = await new.get("secret", name, NS)
+        assert (secret["type"], secret["metadata"]["ownerReferences"]) == ("kubernetes.io/tls", [owner])
+        usage = (await leaf_of(new, name)).extensions.get_extension_for_class(x509.ExtendedKeyUsage)
+        assert list(usage.value) == [purpose]
+
+
+async def test_certificates_name_the_service_and_the_additional_hosts(new):
+    extra = {"signer": {"selfSigned": {"additionalSANs": ["proxy.example", "10.1.2.3"]}}}
+    await new.configuration(authentication=extra)
+    await new.run_once()
+    for name in SECRETS:
+        alternatives = (await leaf_of(new, name)).extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        assert set(alternatives.get_values_for_type(x509.DNSName)) == NAMES | {"proxy.example", "10.1.2.3"}
+        addresses = set(map(ipaddress.ip_address, ["127.0.0.1", "10.1.2.3"]))
+        assert set(alternatives.get_values_for_type(x509.IPAddress)) == addresses
+
+
+async def test_every_object_names_its_configuration(hub):
+    owner = owner_of(await hub.configuration())
+    await hub.run_once()
+    for kind, name in [*OBJECTS, ("serviceaccount", NAME)]:
+        meta = (await hub.get(kind, name, NS))["metadata"]
+        assert owner in meta["ownerReferences"]
+        assert meta["annotations"][f"{P}/configuration-generation"] == "1"
+
+
+async def test_what_helm_put_on_the_service_account_stays(hub):
     await hub.plane.service_account(NS, NAME)
     await hub.patch("serviceaccount", NAME, NS, metadata={"labels": {"by": "helm"}}, imagePullSecrets=[{"name": "a"}])
-    extra = {"signer": {"selfSigned": {"additionalSANs": ["proxy.example", "10.1.2.3"]}}}
-    uid = (await hub.configuration(authentication=extra))["metadata"]["uid"]
-    owner = {"apiVersion": f"{P}/v1alpha1", "kind": "ManagedProxyConfiguration", "name": NAME, "uid": uid}
-    owner["blockOwnerDeletion"] = True
-    async with hub.run() as running:
-        await running.settle()
-        ca = await authority(hub)
-        for name, purpose in SECRETS.items():
-            secret, data = await hub.get("secret", name, NS), await hub.secret(name)
-            assert (secret["type"], secret["metadata"]["ownerReferences"]) == ("kubernetes.io/tls", [owner])
-            leaf, issuer = x509.load_pem_x509_certificates(data["tls.crt"])
-            leaf.verify_directly_issued_by(issuer)
-            assert data["tls.crt"].endswith(ca.cert)
-            assert serialization.load_pem_private_key(data["tls.key"], None).key_size == 2048
-            extension = leaf.extensions.get_extension_for_class
-            assert list(extension(x509.ExtendedKeyUsage).value) == [purpose]
-            alternatives = extension(x509.SubjectAlternativeName).value
-            assert set(alternatives.get_values_for_type(x509.DNSName)) == NAMES | {"proxy.example", "10.1.2.3"}
-            addresses = set(map(ipaddress.ip_address, ["127.0.0.1", "10.1.2.3"]))
-            assert set(alternatives.get_values_for_type(x509.IPAddress)) == addresses
-            assert leaf.not_valid_before_utc < datetime.now(UTC)
-            assert timedelta(days=179) < leaf.not_valid_after_utc - datetime.now(UTC) <= timedelta(days=180)
+    await hub.configuration()
+    await hub.run_once()
+    account = await hub.get("serviceaccount", NAME, NS)
+    assert (account["metadata"]["labels"], account["imagePullSecrets"]) == ({"by": "helm"}, [{"name": "a"}])
 
-        found = {kind: await hub.get(kind, name, NS) for kind, name in [*OBJECTS, ("serviceaccount", NAME)]}
-        for each in found.values():
-            assert owner in each["metadata"]["ownerReferences"]
-            assert each["metadata"]["annotations"][f"{P}/configuration-generation"] == "1"
-        assert found["serviceaccount"]["metadata"]["labels"] == {"by": "helm"}
-        assert found["serviceaccount"]["imagePullSecrets"] == [{"name": "a"}]
-        service = found["service"]["spec"]
-        assert (service["type"], service["selector"]) == ("ClusterIP", {f"{P}/component-name": "proxy-server"})
-        assert {port["name"]: port["port"] for port in service["ports"]} == {"proxy-server": 8090, "agent-server": 8091}
-        assert await hub.secret("proxy-server-ca") == {"ca.crt": ca.cert}
-        verbs = {rule["resources"][0]: rule["verbs"] for rule in found["role"]["rules"]}
-        assert verbs == {"pods": ["get", "list", "watch"], "pods/portforward": ["get", "create"]}
-        assert subjects(found["rolebinding"]) == {("Group", G)}
 
+async def test_clients_find_the_service_and_the_ca(new):
+    await new.configuration()
+    await new.run_once()
+    service = (await new.get("service", "proxy-entrypoint", NS))["spec"]
+    assert (service["type"], service["selector"]) == ("ClusterIP", {f"{P}/component-name": "proxy-server"})
+    assert {port["name"]: port["port"] for port in service["ports"]} == {"proxy-server": 8090, "agent-server": 8091}
+    assert await new.secret("proxy-server-ca") == {"ca.crt": (await authority(new)).cert}
+
+
+async def test_agents_may_only_find_pods_and_forward_their_ports(new):
+    await new.configuration()
+    await new.run_once()
+    verbs = {rule["resources"][0]: rule["verbs"] for rule in (await new.get("role", PORT_FORWARD, NS))["rules"]}
+    assert verbs == {"pods": ["get", "list", "watch"], "pods/portforward": ["get", "create"]}
+    assert subjects(await new.get("rolebinding", PORT_FORWARD, NS)) == {("Group", G)}
+
+
+async def test_the_status_follows_the_deployment_and_the_certificates(hub):
+    await hub.configuration()
+    async with hub.settled() as running:
         await hub.patch("deployment", NAME, NS, status={"replicas": 1})
         await running.settle()
         stored = await hub.get("configuration")
@@ -107,9 +149,12 @@ async def test_a_configuration_gets_certificates_objects_and_status(hub):
         assert message(stored, "ProxyServerDeployed") == "Replicas: 1"
         end = pki.certificates((await hub.secret("agent-server"))["tls.crt"])[0].not_after
         assert message(stored, "AgentServerSecretSigned") == f"Expiry:{end:%Y-%m-%d %H:%M:%S} +0000 UTC"
-    async with hub.run() as running:
-        await running.settle()
-        assert running.writes == []
+
+
+async def test_a_restart_writes_nothing(hub):
+    await hub.configuration()
+    await hub.run_once()
+    assert await hub.run_once() == []
 
 
 async def test_upstreams_deployment_is_ours_but_for_the_restart_annotation_and_a_tls_flag(new, upstream):
@@ -123,43 +168,64 @@ async def test_upstreams_deployment_is_ours_but_for_the_restart_annotation_and_a
     assert (ours["spec"], ours["metadata"]["labels"]) == (sample["spec"], sample["metadata"]["labels"])
 
 
-async def test_deletion_and_drift_are_repaired_and_other_writers_fields_stay(hub):
-    placement = {"nodeSelector": {"zone": "a"}, "tolerations": [{"key": "k", "operator": "Exists", "value": ""}]}
-    await hub.configuration(proxyServer={"nodePlacement": placement, "additionalArgs": ["--v=4"]})
-    async with hub.run("-image-pull-policy", "Always") as running:
-        await running.settle()
-        before = await template(hub)
-        (container,) = before["spec"]["containers"]
-        assert (container["args"][-1], container["imagePullPolicy"]) == ("--v=4", "Always")
-        assert before["spec"]["nodeSelector"] == {"zone": "a"}
-        assert before["spec"]["tolerations"] == [{"key": "k", "operator": "Exists"}]
+PLACEMENT = {"nodeSelector": {"zone": "a"}, "tolerations": [{"key": "k", "operator": "Exists", "value": ""}]}
+
+
+async def test_the_server_gets_its_placement_arguments_and_pull_policy(new):
+    await new.configuration(proxyServer={"nodePlacement": PLACEMENT, "additionalArgs": ["--v=4"]})
+    await new.run_once("-image-pull-policy", "Always")
+    pod = (await template(new))["spec"]
+    (container,) = pod["containers"]
+    assert (container["args"][-1], container["imagePullPolicy"]) == ("--v=4", "Always")
+    assert (pod["nodeSelector"], pod["tolerations"]) == ({"zone": "a"}, [{"key": "k", "operator": "Exists"}])
+
+
+async def test_deleted_objects_are_made_again(hub):
+    await hub.configuration()
+    async with hub.settled() as running:
         for kind, name in OBJECTS:
             await hub.delete(kind, name, NS)
         await running.settle()
         assert all([await hub.get(kind, name, NS) for kind, name in OBJECTS])
 
+
+async def test_drift_in_the_deployment_is_repaired_but_other_writers_fields_stay(hub):
+    await hub.configuration(proxyServer={"nodePlacement": PLACEMENT})
+    async with hub.settled() as running:
+        before = await template(hub)
+        (container,) = before["spec"]["containers"]
         limits = {"resources": {"limits": {"cpu": "1"}}}
         edit = {"containers": [container | limits | {"image": "other", "args": []}], "nodeSelector": {"disk": "b"}}
         edit = {"metadata": {"annotations": {"data": "theirs"}}, "spec": edit}
         await hub.patch("deployment", NAME, NS, spec={"replicas": 7, "strategy": None, "template": edit})
-        await hub.patch("service", "proxy-entrypoint", NS, spec={"type": "NodePort", "selector": {"a": "b"}})
-        await hub.patch("secret", "proxy-server-ca", NS, data=encoded(ca_crt=b"x", more=b"y"))
-        await hub.patch("rolebinding", PORT_FORWARD, NS, subjects=[{"kind": "User", "name": "someone"}])
         await running.settle()
         spec = (await hub.get("deployment", NAME, NS))["spec"]
         assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
         assert spec["template"]["spec"] == before["spec"] | {"containers": [container | limits]}
         assert spec["template"]["metadata"]["annotations"]["data"] == "theirs"
+
+
+async def test_drift_in_the_other_objects_is_repaired(hub):
+    await hub.configuration()
+    async with hub.settled() as running:
+        await hub.patch("service", "proxy-entrypoint", NS, spec={"type": "NodePort", "selector": {"a": "b"}})
+        await hub.patch("secret", "proxy-server-ca", NS, data=encoded(ca_crt=b"x", more=b"y"))
+        await hub.patch("rolebinding", PORT_FORWARD, NS, subjects=[{"kind": "User", "name": "someone"}])
+        await running.settle()
         service = (await hub.get("service", "proxy-entrypoint", NS))["spec"]
         assert (service["type"], list(service["selector"])) == ("ClusterIP", [f"{P}/component-name"])
         assert await hub.secret("proxy-server-ca") == {"ca.crt": (await authority(hub)).cert}
         assert subjects(await hub.get("rolebinding", PORT_FORWARD, NS)) == {("Group", G)}
 
-        await hub.patch("configuration", spec={"proxyServer": {"nodePlacement": None, "replicas": 0}})
+
+async def test_a_setting_that_is_taken_away_leaves_the_deployment(new):
+    await new.configuration(proxyServer={"nodePlacement": PLACEMENT})
+    async with new.settled() as running:
+        await new.patch("configuration", spec={"proxyServer": {"nodePlacement": None, "replicas": 0}})
         await running.settle()
-        spec = (await hub.get("deployment", NAME, NS))["spec"]
-        assert spec["replicas"] == 0
-        assert not {"nodeSelector", "tolerations"} & set(spec["template"]["spec"])
+    spec = (await new.get("deployment", NAME, NS))["spec"]
+    assert spec["replicas"] == 0
+    assert not {"nodeSelector", "tolerations"} & set(spec["template"]["spec"])
 
 
 async def test_a_certificate_is_issued_again_only_when_it_is_unfit_and_then_restarts_the_server(new):
@@ -197,24 +263,39 @@ async def test_a_certificate_is_renewed_when_its_time_comes(new):
         await running.until(renewed)
 
 
-async def test_a_load_balancer_gets_its_annotations_and_holds_the_rest_back_until_it_has_an_address(hub):
-    await hub.delete("secret", "proxy-server", NS)
-    annotations = [{"key": "example.com/ranges", "value": "10.0.0.0/8, 192.168.0.0/16"}, {"key": "gone", "value": "x"}]
-    entrypoint = {"type": "LoadBalancerService", "loadBalancerService": {"annotations": annotations}}
-    await hub.configuration(proxyServer={"entrypoint": entrypoint})
-    cluster, name = await hub.enable(await hub.cluster()), "proxy-agent-entrypoint"
-    async with hub.run() as running:
-        await running.settle(allow_failing=True)
-        balancer = await hub.get("service", name, NS)
-        assert balancer["spec"]["type"] == "LoadBalancer"
-        assert "ownerReferences" not in balancer["metadata"]
-        assert balancer["metadata"]["annotations"]["example.com/ranges"] == annotations[0]["value"]
-        assert (await hub.get("secret", "proxy-server", NS), await hub.work(cluster)) == (None, None)
-        waiting = conditions(await hub.get("configuration"))
-        assert waiting["ProxyServerDeployed"] == ("False", "NotYetDeployed")
-        assert waiting["ProxyServerSecretSigned"] == ("False", "NotYetSigned")
-        assert conditions(await hub.addon(cluster))["ManifestApplied"] == ("False", "ManifestWorkApplyFailed")
+BALANCER = "proxy-agent-entrypoint"
+RANGES = {"key": "example.com/ranges", "value": "10.0.0.0/8, 192.168.0.0/16"}
 
+
+def balanced(*annotations):
+    return {"entrypoint": {"type": "LoadBalancerService", "loadBalancerService": {"annotations": annotations}}}
+
+
+async def test_a_load_balancer_has_its_annotations_and_no_owner(hub):
+    await hub.configuration(proxyServer=balanced(RANGES))
+    await hub.run_once()
+    balancer = await hub.get("service", BALANCER, NS)
+    assert balancer["spec"]["type"] == "LoadBalancer"
+    assert "ownerReferences" not in balancer["metadata"]
+    assert balancer["metadata"]["annotations"][RANGES["key"]] == RANGES["value"]
+
+
+async def test_a_load_balancer_without_an_address_holds_the_rest_back(new):
+    await new.delete("secret", "proxy-server", NS)
+    await new.configuration(proxyServer=balanced())
+    cluster = await new.enable(await new.cluster())
+    await new.run_once(allow_failing=True)
+    assert (await new.get("secret", "proxy-server", NS), await new.work(cluster)) == (None, None)
+    waiting = conditions(await new.get("configuration"))
+    assert waiting["ProxyServerDeployed"] == ("False", "NotYetDeployed")
+    assert waiting["ProxyServerSecretSigned"] == ("False", "NotYetSigned")
+    assert conditions(await new.addon(cluster))["ManifestApplied"] == ("False", "ManifestWorkApplyFailed")
+
+
+async def test_a_load_balancers_address_reaches_the_certificates_and_the_agents(hub):
+    await hub.configuration(proxyServer=balanced())
+    cluster, name = await hub.enable(await hub.cluster()), BALANCER
+    async with hub.settled(allow_failing=True) as running:
         for ingress in ({"hostname": "lb.example"}, {"ip": "192.0.2.7", "hostname": "lb.example"}):
             address = ingress.get("ip", "lb.example")
             await hub.patch("service", name, NS, status={"loadBalancer": {"ingress": [ingress]}})
@@ -223,15 +304,18 @@ async def test_a_load_balancer_gets_its_annotations_and_holds_the_rest_back_unti
             assert f"--proxy-server-host={address}" in containers(await hub.work(cluster))["proxy-agent"]["args"]
         assert "ManifestApplied" not in conditions(await hub.addon(cluster))
 
-        added = {"name": "https", "port": 443, "targetPort": 8091}
-        ports = [*balancer["spec"]["ports"], added]
-        await hub.patch("service", name, NS, metadata={"annotations": {"theirs": "1"}}, spec={"ports": ports})
-        entrypoint["loadBalancerService"]["annotations"].pop()
-        await hub.patch("configuration", spec={"proxyServer": {"entrypoint": entrypoint}})
+
+async def test_a_load_balancer_loses_only_the_annotations_that_we_copied(new):
+    await new.configuration(proxyServer=balanced(RANGES, {"key": "gone", "value": "x"}))
+    async with new.settled() as running:
+        ours = (await new.get("service", BALANCER, NS))["spec"]["ports"]
+        ports = [*ours, {"name": "https", "port": 443, "targetPort": 8091}]
+        await new.patch("service", BALANCER, NS, metadata={"annotations": {"theirs": "1"}}, spec={"ports": ports})
+        await new.patch("configuration", spec={"proxyServer": balanced(RANGES)})
         await running.settle()
-        balancer = await hub.get("service", name, NS)
-        assert set(balancer["metadata"]["annotations"]) == {"example.com/ranges", "theirs", f"{P}/copied-annotations"}
-        assert [port["port"] for port in balancer["spec"]["ports"]] == [8090, 8091, 443]
+    balancer = await new.get("service", BALANCER, NS)
+    assert set(balancer["metadata"]["annotations"]) == {"example.com/ranges", "theirs", f"{P}/copied-annotations"}
+    assert [port["port"] for port in balancer["spec"]["ports"]] == [8090, 8091, 443]
 
 
 async def test_an_invalid_configuration_becomes_a_condition_and_changes_nothing_else(hub):

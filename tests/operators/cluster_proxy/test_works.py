@@ -76,14 +76,20 @@ async def test_the_work_is_the_one_that_upstream_writes(new, upstream, service_p
         assert running.writes == []
 
 
-async def test_a_work_is_restored_and_its_outcome_followed(hub):
+async def test_a_work_is_valid_and_starts_with_its_namespace(hub):
     await hub.configuration()
     cluster = await hub.enable(await hub.cluster())
-    async with hub.run() as running:
-        await running.settle()
+    await hub.run_once()
+    first = await hub.work(cluster)
+    assert first["spec"]["workload"]["manifests"][0]["kind"] == "Namespace"
+    await hub.accepts(first)
+
+
+async def test_a_deleted_or_edited_work_is_restored(hub):
+    await hub.configuration()
+    cluster = await hub.enable(await hub.cluster())
+    async with hub.settled() as running:
         first = await hub.work(cluster)
-        assert first["spec"]["workload"]["manifests"][0]["kind"] == "Namespace"
-        await hub.accepts(first)
         await hub.delete("work", WORK, cluster)
         await running.settle()
         assert (await hub.work(cluster))["spec"] == first["spec"]
@@ -96,6 +102,11 @@ async def test_a_work_is_restored_and_its_outcome_followed(hub):
         restored = await hub.work(cluster)
         assert (restored["spec"], restored["metadata"]["labels"]) == (first["spec"], {f"{OCM}/addon-name": NAME})
 
+
+async def test_the_addon_follows_the_outcome_of_its_work(hub):
+    await hub.configuration()
+    cluster = await hub.enable(await hub.cluster())
+    async with hub.settled() as running:
         for applied, expected in [
             ("True", ("True", "AddonManifestApplied")),
             (None, ("True", "AddonManifestApplied")),
@@ -134,15 +145,50 @@ async def test_a_work_waits_for_the_hub_and_is_left_alone_while_its_owners_go(hu
         assert containers(await hub.work(paused))["addon-agent"]["image"] == f"host:5000/agent@{DIGEST}"
 
 
-async def test_deployment_settings_shape_the_agent(new, caplog):
-    proxy_ca = await pki.Authority.generate("corporate")
-    await new.configuration(proxyAgent={"imagePullSecrets": ["pull"], "additionalArgs": ["--v=5"]})
+async def work_for(hub, agent=None, **settings):
+    """The work of a cluster with these deployment settings, once the server has accepted its manifests."""
+    await hub.configuration(proxyAgent=agent or {})
+    cluster = await hub.with_settings(**settings)
+    await hub.run_once()
+    await hub.accepts(work := await hub.work(cluster))
+    return cluster, work
+
+
+async def test_a_work_names_the_hash_of_each_configuration(new):
+    cluster, work = await work_for(new)
+    assert json.loads(work["metadata"]["annotations"][f"{OCM}/config-spec-hash"]) == {
+        f"addondeploymentconfigs.{A}/{cluster}/settings": "from-the-hub",
+        f"managedproxyconfigurations.{P}//{NAME}": "from-the-hub",
+    }
+
+
+async def test_the_configuration_gives_the_agent_pull_secrets_and_last_arguments(new):
+    _, work = await work_for(new, {"imagePullSecrets": ["pull"], "additionalArgs": ["--v=5"]})
+    assert pod(work)["imagePullSecrets"] == [{"name": "pull"}]
+    assert containers(work)["proxy-agent"]["args"][-1] == "--v=5"
+
+
+async def test_settings_place_the_agent(new):
     shared = "open-cluster-management-agent-addon"
-    cluster = await new.with_settings(
-        agentInstallNamespace=shared,
-        nodePlacement={"nodeSelector": {"zone": "a"}},
-        proxyConfig={"httpsProxy": "https://proxy.example", "noProxy": "local", **encoded(caBundle=proxy_ca.cert * 2)},
-        registries=[{"source": "registry.example", "mirror": "ignored.example"}],
+    cluster, work = await work_for(new, agentInstallNamespace=shared, nodePlacement={"nodeSelector": {"zone": "a"}})
+    assert manifests(work)["ClusterRoleBinding", IMPERSONATOR]["subjects"][0]["namespace"] == shared
+    assert containers(work)["proxy-agent"]["args"][2].endswith(f"&host={cluster}.{shared}")
+    assert (pod(work)["nodeSelector"], pod(work).get("tolerations")) == ({"zone": "a"}, None)
+
+
+async def test_settings_send_the_tunnel_through_a_proxy(new):
+    proxy_ca = await pki.Authority.generate("corporate")
+    proxy = {"httpsProxy": "https://proxy.example", "noProxy": "local", **encoded(caBundle=proxy_ca.cert * 2)}
+    _, work = await work_for(new, proxyConfig=proxy)
+    ca = (await new.secret("proxy-server-ca"))["ca.crt"]
+    assert decoded(manifests(work)["Secret", "cluster-proxy-ca"]) == {"ca.crt": proxy_ca.cert + ca}
+    env = containers(work)["proxy-agent"]["env"]
+    assert [each["name"] for each in env] == ["ROOT_CA_CERT", "HTTPS_PROXY", "NO_PROXY"]
+
+
+async def test_the_last_match_gives_a_container_its_resources(new):
+    _, work = await work_for(
+        new,
         resourceRequirements=[
             {"containerID": "*:*:*", "resources": {"limits": {"cpu": 1}}},
             {
@@ -151,6 +197,15 @@ async def test_deployment_settings_shape_the_agent(new, caplog):
             },
             {"containerID": "daemonsets:*:*", "resources": {"limits": {"cpu": 9}}},
         ],
+    )
+    tunnel, sidecar = containers(work).values()
+    assert (tunnel["resources"], sidecar["resources"]) == ({"limits": {"cpu": "1"}}, {"requests": {"cpu": "5m"}})
+
+
+async def test_variables_override_the_agents_values(new):
+    cluster, work = await work_for(
+        new,
+        registries=[{"source": "registry.example", "mirror": "ignored.example"}],
         customizedVariables=variables(
             serviceDomain="svc.edge.local",
             replicas="2",
@@ -158,40 +213,32 @@ async def test_deployment_settings_shape_the_agent(new, caplog):
             serviceEntryPointPort="443",
             proxyAgentImage="tunnel:1",
             agentDeploymentName="renamed",
-            oidcIssuer="unused",
-            colour="red",
         ),
     )
+    found, tunnel = manifests(work), containers(work)["proxy-agent"]
+    assert found["Deployment", "renamed"]["spec"]["replicas"] == 2
+    assert found["Service", cluster]["spec"]["externalName"] == "kubernetes.default.svc.edge.local"
+    assert tunnel["args"][:2] == ["--proxy-server-host=door.example", "--proxy-server-port=443"]
+    assert tunnel["image"] == "tunnel:1"
+
+
+async def test_unknown_variables_are_logged_once(new, caplog):
+    await work_for(new, customizedVariables=variables(oidcIssuer="unused", colour="red"))
+    assert caplog.text.count("ignoring the variables colour, oidcIssuer") == 1
+
+
+async def test_variables_replace_parts_of_the_sidecars_image(new):
+    await new.configuration()
     images = {
         await new.with_settings(customizedVariables=variables(**parts)): expected
         for parts, expected in [
+            ({}, f"host:5000/ocm/side:1@{DIGEST}"),
             ({"registry": "mirror.example/x"}, f"mirror.example/x/side:1@{DIGEST}"),
             ({"image": "other", "tag": "2"}, "host:5000/ocm/other:2"),
             ({"tag": DIGEST}, f"host:5000/ocm/side@{DIGEST}"),
         ]
     }
-    async with new.run(f"--agent-image-name=host:5000/ocm/side:1@{DIGEST}") as running:
-        await running.settle()
-    work = await new.work(cluster)
-    await new.accepts(work)
-    assert json.loads(work["metadata"]["annotations"][f"{OCM}/config-spec-hash"]) == {
-        f"addondeploymentconfigs.{A}/{cluster}/settings": "from-the-hub",
-        f"managedproxyconfigurations.{P}//{NAME}": "from-the-hub",
-    }
-    found, (tunnel, sidecar) = manifests(work), containers(work).values()
-    assert found["ClusterRoleBinding", IMPERSONATOR]["subjects"][0]["namespace"] == shared
-    assert found["Deployment", "renamed"]["spec"]["replicas"] == 2
-    assert found["Service", cluster]["spec"]["externalName"] == "kubernetes.default.svc.edge.local"
-    ca = (await new.secret("proxy-server-ca"))["ca.crt"]
-    assert decoded(found["Secret", "cluster-proxy-ca"]) == {"ca.crt": proxy_ca.cert + ca}
-    assert (pod(work)["nodeSelector"], pod(work).get("tolerations")) == ({"zone": "a"}, None)
-    assert pod(work)["imagePullSecrets"] == [{"name": "pull"}]
-    assert tunnel["args"][:2] == ["--proxy-server-host=door.example", "--proxy-server-port=443"]
-    assert (tunnel["args"][2].endswith(f"&host={cluster}.{shared}"), tunnel["args"][-1]) == (True, "--v=5")
-    assert [each["name"] for each in tunnel["env"]] == ["ROOT_CA_CERT", "HTTPS_PROXY", "NO_PROXY"]
-    assert (tunnel["resources"], sidecar["resources"]) == ({"limits": {"cpu": "1"}}, {"requests": {"cpu": "5m"}})
-    assert (tunnel["image"], sidecar["image"]) == ("tunnel:1", f"host:5000/ocm/side:1@{DIGEST}")
-    assert caplog.text.count("ignoring the variables colour, oidcIssuer") == 1
+    await new.run_once(f"--agent-image-name=host:5000/ocm/side:1@{DIGEST}")
     for other, expected in images.items():
         assert [each["image"] for each in containers(await new.work(other)).values()] == [IMAGE, expected]
 

@@ -27,8 +27,8 @@ def ports_are(*ports):
     return lambda found: [{key: each[key] for key in HTTP} for each in found["spec"]["ports"]] == list(ports)
 
 
-async def test_a_service_crosses_in_the_agreed_formats_and_is_withdrawn(world):
-    leader, east, west, ns = world.leader, world.east, world.west, await world.namespace()
+async def test_a_service_crosses_in_the_agreed_formats(world):
+    leader, east, ns = world.leader, world.east, await world.namespace()
     service = await east.export(
         ns, "web", "10.1.0.2", "10.1.0.1", ports=[{**HTTP, "targetPort": "web"}], selector={"a": "b"}
     )
@@ -47,6 +47,13 @@ async def test_a_service_crosses_in_the_agreed_formats_and_is_withdrawn(world):
     assert not {"labels", "finalizers", "ownerReferences"} & merged["metadata"].keys()
     merged = await leader.has("ResourceImport", f"{ns}-web-endpoints")
     assert merged["spec"] == {**heading, "kind": "Endpoints", "endpoints": {"subsets": subsets}}
+
+
+async def test_each_member_derives_a_service_from_an_export(world):
+    east, west, ns = world.east, world.west, await world.namespace()
+    await east.export(ns, "web", "10.1.0.2", "10.1.0.1", ports=[{**HTTP, "targetPort": "web"}], selector={"a": "b"})
+    subsets = [{"addresses": [{"ip": "10.1.0.1"}, {"ip": "10.1.0.2"}], "ports": [{**HTTP, "port": 8080}]}]
+    spec = {"type": "ClusterSetIP", "ports": [HTTP]}
     for member in (east, west):
         record, derived = await member.has("ServiceImport", "web", ns), await member.has("Service", "antrea-mc-web", ns)
         assert record["spec"] == {**spec, "ips": [derived["spec"]["clusterIP"]]}
@@ -57,6 +64,14 @@ async def test_a_service_crosses_in_the_agreed_formats_and_is_withdrawn(world):
     request = await east.has("ServiceExport", "web", ns, valid("Succeed"))
     assert condition(request, "Valid")["message"] == "The Service is exported successfully"
 
+
+async def test_an_import_follows_its_service_until_the_export_is_withdrawn(world):
+    leader, east, west, ns = world.leader, world.east, world.west, await world.namespace()
+    await east.export(ns, "web", "10.1.0.1")
+    for member in (east, west):
+        await member.has("ServiceImport", "web", ns)
+        await member.has("Endpoints", "antrea-mc-web", ns)
+    derived = await west.has("Service", "antrea-mc-web", ns)
     await east.patch("Service", "web", ns, spec={"ports": [{**HTTP, "port": 90}]})
     changed = await west.has("Service", "antrea-mc-web", ns, ports_are({**HTTP, "port": 90}))
     assert (changed["spec"]["clusterIP"], changed["spec"]["ports"][0]["targetPort"]) == (

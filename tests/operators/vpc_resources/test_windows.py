@@ -13,7 +13,7 @@ def bare(address):
     return address.removesuffix("/19")
 
 
-async def test_the_pool_follows_its_pods_and_its_targets(world):
+async def test_the_pool_follows_its_pods(world):
     await world.configure(enable_windows_ipam="true")
     await world.add_node(os="windows")
     async with world.run("--min-cooldown-seconds=3600") as running:
@@ -40,6 +40,16 @@ async def test_the_pool_follows_its_pods_and_its_targets(world):
         counts = {"UsedResourcesCount": 1, "WarmResourcesCount": 3, "CoolingResourcesCount": 1}
         assert (await world.introspect(running, "/resources/summary"))[PRIVATE_IP] == {"n": counts}
 
+
+async def test_the_pool_follows_its_targets_and_keeps_what_is_used_or_cooling(world):
+    await world.configure(enable_windows_ipam="true")
+    await world.add_node(os="windows")
+    async with world.run("--min-cooldown-seconds=3600") as running:
+        for name in "ab":
+            await world.add_pod(name, wants=PRIVATE_IP)
+        a, b = await world.address("a"), await world.address("b")
+        await world.finish_pod("b")
+        await running.settle()
         for targets, total in (({"minimum_ip_target": 50}, 9), ({"windows_minimum_ip_target": 1}, 3)):
             await world.configure(enable_windows_ipam="1", **targets)
             await running.settle()
