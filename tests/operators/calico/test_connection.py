@@ -95,7 +95,8 @@ async def test_a_restricted_user_runs_the_controllers_and_is_told_once_what_it_l
         for _ in range(2):
             await secured.has(key)
             secured.delete(key)
-    assert caplog.text.count("COMPACTION_PERIOD=0") == caplog.text.count("tiers/default") == 1
+    told = "\n".join(each.getMessage() for each in caplog.records if each.levelname != "DEBUG")
+    assert told.count("COMPACTION_PERIOD=0") == told.count("tiers/default") == 1
     assert PASSWORD not in caplog.text
 
 

@@ -35,7 +35,7 @@ def test_the_defaults_are_upstreams():
         None,
     )
     assert root.plan.servers[0].address == ("", 22775)
-    lock = declared("--enable-leader-election").election
+    lock = declared("--enable-leader-election").plan.election
     assert (lock.namespace, lock.name, lock.lock) == ("kube-system", "cp-vpc-resource-controller", "leases")
     assert (lock.duration, lock.renew_deadline, lock.retry) == (30, 15, 5)
 
@@ -125,7 +125,7 @@ def test_the_webhooks_are_registered_as_upstreams_are(upstream):
         }
 
     theirs = yaml.safe_load_all((upstream / "vpc-resources/deploy/webhooks.yaml").read_text())
-    assert facts(webhook_configurations(declared())) == facts(theirs)
+    assert facts(webhook_configurations(declared().plan)) == facts(theirs)
 
 
 @pytest.mark.parametrize(
