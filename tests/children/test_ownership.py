@@ -178,3 +178,53 @@ async def test_only_a_grace_of_zero_forces_a_deletion(plane, ns, grace, seconds)
     await pods.delete(await pods.create(Pod(metadata=wv.Meta(name="p"), spec=spec)), grace=grace)
     left = await pods.get("p")
     assert (left and left.metadata.deletion_grace_period_seconds) == seconds
+
+
+def keep(stored, wanted):
+    return stored
+
+
+async def test_ensure_holds_to_the_same_rules(plane, ns, parents, secrets):
+    def setup(mgr):
+        children = mgr.cache(Secret, "create", "patch", namespace=ns)
+
+        @mgr.reconciler(mgr.cache(ConfigMap, namespace=ns))
+        async def own(parent):
+            await children.ensure(CHILD, keep, owner=parent)
+
+    await secrets.create(CHILD)
+    async with plane.run(wv.Operator("owner", setup)) as running:
+        for _ in ("adopts", "succeeds its namesake"):
+            await parents.delete("first")
+            first = await parents.create(named("first"))
+            await running.settle()
+            assert await owners_of(secrets) == [first.metadata.uid]
+        await parents.create(named("second"))
+        with pytest.raises(wv.Error, match="is controlled by ConfigMap first"):
+            await running.settle()
+
+
+async def test_a_controller_may_set_an_owner_where_the_cluster_checks_that(strict):
+    ns = await strict.namespace()
+
+    def setup(mgr):
+        parents, children = mgr.cache(ConfigMap, namespace=ns), mgr.cache(Secret, "apply", namespace=ns)
+
+        @mgr.controller(parents.keys())
+        async def own(key):
+            await children.apply(CHILD, owner=await parents.get(key))
+
+    await strict.api(ConfigMap, ns).create(named("parent"))
+    async with strict.run(wv.Operator("by-key", setup)) as running:
+        await running.settle()
+    [owner] = (await strict.api(Secret, ns).get("child")).metadata.owner_references
+    assert owner.block_owner_deletion
+
+
+async def test_an_adoption_that_needs_the_right_to_delete_says_so(strict):
+    ns = await strict.namespace()
+    await strict.api(Secret, ns).create(CHILD)
+    await strict.api(ConfigMap, ns).create(named("parent"))
+    async with strict.run(applying(ns)) as running:
+        with pytest.raises(wv.ApiError, match='add "delete" to the verbs'):
+            await running.settle()

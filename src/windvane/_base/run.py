@@ -16,7 +16,7 @@ class Run(Protocol):
     def read(self, readers: Any, question: Hashable) -> None:
         """Subscribes the key to the answer of `question`."""
 
-    def wrote(self, verb: str, resource: str, name: Hashable, marks: tuple[str, ...] = ()) -> None:
+    def wrote(self, verb: str, resource: str, name: Hashable, marks: tuple[str, ...] = (), body: bytes = b"") -> None:
         """Records a write. A change that bears one of `marks` is its echo."""
 
     def skipped(self, verb: str, resource: str, name: Hashable) -> None:

@@ -1,6 +1,7 @@
 """What stands behind an `Api`: its cluster, model, scope and verbs. Other packages are handed this, not the facade."""
 
 import dataclasses
+from functools import cache
 from typing import Any, Generic
 
 import msgspec
@@ -35,6 +36,14 @@ def kind_of(model: type[Resource]) -> Kind:
     return kind
 
 
+@cache
+def _bare_model(kind: Kind) -> type[Resource]:
+    class Bare(Resource):
+        KIND = dataclasses.replace(kind)  # a copy, since a Kind remembers the first model that holds it
+
+    return Bare
+
+
 class Handle(Generic[R]):
     def __init__(
         self,
@@ -53,6 +62,7 @@ class Handle(Generic[R]):
         self.verbs = verbs
         self.metadata_only = metadata_only
         self.page_size = page_size
+        self.field_manager = cluster.field_manager  # of every write but an apply
         self.observers = cluster.observers(scope.kind)
         self.resource = str(scope.kind)
 
@@ -67,6 +77,10 @@ class Handle(Generic[R]):
         return Handle(
             self.cluster, self.model, scope, self.verbs, metadata_only=self.metadata_only, page_size=self.page_size
         )
+
+    def bare(self) -> "Handle[Resource]":
+        """The same objects and verbs, through a model that has only metadata, and so fits them all."""
+        return Handle(self.cluster, _bare_model(self.scope.kind), self.scope, self.verbs, page_size=self.page_size)
 
     def allowed(self, verb: str, subresource: str | None = None) -> bool:
         return self.verbs is None or (verb if subresource is None else f"{subresource}:{verb}") in self.verbs

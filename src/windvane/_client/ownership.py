@@ -5,11 +5,12 @@ on, so the rule also holds between parents that race, in one process or in sever
 """
 
 import logging
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from windvane._base.errors import ApiError, Conflict, Error, NotFound, Waiting
 from windvane._base.once import LogOnce
-from windvane._client import creating, touched
+from windvane._client import creating, patching, touched
 from windvane._client.handle import Handle
 from windvane._client.sending import send
 from windvane._model import codec
@@ -140,17 +141,48 @@ async def _apply_over(
         except ApiError as error:
             result = await creating.apply(handle, _unblocked(obj, claim.owner, error), None, manager, dry_run)
     except ApiError as error:
-        if error.code == 403 and "set an ownerRef on a resource" in str(error):
-            raise ApiError(
-                f"{handle.resource} {obj.key} exists, and this cluster lets only those who may delete it change its "
-                f'owners: to adopt it, add "delete" to the verbs of the handle on {handle.model.__name__}',
-                code=error.code,
-                reason=error.reason,
-            ) from None
-        raise
+        raise _explained(handle, obj.key, error) from None
     if adopting and not dry_run:
         log.info("%s %s adopted %s %s", wanted.kind, wanted.name, handle.resource, obj.key)
     return result
+
+
+async def patch(handle: Handle[R], stored: R, merge: Callable[[R], R], owner: Resource, dry_run: bool) -> R:
+    """Patches the object to what `merge` makes of it, with `owner` as its controller."""
+    wanted = owner.as_owner()
+
+    def ours(obj: R) -> bool:
+        return (holder := controller_of(obj.metadata)) is not None and holder.uid == wanted.uid
+
+    if not ours(stored):  # a cache may have trimmed the owners away
+        stored = handle.decode(codec.encode(await handle.whole(stored.key)))
+    if ours(stored):
+        return await patching.patch(handle, stored, merge(stored), dry_run=dry_run)
+    _check_adoption(handle, stored.key, stored.metadata, wanted, Claim(owner, True))
+    new = merge(stored)
+    others = (each for each in new.metadata.owner_references if not each.controller and each.uid != wanted.uid)
+    new = new.with_meta(owner_references=(*others, wanted))
+    try:
+        try:
+            result = await patching.patch(handle, stored, new, dry_run=dry_run)
+        except ApiError as error:
+            result = await patching.patch(handle, stored, _unblocked(new, owner, error), dry_run=dry_run)
+    except ApiError as error:
+        raise _explained(handle, stored.key, error) from None
+    if not dry_run:
+        log.info("%s %s adopted %s %s", wanted.kind, wanted.name, handle.resource, stored.key)
+    return result
+
+
+def _explained(handle: Handle[Any], key: Key, error: ApiError) -> ApiError:
+    if error.code != 403 or "set an ownerRef on a resource" not in str(error):
+        return error
+    return ApiError(
+        f"{handle.resource} {key} exists, and this cluster lets only those who may delete it change its "
+        f'owners: to adopt it, add "delete" to the verbs of the handle on {handle.model.__name__}',
+        code=error.code,
+        reason=error.reason,
+    )
 
 
 def _check_adoption(handle: Handle[Any], key: Key, stored: Meta, wanted: OwnerReference, claim: Claim) -> None:

@@ -32,7 +32,7 @@ async def send(
     key: Key | None = None,
 ) -> bytes:
     if query is None:
-        query = {"fieldManager": handle.cluster.field_manager}
+        query = {"fieldManager": handle.field_manager}
     if dry_run:
         query = {**query, "dryRun": "All"}
     raw = await handle.cluster.transport.request(
@@ -54,7 +54,7 @@ async def send(
             observer.expect_version(key, meta, answer.kind == handle.scope.kind.name)
     resource = handle.resource if subresource is None else f"{handle.resource}/{subresource}"
     if (run := current_run.get()) is not None:
-        run.wrote(verb, resource, key, (meta.resource_version, removed or ""))
+        run.wrote(verb, resource, key, (meta.resource_version, removed or ""), body)
     for listener in handle.cluster.write_listeners:
         listener(Write(verb, resource, key))
     return raw

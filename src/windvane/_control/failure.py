@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Conflict, Deposed, Error, Terminal, Unwatched
+from windvane._client.ownership import Taken
 
 _QUIET_CONFLICTS = 5
 
@@ -20,9 +21,14 @@ def is_outage(error: Exception) -> bool:
     return isinstance(error, ApiError) and (error.code in (0, 401, 429) or error.code >= 500)
 
 
+def is_race(error: Exception) -> bool:
+    """Whether another write came first, so that the next attempt is likely to pass."""
+    return isinstance(error, Conflict) and not isinstance(error, Taken)
+
+
 def judge(error: Exception, repeated: bool, failures: int, first: float, cap: float, outage_cap: float) -> Verdict:
     """`repeated`: the run before failed in the same words. `failures` counts this one."""
-    if isinstance(error, Conflict) and failures <= _QUIET_CONFLICTS:
+    if is_race(error) and failures <= _QUIET_CONFLICTS:
         return Verdict(backoff(failures, min(first, 0.02), cap), logging.DEBUG)
     # The same news is repeated ever more rarely.
     worth_saying = not repeated or (failures.bit_count() == 1 and failures >= 8) or failures == _QUIET_CONFLICTS + 1

@@ -3,15 +3,16 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from windvane._base.errors import Conflict, Deposed, Error, NotFound, Terminal, Waiting, describe
+from windvane._base.errors import Deposed, Error, NotFound, Terminal, describe, waiting_in
+from windvane._control.failure import is_race
 
-_MESSAGE_LIMIT = 1024
+MESSAGE_LIMIT = 1024
 
 
 def public_message(error: Exception) -> str:
     """Anyone who can read the object reads this, and only an `Error` promises to hold nothing secret."""
     text = describe(error) if isinstance(error, Error) else f"{type(error).__name__}: see the operator's log"
-    return text[:_MESSAGE_LIMIT]
+    return text[:MESSAGE_LIMIT]
 
 
 @asynccontextmanager
@@ -24,9 +25,9 @@ async def on_failure(record: Callable[[Exception, str], Awaitable[object]]) -> A
     """
     try:
         yield
-    except (Conflict, Waiting, Deposed):
-        raise
     except Exception as error:
+        if is_race(error) or isinstance(error, Deposed) or waiting_in(error) is not None:
+            raise
         try:
             await record(error, public_message(error))
         except NotFound:

@@ -12,6 +12,7 @@ from windvane._base.errors import Error, Waiting
 from windvane._base.run import current_run
 from windvane._cache.tracking import Change, Readers
 from windvane._control.echoes import Echoes
+from windvane._control.pacing import Pace, Sent
 from windvane._control.queue import Ticket
 from windvane._control.records import Outcome
 
@@ -40,7 +41,8 @@ class KeyState(msgspec.Struct, eq=False, gc=False):
     reads: tuple[Read, ...] = ()
     _lasting: int = 0  # how many of the reads are those of the last run that ended well
     echoes: Echoes | None = None  # of the last run, if it wrote
-    self_wakes: int = 0  # runs in a row that only its own writes caused
+    pace: Pace | None = None
+    waiting: str = ""  # the reason, if the last run raised `Waiting`
     failures: int = 0
     error_hash: int = 0  # of its words: the error itself holds the run's frames, and so all that it read
     last: "Run | None" = None  # the run that failed
@@ -78,6 +80,7 @@ class Run:
     task: asyncio.Task[Any] | None = None  # None once it has ended
     reads: dict[Read, None] = field(default_factory=dict)
     writes: list[tuple[str, str, Hashable, bool]] = field(default_factory=list)  # the fields of a `WriteRecord`
+    sent: tuple[Sent, ...] = ()  # with their bodies, so they are dropped as it ends
     cancelled: float = 0.0  # when its deadline was last enforced
     overdue: str = ""  # where it was waiting when its deadline passed
     duration: float = 0.0
@@ -93,9 +96,11 @@ class Run:
             self.reads[readers, question] = None
             readers.add(question, self._state_of(self.key))
 
-    def wrote(self, verb: str, resource: str, name: Hashable, marks: tuple[str, ...] = ()) -> None:
+    def wrote(self, verb: str, resource: str, name: Hashable, marks: tuple[str, ...] = (), body: bytes = b"") -> None:
         if self.task is not None:
             self.echoes.wrote(marks)
+            if marks and len(self.sent) < _WRITES_KEPT:
+                self.sent += (Sent(verb, resource, name, marks, body),)
             if len(self.writes) < _WRITES_KEPT:
                 self.writes.append((verb, resource, name, True))
 

@@ -74,10 +74,25 @@ class Draft:
     def ensure_writable(self, handle: Handle[Any], subresource: str | None) -> None:
         """Lets the runtime patch for the author, unless the handle already can, by patch or by update."""
         if not (handle.allowed("patch", subresource) or handle.allowed("update", subresource)):
-            added = access.expand([f"{subresource}:patch" if subresource else "patch"])
+            self.allow(handle, f"{subresource}:patch" if subresource else "patch")
+
+    def allow(self, handle: Handle[Any], verb: str) -> None:
+        """Adds a verb that an option of a reconciler implies."""
+        if not handle.allowed(verb):
+            added = access.expand([verb])
             assert handle.verbs is not None
             handle.verbs |= added
             self.rules += _rules_for(handle.scope, added)
+
+    def permit_child(self, setup: Callable[["Draft"], object]) -> None:
+        child = Draft(self.root, Parts(self.parts.cluster, self.parts.path))
+        setup(child)
+        child.closed = True
+        self.rules += child.rules
+        # A child is mounted once its kinds are known to be served, so the root's word on what is optional stands.
+        optional = {each.model.KIND for each in self.uses if each.optional}
+        self.uses += [each for each in child.uses if each.model.KIND not in optional]
+        self.reconciled += child.reconciled
 
     def declare_child(
         self, name: str, setup: Callable[["Draft"], None], connection: Connection | None, fence: Fence | None
@@ -92,7 +107,7 @@ class Draft:
         setup(child)
         # Manifests come from the root alone, so more than it declared would be refused once deployed.
         if cluster is shared.home and (missing := access.uncovered(child.rules, shared.plan.rules)):
-            raise Error(f"mount {name} needs to {missing}: declare that in the root's setup too, with mgr.api")
+            raise Error(f"mount {name} needs to {missing}: declare that in the root's setup too, with mgr.permit_mount")
         child.closed, child.work = True, Work(shared, child.parts, owns_cluster=connection is not None)
         return child.work
 

@@ -14,8 +14,9 @@ from windvane._base.errors import Error
 from windvane._base.run import Fence, current_fence
 from windvane._base.timeouts import Timeouts
 from windvane._cache.cache import Cache, informer_of
+from windvane._cache.pruning import Pruner
 from windvane._cache.table import Table, V
-from windvane._cache.tracking import Change, K, Keys
+from windvane._cache.tracking import Change, K, Keys, parts_of
 from windvane._client.api import Api, handle_of
 from windvane._client.transport import MAX_LIST
 from windvane._config.connection import Connection
@@ -48,6 +49,7 @@ Job = TypeVar("Job", bound=Callable[[], Awaitable[object]])
 Startup = TypeVar("Startup", bound=Callable[[], Awaitable[object] | AsyncIterator[object]])
 
 _NOTHING: Any = object()
+_STRAYS_EVERY = 600
 
 
 @final
@@ -155,6 +157,7 @@ class Manager:
         old_finalizers: Sequence[str] = (),
         gone: Callable[[R], Awaitable[object]] | None = None,
         condition: str | None = None,
+        prune: Sequence[Cache[Any]] = (),
         workers: int = 8,
         resync: float | None = None,
         timeout: float = 300,
@@ -166,7 +169,10 @@ class Manager:
         `finalizer=(name, clean_up)` is stored before the first call; once the object is being deleted `clean_up`
         runs instead, and the finalizer goes when that returns None. `old_finalizers` are taken for it. `gone` gets
         the last state of an object that left the cache while we watched. `condition` names a status condition to
-        keep from each run's outcome. The other options are those of `controller`.
+        keep from each run's outcome. An object that leaves the cache's selector is cleaned up like a deleted one.
+
+        After a run that returned, each object in the `prune` caches is deleted if this object controls it and the
+        run did not apply, create, patch or `get` it. The other options are those of `controller`.
         """
         draft = self._declaring("reconciler")
         if not isinstance(cache, Cache):
@@ -176,16 +182,35 @@ class Manager:
             draft.ensure_writable(handle_of(cache), None)
         if condition is not None:
             draft.ensure_writable(handle_of(cache), "status")
+        if not isinstance(prune, Sequence) or not all(isinstance(each, Cache) for each in prune):
+            raise Error("prune takes a list of handles from mgr.cache")
+        for each in prune:
+            draft.allow(handle_of(each), "delete")
+        pruners = [Pruner(each) for each in prune]
         draft.reconciled.append(handle_of(cache).scope)
 
         def decorate(function: Handler[R]) -> Controller[Key]:
             for each in (function, gone, finalizer and finalizer[1]):
                 _require_async(each)
             reconciler = Reconciler(
-                cache, function, finalizer=finalizer, old_finalizers=old_finalizers, gone=gone, condition=condition
+                cache,
+                function,
+                finalizer=finalizer,
+                old_finalizers=old_finalizers,
+                gone=gone,
+                condition=condition,
+                prune=pruners,
             )
-            replaced = None if gone is None else reconciler.replaced
-            return self._control(name or _name(function), reconciler, [cache.keys()], tuning, on, replaced)
+            title = name or _name(function)
+            if on == "shards" and gone is not None:
+                raise Error(f"{title} would miss deletions while a shard moves: use a finalizer in place of gone=")
+            controller = self._control(title, reconciler, reconciler.sources, tuning, on, reconciler.on_replaced)
+            if reconciler.strays is not None:
+                # Nobody sees an object leave while its shard is between replicas, so each of them looks now and then.
+                where: On = "all" if on == "shards" else on
+                every = _STRAYS_EVERY if on == "shards" else None
+                self.singleton(name=f"{title}-strays", resync=every, on=where)(reconciler.strays.search)
+            return controller
 
         return decorate
 
@@ -205,9 +230,11 @@ class Manager:
         raises is retried, waiting from `backoff[0]` to `backoff[1]` unless a change comes first. A key that its
         sources no longer yield runs once more. Every key also runs each `resync`, behind real changes.
         """
-        self._declaring("controller")
+        draft = self._declaring("controller")
         if not all(isinstance(each, Keys) for each in keys):
             raise Error("a controller takes keys, such as cache.keys(), table.keys() or Keys.of(...)")
+        own = [source for source, function in map(parts_of, keys) if function is None]
+        draft.reconciled += [each.scope for each in draft.parts.caches if each.store in own]
         tuning = Tuning(workers=workers, resync=resync, timeout=timeout, backoff=backoff)
 
         def decorate(function: Callable[[K], Awaitable[Requeue | None]]) -> Controller[K]:
@@ -254,8 +281,6 @@ class Manager:
             raise Error(NO_SHARDS)
         if on == "shards" and self._draft.parts.fence is not None:
             raise Error(f'{name} has on="shards", so every replica needs it: mount it from work that has on="all"')
-        if on == "shards" and replaced is not None:
-            raise Error(f"{name} would miss deletions while a shard moves: use a finalizer in place of gone=")
         engine = Engine(name, function, keys, tuning, replaced)
         self._draft.parts.controllers.append((engine, _checked(on, "leader", "all", "shards")))
         return Controller(engine)
@@ -311,6 +336,18 @@ class Manager:
             return self._draft.declare_child(name, lambda child: setup(Manager(child), *values), cluster, fence)
 
         await self._running().mount(name, identity, declare, cluster)
+
+    @overload
+    def permit_mount(self, setup: "Callable[[Manager], object]") -> None: ...
+    @overload
+    def permit_mount(self, setup: "Callable[[Manager, T], object]", value: T) -> None: ...
+    def permit_mount(self, setup: Callable[..., object], value: Any = _NOTHING) -> None:
+        """Adds the RBAC and the CRDs that `mount` would need for this `setup` in this cluster.
+
+        It calls `setup` now, with a manager that never runs. Give it the `value` that asks for most.
+        """
+        values = () if value is _NOTHING else (value,)
+        self._declaring("permit_mount").permit_child(lambda child: setup(Manager(child), *values))
 
     async def unmount(self, name: str) -> None:
         """Returns once the child's work has stopped. Does nothing if there is no such child."""

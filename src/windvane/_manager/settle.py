@@ -54,6 +54,8 @@ async def _quiet(process: Process) -> None:
     """The loop runs on during each look. But counts only grow, so equal ones before and after prove that all rested."""
     while True:
         while await busy(process):
+            async for engine in in_slices(_engines(process)):
+                engine.release()
             await asyncio.sleep(_POLL)
         before = await _activity(process)
         caches = [each for work in process.work.walk() for each in work.parts.caches if not each.statistics().problem]

@@ -7,20 +7,24 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequenc
 from pathlib import Path
 from typing import Any, Self, Unpack, final
 
-from windvane._base.errors import Error
+from windvane._base.errors import Error, NotFound
 from windvane._base.timeouts import Timeouts
 from windvane._base.yaml import load_yaml
 from windvane._client.api import Api, unrestricted
 from windvane._client.cluster import Cluster
+from windvane._client.scope import Scope
 from windvane._config.connection import Connection
 from windvane._local.accounts import Account, grant
 from windvane._local.admin import Json
 from windvane._local.etcd import Etcd
 from windvane._local.plane import LocalPlane
 from windvane._manager.operator import Operator
-from windvane._model.meta import R
+from windvane._model import codec
+from windvane._model.meta import R, Resource
+from windvane._model.readiness import is_ready
 from windvane.testing._placement import Placement
 from windvane.testing._process import Process, spawn
+from windvane.testing._readiness import ready_status
 from windvane.testing._relay import Relay
 from windvane.testing._running import Running, run
 
@@ -107,6 +111,27 @@ class Plane:
             with contextlib.suppress(StopIteration):
                 generator.asend(None).send(None)
         return unrestricted(self._clusters[loop][0], model, namespace)
+
+    async def make_ready(self, obj: R) -> R:
+        """Plays the object's controller: writes the status of a finished rollout of its stored spec, and returns it.
+
+        Afterwards `wv.is_ready` holds, until the spec changes. A Job completes, a claim is bound, and a custom
+        resource gets a true `Ready` condition. No pods are made. Raises `NotFound` if the object does not exist.
+        """
+        if not isinstance(obj, Resource):
+            raise Error(f"make_ready takes an object, not {'None' if obj is None else type(obj).__name__}")
+        path = Scope(obj.KIND).path(*obj.key)
+        stored = await self.request("GET", path)
+        if not is_ready(stored):
+            try:
+                stored = await self.request("PATCH", f"{path}/status", {"status": ready_status(stored)})
+            except NotFound:  # with no status subresource, this write is itself a new generation
+                stored["metadata"]["generation"] += 1
+                stored = await self.request("PATCH", path, {"status": ready_status(stored)})
+            if not is_ready(stored):
+                why = "it is being deleted" if "deletionTimestamp" in stored["metadata"] else "it keeps no such status"
+                raise Error(f"{obj.KIND.name} {obj.key} cannot be made ready: {why}")
+        return codec.from_json(stored, type(obj))
 
     async def request(self, method: str, path: str, body: object = None, *, content_type: str | None = None) -> Any:
         """Sends JSON as the administrator, once, and returns the decoded answer (or its text, if it is not JSON).
