@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=wv.Resource)
 
-_REQUEST_VERBS = ("patch", "status", "delete")
-_SECRET_VERBS = ("create", "patch", "delete")
 OPERATOR_VERBS = ("get", "create", "status:update")  # OpenShift's role does not allow patch
 _OPENSHIFT: dict[type[wv.Resource], str] = {
     CloudCredential: "cluster",
@@ -45,22 +43,23 @@ class Found:
 
 
 class Discovery:
-    """The live reads. Its handles are also the permissions of `Cluster`, which is declared only at run time."""
+    """The live reads that decide how `Cluster` is declared."""
 
     def __init__(self, mgr: wv.Manager, options: Options) -> None:
         self._options = options
-        self._requests = mgr.api(CredentialsRequest, "list", "watch", *_REQUEST_VERBS)
-        self._namespaces = mgr.api(Namespace, "get", "list", "watch")
+        self._requests = mgr.api(CredentialsRequest)
+        self._namespaces = mgr.api(Namespace, "get")
         self._optional: dict[type[wv.Resource], wv.Api[Any]] = {
-            model: mgr.api(model, "get", "list", "watch", name=name, optional=True)
-            for model, name in _OPENSHIFT.items()
+            model: mgr.api(model, "get", name=name, optional=True) for model, name in _OPENSHIFT.items()
         }
         # By name in any namespace: a Role would need OpenShift's namespaces to exist.
         self._bundles = {key: mgr.api(ConfigMap, "get", name=key.name) for key in (CLOUD_CONFIG, PROVIDER_CONFIG)}
         self._once = wv.LogOnce(log)
-        mgr.api(ClusterOperator, *OPERATOR_VERBS, name=names.CLUSTER_OPERATOR, optional=True)
-        mgr.api(ConfigMap, "list", "watch", namespace=options.namespace, name=names.OLD_CONFIG)
-        mgr.api(Secret, "list", "watch", *_SECRET_VERBS)
+
+    def at_most(self) -> Found:
+        """The finding that needs the most rights."""
+        platform = next(iter(self._options.webhook_images), "")
+        return Found(platform=platform, served=frozenset(_OPENSHIFT), fallback_name="")
 
     async def run(self) -> Found:
         """Raises `Error` where the operator could not work."""
@@ -102,8 +101,8 @@ class Cluster:
     def __init__(self, mgr: wv.Manager, options: Options, found: Found, platform: Platform[Any] | None) -> None:
         self.options, self.found, self.platform = options, found, platform
         self.namespace = options.namespace
-        self.requests = mgr.cache(CredentialsRequest, *_REQUEST_VERBS)
-        self.secrets = mgr.cache(Secret, *_SECRET_VERBS, labels={names.REQUEST: "true"})
+        self.requests = mgr.cache(CredentialsRequest, "patch", "status", "delete")
+        self.secrets = mgr.cache(Secret, "create", "patch", "delete", labels={names.REQUEST: "true"})
         self.roots = (
             mgr.cache(Secret, "patch", namespace=names.ROOT_NAMESPACE, name=platform.root) if platform else None
         )

@@ -28,8 +28,6 @@ _VERBS = ("apply", "patch", "delete")
 
 def permit(mgr: wv.Manager, options: Options) -> None:
     if options.webhook_images:
-        for model in MODELS:
-            mgr.api(model, "list", "watch", *_VERBS, namespace=_where(model, options), name=WEBHOOK)
         # Only the holder of a permission may grant it, and a role that does not exist yet cannot be asked for by name.
         mgr.permit("get", "list", "watch", resources=["serviceaccounts"])
         mgr.permit("update", resources=["secrets"], names=[WEBHOOK], namespace=options.namespace)

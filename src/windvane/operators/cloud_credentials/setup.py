@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import AsyncIterator
 from functools import partial
+from typing import Any
 
 import windvane as wv
 from windvane.operators.cloud_credentials import (
@@ -16,11 +17,12 @@ from windvane.operators.cloud_credentials import (
     status,
     tls,
 )
-from windvane.operators.cloud_credentials.cluster import Cluster, Discovery
+from windvane.operators.cloud_credentials.cluster import Cluster, Discovery, Found
 from windvane.operators.cloud_credentials.labeller import Labeller
 from windvane.operators.cloud_credentials.metrics import Metrics
 from windvane.operators.cloud_credentials.options import Options
 from windvane.operators.cloud_credentials.platforms import PLATFORMS
+from windvane.operators.cloud_credentials.platforms.base import Platform
 from windvane.operators.cloud_credentials.platforms.cloud import CloudHttp
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,11 @@ log = logging.getLogger(__name__)
 def setup(mgr: wv.Manager, options: Options) -> None:
     _declare_process(mgr, options)
     discovery, metrics = Discovery(mgr, options), Metrics(mgr)
+
+    def controllers(child: wv.Manager, found: Found, platform: Platform[Any] | None = None) -> None:
+        _declare_controllers(child, Cluster(child, options, found, platform), metrics)
+
+    mgr.permit_mount(controllers, discovery.at_most())
     pod_identity.permit(mgr, options)
     _declare_secure_metrics(mgr, options)
     bundle, trusted = mgr.file(options.trusted_ca_file, every=10), list[bytes]()
@@ -46,9 +53,7 @@ def setup(mgr: wv.Manager, options: Options) -> None:
         log.info("the platform is %s", found.platform)
         http = CloudHttp(options, mgr.fence, discovery.authorities, b"".join(trusted))
         platform = PLATFORMS[found.platform](http) if found.platform in PLATFORMS else None
-        await mgr.mount(
-            "cluster", lambda child: _declare_controllers(child, Cluster(child, options, found, platform), metrics)
-        )
+        await mgr.mount("cluster", partial(controllers, platform=platform), found)
         try:
             yield
         finally:

@@ -51,7 +51,6 @@ class Servers:
         self.published: wv.Table[str, Server] = mgr.table("servers", initial={})
         self.token_users: wv.Table[str, frozenset[str]] = mgr.table("token-users", initial={})
         """Under the add-on's name, once the add-ons are known: who may port-forward, besides the agents' group."""
-        mgr.permit("update", group=names.PROXY_GROUP, resources=["managedproxyconfigurations/finalizers"])
         mgr.controller(self._configurations.keys(), name="managedproxyconfiguration")(self._reconcile)
 
     async def _reconcile(self, key: wv.Key) -> wv.Requeue | None:

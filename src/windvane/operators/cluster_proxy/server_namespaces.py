@@ -26,6 +26,19 @@ class NamespaceCaches:
     bindings: wv.Cache[RoleBinding]
 
 
+def _caches(mgr: wv.Manager, namespace: str | None) -> NamespaceCaches:
+    return NamespaceCaches(
+        namespaces=mgr.cache(Namespace, "get", "create", name=namespace, metadata_only=True),
+        # This is usually Helm's namespace too, and its records are large.
+        secrets=mgr.cache(Secret, *_WRITE, namespace=namespace, fields=f"type!={_HELM_RELEASE}"),
+        services=mgr.cache(Service, *_WRITE, namespace=namespace),
+        deployments=mgr.cache(Deployment, *_WRITE, namespace=namespace),
+        accounts=mgr.cache(ServiceAccount, *_WRITE, namespace=namespace, name=names.ADDON),
+        roles=mgr.cache(Role, *_WRITE, namespace=namespace, name=PORT_FORWARD),
+        bindings=mgr.cache(RoleBinding, *_WRITE, namespace=namespace, name=PORT_FORWARD),
+    )
+
+
 def _namespace(source: ManagedProxyConfiguration) -> list[str]:
     namespace = Configuration.of(source).namespace
     return [namespace] if wv.is_dns_label(namespace) and not source.deleting else []
@@ -33,10 +46,7 @@ def _namespace(source: ManagedProxyConfiguration) -> list[str]:
 
 class ServerNamespaces:
     def __init__(self, mgr: wv.Manager, configurations: wv.Cache[ManagedProxyConfiguration]) -> None:
-        # Any namespace may be named, so the role has to reach them all.
-        mgr.api(Namespace, "get", "list", "watch", "create")
-        for model in (Secret, Service, Deployment, ServiceAccount, Role, RoleBinding):
-            mgr.api(model, "list", "watch", *_WRITE)
+        mgr.permit_mount(_caches, None)  # any namespace may be named, so the role has to reach them all
         self._mgr = mgr
         self.residents = configurations.index(_namespace, skip_invalid=True)
         self.open: wv.Table[str, NamespaceCaches] = mgr.table("server-namespaces", initial={})
@@ -50,16 +60,7 @@ class ServerNamespaces:
             await self._mgr.unmount(f"server-{namespace}")
 
     def _watch(self, mgr: wv.Manager, namespace: str) -> None:
-        caches = NamespaceCaches(
-            namespaces=mgr.cache(Namespace, "get", "create", name=namespace, metadata_only=True),
-            # This is usually Helm's namespace too, and its records are large.
-            secrets=mgr.cache(Secret, *_WRITE, namespace=namespace, fields=f"type!={_HELM_RELEASE}"),
-            services=mgr.cache(Service, *_WRITE, namespace=namespace),
-            deployments=mgr.cache(Deployment, *_WRITE, namespace=namespace),
-            accounts=mgr.cache(ServiceAccount, *_WRITE, namespace=namespace, name=names.ADDON),
-            roles=mgr.cache(Role, *_WRITE, namespace=namespace, name=PORT_FORWARD),
-            bindings=mgr.cache(RoleBinding, *_WRITE, namespace=namespace, name=PORT_FORWARD),
-        )
+        caches = _caches(mgr, namespace)
 
         @mgr.singleton()
         async def announce() -> None:

@@ -4,13 +4,11 @@ import logging
 
 import windvane as wv
 from windvane.kinds.certificates_v1 import CertificateSigningRequest
-from windvane.kinds.rbac_v1 import ClusterRole, ClusterRoleBinding
 from windvane.operators.cluster_proxy import configs, install, names, parts, requests
-from windvane.operators.cluster_proxy.addon_api import V1ALPHA1, V1BETA1, AddOn, Version
+from windvane.operators.cluster_proxy.addon_api import V1ALPHA1, V1BETA1, Version
 from windvane.operators.cluster_proxy.hub import Hub
-from windvane.operators.cluster_proxy.ocm import ManagedCluster, ManifestWork
 from windvane.operators.cluster_proxy.options import Options
-from windvane.operators.cluster_proxy.registration import TOKEN_REVIEW, Registration
+from windvane.operators.cluster_proxy.registration import Registration
 from windvane.operators.cluster_proxy.requests import BetaRequest
 from windvane.operators.cluster_proxy.resolvers import Resolvers
 from windvane.operators.cluster_proxy.server import Servers
@@ -18,8 +16,6 @@ from windvane.operators.cluster_proxy.signer import Signer
 from windvane.operators.cluster_proxy.works import Works
 
 log = logging.getLogger(__name__)
-
-_READ = ("list", "watch")
 
 
 def setup(mgr: wv.Manager, options: Options) -> None:
@@ -30,10 +26,7 @@ def setup(mgr: wv.Manager, options: Options) -> None:
     signer = Signer(mgr, options.signer)
     servers, resolvers = Servers(mgr, options, signer), Resolvers(mgr)
     _permit(mgr)
-    # Both versions of a kind have the same rights.
-    _addon_api(mgr, options, V1ALPHA1, optional=True)
-    beta_addons = _addon_api(mgr, options, V1BETA1, optional=False)
-    new_requests = mgr.api(CertificateSigningRequest, *_READ, "status", "approval:update")
+    beta_addons, new_requests = mgr.api(V1BETA1.addon), mgr.api(CertificateSigningRequest)
     old_requests = mgr.api(BetaRequest, optional=True)
 
     def addons(child: wv.Manager, version: Version) -> None:
@@ -44,6 +37,8 @@ def setup(mgr: wv.Manager, options: Options) -> None:
         Registration(child, hub, signer, servers)
         requests.declare(child, hub, signer, BetaRequest if servers.agent_client else CertificateSigningRequest)
         Works(child, hub, signer, servers, resolvers)
+
+    mgr.permit_mount(addons, V1BETA1)  # both versions of a kind have the same rights
 
     @mgr.startup
     async def start() -> None:
@@ -66,18 +61,7 @@ def setup(mgr: wv.Manager, options: Options) -> None:
             await mgr.mount("addons", addons, V1BETA1)
 
 
-def _addon_api(mgr: wv.Manager, options: Options, version: Version, *, optional: bool) -> wv.Api[AddOn]:
-    mgr.api(version.deployment_config, *_READ, optional=optional)
-    mgr.api(version.management, *_READ, "patch", "status", name=names.ADDON, optional=optional)
-    creating = ["create"] if options.agent_install_all else []
-    return mgr.api(version.addon, *_READ, "patch", "status", *creating, name=names.ADDON, optional=optional)
-
-
 def _permit(mgr: wv.Manager) -> None:
-    mgr.api(ManagedCluster, *_READ)
-    mgr.api(ManifestWork, *_READ, "create", "patch")
-    for model in (ClusterRole, ClusterRoleBinding):
-        mgr.api(model, *_READ, "get", "create", "update", name=TOKEN_REVIEW)
     owners = ["managedclusteraddons/finalizers", "clustermanagementaddons/finalizers"]
     mgr.permit("update", group=names.ADDON_GROUP, resources=owners, names=[names.ADDON])
     approved = [names.HUB_SIGNER, names.TUNNEL_SIGNER, names.UNNAMED_SIGNER]

@@ -42,7 +42,6 @@ def work(addon: AddOn, agent: Agent) -> ManifestWork:
             annotations={
                 "open-cluster-management.io/config-spec-hash": json.dumps(hashes, sort_keys=True, separators=(",", ":"))
             },
-            owner_references=(addon.as_owner(),),
         ),
         spec=ocm.WorkSpec(
             workload=ocm.Workload(manifests=tuple(map(wv.to_json, agent_objects.manifests(agent)))),
@@ -107,7 +106,7 @@ class Works:
         async with wv.on_failure(failed):
             if (agent := await self._agent(addon, cluster)) is None:
                 return
-            written = await self._works.ensure(work(addon, agent), merged)
+            written = await self._works.ensure(work(addon, agent), merged, owner=addon)
         await self._set_conditions(addon, followed(addon.status.conditions, written))
 
     async def _set_conditions(self, addon: AddOn, conditions: tuple[wv.Condition, ...]) -> None:
