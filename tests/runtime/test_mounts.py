@@ -148,3 +148,25 @@ async def test_a_child_that_waits_to_be_tried_again_does_not_start_during_a_stop
         made[0].stop("asked to")
         await running.wait()
     assert len(attempts) == stopped_at
+
+
+async def test_permit_mount_gives_the_rights_of_a_child_and_runs_none_of_it(plane, ns):
+    listed = []
+
+    def child(mgr, namespace):
+        secrets = mgr.cache(Secret, namespace=namespace)
+
+        @mgr.singleton()
+        async def read():
+            listed.append((namespace, await secrets.list()))
+
+    def setup(mgr):
+        mgr.permit_mount(child, None)
+
+        @mgr.startup
+        async def start():
+            await mgr.mount("reader", child, ns)
+
+    async with run(plane, setup) as running:
+        await running.settle()
+    assert listed == [(ns, [])]

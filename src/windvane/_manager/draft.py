@@ -194,7 +194,13 @@ def _owner_rules(rules: Iterable[Rule], reconciled: Iterable[Scope]) -> list[Rul
         return []
     update = frozenset(["update"])
     return [
-        Rule(verbs=update, group=each.kind.group, resource=f"{each.kind.plural}/finalizers", namespace=place)
+        Rule(
+            verbs=update,
+            group=each.kind.group,
+            resource=f"{each.kind.plural}/finalizers",
+            namespace=place,
+            names=(each.name,) if each.name else (),
+        )
         for each in reconciled
         for place in _places(each)
     ]

@@ -62,8 +62,6 @@ def setup(mgr: wv.Manager, options: Options) -> None:
 
 
 def _permit(mgr: wv.Manager) -> None:
-    owners = ["managedclusteraddons/finalizers", "clustermanagementaddons/finalizers"]
-    mgr.permit("update", group=names.ADDON_GROUP, resources=owners, names=[names.ADDON])
     approved = [names.HUB_SIGNER, names.TUNNEL_SIGNER, names.UNNAMED_SIGNER]
     mgr.permit("approve", group="certificates.k8s.io", resources=["signers"], names=approved)
     mgr.permit("sign", group="certificates.k8s.io", resources=["signers"], names=[names.TUNNEL_SIGNER])
