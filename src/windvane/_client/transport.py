@@ -415,8 +415,10 @@ def _refusal(
 ) -> ApiError:
     retry_after = parse_retry_after(headers.get(b"retry-after"))
     error = error_from_status(status, body, what=what, retry_after=retry_after, sent=sent, verbatim=verbatim)
-    # For a group that it does not serve, the API server answers in plain text. Its Audit-Id is on every answer.
-    if status not in _ABOUT_THE_OBJECT or b"audit-id" in headers or _is_status(body):
+    # For a group that it does not serve, the API server answers in plain text. Its Audit-Id is on every answer,
+    # except in old releases such as 1.18, which are known by their Cache-Control.
+    old_server = (headers.get(b"cache-control"), body) == (b"no-cache, private", b"404 page not found\n")
+    if status not in _ABOUT_THE_OBJECT or b"audit-id" in headers or old_server or _is_status(body):
         return error
     return ApiError(f"{error} (from a gateway, not from the API server)", code=502, retry_after=error.retry_after)
 
