@@ -205,6 +205,36 @@ async def test_a_member_exports_only_as_itself(world):
     assert await who["removed"].delete(name) == 200
 
 
+async def test_a_member_from_before_2_7_exports_its_gateway_without_labels(world):
+    who, name = await callers(world, "ResourceExport", east="east", old="old"), "old-clusterinfo"
+    info = {"clusterID": "old", "serviceCIDR": "10.9.0.0/16", "gatewayInfos": [{"gatewayIP": "10.0.0.9"}]}
+    body = {
+        "metadata": {"name": name, "finalizers": ["resourceexport.finalizers.antrea.io"]},
+        "spec": {"clusterID": "old", "kind": "ClusterInfo", "name": "old", "namespace": "ns", "clusterInfo": info},
+    }
+    assert await who["east"].create(body) == 403
+    assert await who["old"].create(changed(body, {"metadata": {"labels": {"sourceClusterID": "east"}}})) == 403
+    assert await who["old"].create(body, query="") == 200
+    assert (await world.east.has("ClusterInfoImport", name))["spec"] == info
+    assert (await who["old"].update(name), await who["east"].update(name)) == (200, 403)
+    assert await who["old"].send("DELETE", name, query="") == 200
+    await world.east.lacks("ClusterInfoImport", name)
+
+
+async def test_the_members_role_allows_the_verbs_that_antreas_member_uses(world):
+    """Without Antrea's manifests, the role is the one in the manual."""
+    account = await world.account("east", "east")
+    for verb, resource in (
+        ("update", "memberclusterannounces"),
+        ("update", "resourceexports"),
+        ("get", "resourceimports"),
+    ):
+        asked = {"namespace": world.leader.ns, "group": MC, "resource": resource, "verb": verb}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        answer = await world.leader.as_account(account, "POST", path, {"spec": {"resourceAttributes": asked}})
+        assert answer["status"]["allowed"], asked
+
+
 async def test_the_authority_reaches_the_config_map_and_later_configurations_of_ours_only(world):
     leader = world.leader
     published = await leader.get("ConfigMap", "antrea-mc-ca")

@@ -164,8 +164,11 @@ def _export_fault(cluster: str, old: ResourceExport | None, new: ResourceExport 
         return "every clusterID must be that ID"
     if spec.kind in (wire.SERVICE, wire.ENDPOINTS) and not all(map(wv.is_dns_label, (spec.namespace, spec.name))):
         return "spec.namespace and spec.name must be DNS labels"
-    for key, value in wire.export_labels(spec).items():
-        if new.metadata.labels.get(key) != value:
+    required = wire.export_labels(spec)
+    # Members before Antrea 2.7 put no labels on a ClusterInfo export, and the merge needs none.
+    labels = {**(required if spec.kind == wire.CLUSTER_INFO else {}), **new.metadata.labels}
+    for key, value in required.items():
+        if labels.get(key) != value:
             return f"the label {key} must be {value!r}"
     if new.key.name != wire.export_name(spec):
         return f"the name must be {wire.export_name(spec)}"
