@@ -19,6 +19,7 @@ import windvane as wv
 from tests.support.crds import load_crds
 from windvane._manifests.crd import crd, schemaless_crd
 from windvane.operators.cluster_proxy import addon_api, kinds, ocm
+from windvane.operators.cluster_proxy.cluster_profiles import ClusterProfile
 from windvane.operators.cluster_proxy.setup import operator
 
 NS = "open-cluster-management-addon"
@@ -32,6 +33,9 @@ HUB_SIGNER, TUNNEL_SIGNER = "kubernetes.io/kube-apiserver-client", f"{OCM}/proxy
 PROXY_CONFIGS = {"group": P, "resource": "managedproxyconfigurations"}
 DEPLOYMENT_CONFIGS = {"group": A, "resource": "addondeploymentconfigs"}
 TOKEN_REVIEW, PORT_FORWARD = "cluster-proxy-addon-agent-tokenreview", "cluster-proxy-addon-agent:portforward"
+SERVING = "cluster-proxy-service-proxy-server-cert"
+IMPERSONATOR = "cluster-proxy-addon-agent-impersonator"
+FAILED = ("False", "ManifestWorkApplyFailed")
 RBAC = "rbac.authorization.k8s.io/v1"
 
 
@@ -89,6 +93,15 @@ def containers(work):
     return {each["name"]: each for each in pod(work)["containers"]}
 
 
+def variables(**values):
+    return [{"name": name, "value": value} for name, value in values.items()]
+
+
+async def serving_certificate(hub):
+    await hub.delete("secret", SERVING, NS)
+    await hub.create("secret", SERVING, NS, data=encoded(tls_crt=b"CERTIFICATE", tls_key=b"KEY"))
+
+
 def signing_request(user, groups=(G,), names=(f"{NAME}.{A}",)):
     """As a cluster's agent makes one. Returns it and its key, in PEM."""
     key = ec.generate_private_key(ec.SECP256R1())
@@ -124,8 +137,12 @@ class Hub:
             "work": (f"work.{OCM}/v1", "ManifestWork", "manifestworks"),
             "request": (f"certificates.k8s.io/{requests}", "CertificateSigningRequest", "certificatesigningrequests"),
             "deployment": ("apps/v1", "Deployment", "deployments"),
+            "profile": ("multicluster.x-k8s.io/v1alpha1", "ClusterProfile", "clusterprofiles"),
             "lease": ("coordination.k8s.io/v1", "Lease", "leases"),
-            **{kind.lower(): ("v1", kind, f"{kind.lower()}s") for kind in ("Secret", "Service", "ServiceAccount")},
+            **{
+                kind.lower(): ("v1", kind, f"{kind.lower()}s")
+                for kind in ("ConfigMap", "Secret", "Service", "ServiceAccount")
+            },
             **{
                 kind.lower(): (RBAC, kind, f"{kind.lower()}s")
                 for kind in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
@@ -135,6 +152,7 @@ class Hub:
     async def install(self):
         await self.plane.namespace(NS)
         await self.plane.apply(self._upstreams() if self.files else self._ours())
+        await self.plane.apply(schemaless_crd(ClusterProfile.KIND))
         if self.files:
             await self.plane.apply(self.files / "samples" / f"manager-rbac{'' if self.beta else '-2024'}.yaml")
             self.account = await self.plane.service_account(NS, NAME)
@@ -160,13 +178,14 @@ class Hub:
     async def clear(self):
         """The CA and its certificates stay, as keys are slow to make."""
         ours = ("configuration", "resolver", "cluster", "set", "management", "addon", "settings", "work", "request")
-        for kind in (*ours, "deployment", "service"):
+        for kind in (*ours, "profile", "deployment", "service"):
             for each in (await self.plane.request("GET", self.path(kind)))["items"]:
                 name, namespace = each["metadata"]["name"], each["metadata"].get("namespace")
                 if each["metadata"].get("finalizers"):
                     await self.patch(kind, name, namespace, metadata={"finalizers": None})
                 if (namespace, name) != ("default", "kubernetes"):
                     await self.delete(kind, name, namespace)
+        await self.delete("configmap", "ocm-tls-profile", NS)
 
     def placement(self, own_role=False):
         check, self.checked = not self.checked, True  # once for each hub, as it reads every CRD

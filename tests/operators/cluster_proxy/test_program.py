@@ -49,7 +49,7 @@ def test_both_charts_command_lines_are_understood():
 @pytest.mark.parametrize(
     ("flag", "said"),
     [
-        ("--feature-gates=ClusterProfile=true", "not supported"),
+        ("--feature-gates=ClusterProfile=perhaps", "the only gate"),
         ("--feature-gates=Other=false", "the only gate"),
         ("--image-pull-policy=Sometimes", "IfNotPresent"),
         ("--agent-install-namespace=Not_One", "the name of a namespace"),

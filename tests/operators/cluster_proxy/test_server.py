@@ -146,7 +146,10 @@ async def test_the_status_follows_the_deployment_and_the_certificates(hub):
         await running.settle()
         stored = await hub.get("configuration")
         assert (conditions(stored), stored["status"]["lastObservedGeneration"]) == (HEALTHY, 1)
-        assert message(stored, "ProxyServerDeployed") == "Replicas: 1"
+        assert message(stored, "ProxyServerDeployed") == "Replicas: 1, available: 0"
+        await hub.patch("deployment", NAME, NS, status={"readyReplicas": 1, "availableReplicas": 1})
+        await running.settle()
+        assert message(await hub.get("configuration"), "ProxyServerDeployed") == "Replicas: 1"
         end = pki.certificates((await hub.secret("agent-server"))["tls.crt"])[0].not_after
         assert message(stored, "AgentServerSecretSigned") == f"Expiry:{end:%Y-%m-%d %H:%M:%S} +0000 UTC"
 

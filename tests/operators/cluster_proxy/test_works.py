@@ -4,11 +4,14 @@ import pytest
 
 from tests.operators.cluster_proxy.support import (
     AGENT_NS,
+    FAILED,
     IMAGE,
+    IMPERSONATOR,
     NAME,
     NS,
     OCM,
     PROXY_CONFIGS,
+    SERVING,
     WORK,
     A,
     P,
@@ -21,18 +24,13 @@ from tests.operators.cluster_proxy.support import (
     manifests,
     message,
     pod,
+    serving_certificate,
+    variables,
 )
 from windvane import pki
 
-SERVING = "cluster-proxy-service-proxy-server-cert"
-IMPERSONATOR = "cluster-proxy-addon-agent-impersonator"
-FAILED = ("False", "ManifestWorkApplyFailed")
 WAYS = ("ingress", "egress")
 DIGEST = "sha256:" + "0" * 64
-
-
-def variables(**values):
-    return [{"name": name, "value": value} for name, value in values.items()]
 
 
 def pruned(value):
@@ -40,11 +38,6 @@ def pruned(value):
     if isinstance(value, dict):
         return {key: kept for key, item in value.items() if (kept := pruned(item)) != {}}
     return [pruned(each) for each in value] if isinstance(value, list) else value
-
-
-async def serving_certificate(hub):
-    await hub.delete("secret", SERVING, NS)
-    await hub.create("secret", SERVING, NS, data=encoded(tls_crt=b"CERTIFICATE", tls_key=b"KEY"))
 
 
 @pytest.mark.parametrize("service_proxy", [False, True])
@@ -290,13 +283,11 @@ async def test_the_service_proxy_needs_its_certificate_and_follows_its_settings(
     await new.delete("secret", SERVING, NS)
     await new.configuration(proxyAgent={"additionalServiceCAConfigMap": "cas", "additionalServiceProxyArgs": ["--v=3"]})
     cluster = await new.with_settings(customizedVariables=variables(enableImpersonation="false"))
-    oidc = await new.with_settings(customizedVariables=variables(oidcIssuerURL="https://id.example"))
     async with new.run("--enable-service-proxy", "--enable-network-policies", own_role=True) as running:
         await running.settle(allow_failing=True)
         assert f"Secret {NS}/{SERVING}" in message(await new.addon(cluster), "ManifestApplied")
         await serving_certificate(new)
         await running.settle(allow_failing=True)
-    assert "oidc variables" in message(await new.addon(oidc), "ManifestApplied")
     work = await new.work(cluster)
     await new.accepts(work)
     proxy, found = containers(work)["service-proxy"], manifests(work)

@@ -1,4 +1,4 @@
-"""The values that one cluster's agent is made from: the configuration, the flags and the deployment settings."""
+"""The values that one cluster's agent is made from: the configuration, the flags and the cluster's settings."""
 
 import re
 from collections.abc import Mapping
@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import windvane as wv
 from windvane import pki
 from windvane.kinds import core_v1 as core
-from windvane.operators.cluster_proxy import names
+from windvane.operators.cluster_proxy import cluster_settings, names, oidc
 from windvane.operators.cluster_proxy.kinds import ServiceReference
-from windvane.operators.cluster_proxy.ocm import DeploymentSettings, ProxyConfig
+from windvane.operators.cluster_proxy.ocm import DeploymentSettings, ManagedCluster, ProxyConfig
 from windvane.operators.cluster_proxy.options import Options, boolean
 from windvane.operators.cluster_proxy.server import Server
 
 DEPLOYMENT = "cluster-proxy-proxy-agent"
-VARIABLES = frozenset(
+VARIABLES = oidc.VARIABLES | frozenset(
     (
         *("serviceDomain", "replicas", "serviceEntryPoint", "serviceEntryPointPort", "proxyAgentImage"),
         *("registry", "image", "tag", "agentDeploymentName", "enableImpersonation"),
@@ -26,7 +26,7 @@ VARIABLES = frozenset(
 class Agent:
     """Its properties raise `Terminal` for a setting that cannot be used."""
 
-    cluster: str
+    managed: ManagedCluster
     namespace: str
     options: Options
     server: Server
@@ -36,8 +36,16 @@ class Agent:
     service_proxy: pki.Pair | None
     """The service proxy's serving certificate, if it is on."""
 
+    @property
+    def cluster(self) -> str:
+        return self.managed.key.name
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        return {each.name: each.value for each in self.settings.customized_variables}
+
     def _variable(self, name: str, default: str = "") -> str:
-        return next((each.value for each in self.settings.customized_variables if each.name == name), "") or default
+        return self.variables.get(name) or default
 
     def _number(self, name: str, default: int, least: int, most: int) -> int:
         text = self._variable(name, str(default)).strip()
@@ -74,20 +82,40 @@ class Agent:
 
     @property
     def impersonates(self) -> bool:
-        if self.service_proxy is None:
-            return False
+        """Whether the service proxy acts as the hub's users."""
+        if list(oidc.values_of("--enable-impersonation", self.server.config.agent.additional_service_proxy_args)):
+            # The flag would get ahead of the role, which follows the variable.
+            raise wv.Terminal(
+                "additionalServiceProxyArgs has --enable-impersonation: set the variable enableImpersonation"
+            )
         if (chosen := boolean(self._variable("enableImpersonation", "true"))) is None:
             raise wv.Terminal("the variable enableImpersonation must be true or false")
         return chosen
 
     @property
+    def may_impersonate(self) -> bool:
+        """It acts as an OIDC issuer's users too, whatever `impersonates` says."""
+        if self.service_proxy is None:
+            return False
+        issuer = oidc.issuer(self.variables, self.server.config.agent.additional_service_proxy_args)
+        return self.impersonates or bool(issuer)
+
+    @property
+    def node_selector(self) -> Mapping[str, str]:
+        placement = self.settings.node_placement
+        return {**cluster_settings.node_selector(self.managed), **(placement.node_selector if placement else {})}
+
+    @property
     def tunnel_image(self) -> str:
-        return self._variable("proxyAgentImage", self.server.config.agent.image)
+        return self._variable(
+            "proxyAgentImage", cluster_settings.mirrored(self.managed, self.server.config.agent.image)
+        )
 
     @property
     def sidecar_image(self) -> str:
         """The parts that no variable replaces stay as they were given, a digest included."""
-        reference, at, digest = (self.options.agent_image_name or self.server.config.agent.image).partition("@")
+        given = self.options.agent_image_name or self.server.config.agent.image
+        reference, at, digest = cluster_settings.mirrored(self.managed, given).partition("@")
         registry, _, rest = reference.rpartition("/")
         image, colon, old_tag = rest.partition(":")
         version = colon + old_tag + at + digest

@@ -9,7 +9,7 @@ from windvane.kinds import core_v1 as core
 from windvane.kinds import networking_v1 as networking
 from windvane.kinds import rbac_v1 as rbac
 from windvane.kinds.meta_v1 import LabelSelector
-from windvane.operators.cluster_proxy import names, parts
+from windvane.operators.cluster_proxy import names, oidc, parts
 from windvane.operators.cluster_proxy.agent import DEPLOYMENT, Agent
 from windvane.operators.cluster_proxy.kinds import NodePlacement
 
@@ -76,7 +76,7 @@ def _rights(agent: Agent) -> Iterator[wv.Resource]:
     meta = _meta(agent, names.AGENT_ROLE)
     yield rbac.Role(metadata=meta, rules=(parts.LEASES, parts.rule("", ["configmaps"], "get", "list", "watch")))
     yield rbac.RoleBinding(metadata=meta, role_ref=parts.role_ref("Role", meta.name), subjects=account)
-    impersonation = [parts.rule("", ["users", "groups"], "impersonate")] if agent.impersonates else []
+    impersonation = [parts.rule("", ["users", "groups"], "impersonate")] if agent.may_impersonate else []
     yield rbac.ClusterRole(metadata=wv.Meta(name=_IMPERSONATOR), rules=(*impersonation, parts.TOKEN_REVIEWS))
     suffix = "" if agent.namespace == _SHARED_NAMESPACE else f":{agent.namespace}"
     yield rbac.ClusterRoleBinding(
@@ -122,7 +122,7 @@ def _deployment(agent: Agent) -> apps.Deployment:
         termination_grace_period_seconds=40,
         security_context=parts.POD_SECURITY,
         image_pull_secrets=tuple(core.LocalObjectReference(name=each) for each in config.agent.image_pull_secrets),
-        node_selector=placement.node_selector,
+        node_selector=agent.node_selector,
         tolerations=parts.tolerations(placement.tolerations),
         host_aliases=(core.HostAlias(ip="127.0.0.1", hostnames=(names.cluster_alias(agent.cluster),)),),
         containers=tuple(containers),
@@ -190,9 +190,6 @@ def _sidecar(agent: Agent) -> core.Container:
 
 
 def _service_proxy(agent: Agent) -> core.Container:
-    if any(each.name.startswith("oidc") for each in agent.settings.customized_variables):
-        # Ignoring them would run the proxy without the authentication that was asked for.
-        raise wv.Terminal("the oidc variables of an AddOnDeploymentConfig are not supported")
     wanted = agent.server.config.agent
     args = [
         "service-proxy",
@@ -200,6 +197,7 @@ def _service_proxy(agent: Agent) -> core.Container:
         "--cert=/server-cert/tls.crt",
         "--key=/server-cert/tls.key",
         _HUB_KUBECONFIG,
+        *oidc.arguments(agent.variables),
     ]
     mounts = [*_SIDECAR_MOUNTS, parts.mount("service-proxy-server-cert", "/server-cert")]
     if wanted.additional_service_ca_config_map:

@@ -94,7 +94,7 @@ class Configuration:
             yield Certificate(AGENT_CLIENT_SECRET, "client", shared)
         if self.user_server is not None:
             scopes = ("", f".{self.namespace}", f".{self.namespace}.svc", f".{self.namespace}.svc.cluster.local")
-            own = (f"cluster-proxy-addon-user{scope}" for scope in scopes)
+            own = (names.USER_SERVER + scope for scope in scopes)
             yield Certificate(USER_SERVER_SECRET, "server", (*local, *own, *self.user_server.additional_sans))
 
     def claims(self, *, agent_client: bool) -> Iterator[Claim]:

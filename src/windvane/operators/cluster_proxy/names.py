@@ -23,6 +23,7 @@ TUNNEL_SIGNER = "open-cluster-management.io/proxy-agent-signer"
 # What Kubernetes 1.18 writes into a request that names no signer.
 UNNAMED_SIGNER = "kubernetes.io/legacy-unknown"
 
+USER_SERVER = "cluster-proxy-addon-user"
 AGENT_ROLE = "cluster-proxy-addon-agent"
 DEFAULT_NAMESPACE = "open-cluster-management-cluster-proxy"
 

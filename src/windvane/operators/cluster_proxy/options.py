@@ -29,9 +29,7 @@ def _gates(text: str) -> str:
     for gate in filter(str.strip, text.split(",")):
         name, _, value = gate.partition("=")
         if name.strip() != "ClusterProfile" or boolean(value) is None:
-            raise ValueError("the only gate is ClusterProfile, as in ClusterProfile=false")
-        if boolean(value):
-            raise ValueError("ClusterProfile=true is not supported")
+            raise ValueError("the only gate is ClusterProfile, as in ClusterProfile=true")
     return text
 
 
@@ -51,8 +49,17 @@ class Options(wv.Model):
     image_pull_policy: Annotated[Literal["Always", "IfNotPresent", "Never"], wv.Flag(help="of the proxy server")] = (
         "IfNotPresent"
     )
-    feature_gates: Annotated[str, wv.Flag(help="only ClusterProfile=false", parse=_gates)] = ""
-    pod_namespace: Annotated[str, wv.Flag(env="POD_NAMESPACE", help="holds the leader's Lease", parse=_namespace)] = ""
+    feature_gates: Annotated[
+        str, wv.Flag(help="ClusterProfile=true publishes access in ClusterProfiles", parse=_gates)
+    ] = ""
+    pod_namespace: Annotated[
+        str, wv.Flag(env="POD_NAMESPACE", help="holds the leader's Lease and the TLS profile", parse=_namespace)
+    ] = ""
+
+    @property
+    def cluster_profiles(self) -> bool:
+        """There is one gate, so the last value is its own."""
+        return bool(boolean(self.feature_gates.rpartition("=")[2].partition(",")[0]))
 
     @property
     def signer(self) -> wv.Key:

@@ -8,6 +8,7 @@ from hashlib import sha256
 
 import windvane as wv
 from windvane import pki
+from windvane.kinds.apps_v1 import Deployment, DeploymentStatus
 from windvane.kinds.core_v1 import Namespace, Secret, ServiceAccount
 from windvane.operators.cluster_proxy import names, server_objects
 from windvane.operators.cluster_proxy.configuration import (
@@ -20,8 +21,9 @@ from windvane.operators.cluster_proxy.kinds import ConfigurationStatus, ManagedP
 from windvane.operators.cluster_proxy.merging import overlaid
 from windvane.operators.cluster_proxy.options import Options
 from windvane.operators.cluster_proxy.server_namespaces import NamespaceCaches, ServerNamespaces
-from windvane.operators.cluster_proxy.server_objects import PORT_FORWARD, metadata
+from windvane.operators.cluster_proxy.server_objects import PORT_FORWARD, merged_deployment, metadata
 from windvane.operators.cluster_proxy.signer import Signer
+from windvane.operators.cluster_proxy.tls_profile import Profiles
 
 _DEPLOYED = "ProxyServerDeployed"
 _USER_SERVER_SIGNED = "UserServerSecretSigned"
@@ -46,12 +48,18 @@ class Servers:
         self._options, self._signer = options, signer
         self._configurations = mgr.cache(ManagedProxyConfiguration, "status")
         self._namespaces = ServerNamespaces(mgr, self._configurations)
+        self._tls = Profiles(mgr, options.pod_namespace or mgr.namespace)
         self.agent_client = False
         """Whether agents share one certificate, as the hub can sign none for them. Set before any work starts."""
         self.published: wv.Table[str, Server] = mgr.table("servers", initial={})
         self.token_users: wv.Table[str, frozenset[str]] = mgr.table("token-users", initial={})
         """Under the add-on's name, once the add-ons are known: who may port-forward, besides the agents' group."""
         mgr.controller(self._configurations.keys(), name="managedproxyconfiguration")(self._reconcile)
+
+    async def secret(self, key: wv.Key) -> Secret | None:
+        """One in the namespace of a proxy server. The running key is woken when it changes."""
+        caches = await self._namespaces.open.get(key.namespace)
+        return None if caches is None else await caches.secrets.get(key)
 
     async def _reconcile(self, key: wv.Key) -> wv.Requeue | None:
         source = await self._configurations.get(key)
@@ -98,12 +106,14 @@ class Servers:
     ) -> float | None:
         """Returns the seconds until the next renewal, or None while the load balancer has no address."""
         policy = self._options.image_pull_policy
+        tls = await self._tls.current(await caches.deployments.get(config.name))
         await self._refuse_what_is_taken(caches, config)
         if await caches.namespaces.get(config.namespace) is None:
             await caches.namespaces.create(Namespace(metadata=wv.Meta(name=config.namespace)))
         try:
             # The API server knows best what a Deployment may hold, and is asked before anything is changed.
-            await caches.deployments.ensure(server_objects.deployment(config, policy, None), overlaid, dry_run=True)
+            trial = server_objects.deployment(config, policy, tls, None)
+            await caches.deployments.ensure(trial, merged_deployment, dry_run=True)
             if (own := config.load_balancer) is not None:
                 first = next(b for each in peers if (b := each.load_balancer) and b.name == own.name)
                 balancer = server_objects.load_balancer(config.namespace, first)
@@ -130,7 +140,7 @@ class Servers:
         )
         mounted = ca.certificate.pem + pairs[config.proxy_server_secret].cert + pairs[config.agent_server_secret].cert
         await caches.deployments.ensure(
-            server_objects.deployment(config, policy, sha256(mounted).hexdigest()), overlaid
+            server_objects.deployment(config, policy, tls, sha256(mounted).hexdigest()), merged_deployment
         )
         return renew_in
 
@@ -190,7 +200,7 @@ class Servers:
                 type=_DEPLOYED,
                 status=str(deployment is not None),
                 reason="SuccessfullyDeployed" if deployment else "NotYetDeployed",
-                message=f"Replicas: {(deployment and deployment.status and deployment.status.replicas) or 0}",
+                message=_replicas(deployment),
             ),
             _signed("ProxyServerSecretSigned", await caches.secrets.get(config.proxy_server_secret)),
             _signed("AgentServerSecretSigned", await caches.secrets.get(config.agent_server_secret)),
@@ -217,6 +227,13 @@ async def _address(caches: NamespaceCaches, config: Configuration) -> str:
     if config.load_balancer is None:
         return config.fixed_address
     return server_objects.address_of(await caches.services.get(config.load_balancer.name))
+
+
+def _replicas(deployment: Deployment | None) -> str:
+    """The condition is true once the Deployment exists, so its message has to tell of pods that do not serve."""
+    status = (deployment.status if deployment else None) or DeploymentStatus()
+    total, available = status.replicas or 0, status.available_replicas or 0
+    return f"Replicas: {total}" + (f", available: {available}" if available < total else "")
 
 
 def _pair(secret: Secret | None) -> pki.Pair | None:

@@ -7,7 +7,7 @@ from windvane.kinds import apps_v1 as apps
 from windvane.kinds import core_v1 as core
 from windvane.kinds import rbac_v1 as rbac
 from windvane.kinds.meta_v1 import LabelSelector
-from windvane.operators.cluster_proxy import kinds, names, parts
+from windvane.operators.cluster_proxy import kinds, names, parts, tls_profile
 from windvane.operators.cluster_proxy.configuration import CA_SECRET, Configuration
 from windvane.operators.cluster_proxy.merging import overlaid
 
@@ -99,7 +99,9 @@ def binding(meta: wv.Meta, users: Iterable[str]) -> rbac.RoleBinding:
     return rbac.RoleBinding(metadata=meta, role_ref=parts.role_ref("Role", PORT_FORWARD), subjects=subjects)
 
 
-def deployment(config: Configuration, pull_policy: str, certificates_hash: str | None) -> apps.Deployment:
+def deployment(
+    config: Configuration, pull_policy: str, tls: tls_profile.Profile | None, certificates_hash: str | None
+) -> apps.Deployment:
     server, placement = config.server, config.server.node_placement or kinds.NodePlacement()
     mounted = (
         ("proxy-server-ca-certs", CA_SECRET, "/etc/server-ca-pki/"),
@@ -111,7 +113,12 @@ def deployment(config: Configuration, pull_policy: str, certificates_hash: str |
         image=server.image,
         image_pull_policy=pull_policy,
         command=("/proxy-server",),
-        args=(f"--server-count={server.replicas}", *_ARGUMENTS, *server.additional_args),
+        args=(
+            f"--server-count={server.replicas}",
+            *_ARGUMENTS,
+            *server.additional_args,
+            *(tls.arguments if tls else ()),
+        ),
         security_context=parts.HARDENED,
         volume_mounts=tuple(parts.mount(volume, path) for volume, _, path in mounted),
     )
@@ -126,7 +133,11 @@ def deployment(config: Configuration, pull_policy: str, certificates_hash: str |
     annotations: Mapping[str, str] = {_CERTIFICATES: certificates_hash} if certificates_hash else {}
     meta = metadata(config, config.name, config)
     return apps.Deployment(
-        metadata=wv.replace(meta, labels=meta.annotations),
+        metadata=wv.replace(
+            meta,
+            labels=meta.annotations,
+            annotations={**meta.annotations, **({tls_profile.HASH: tls.hash} if tls else {})},
+        ),
         spec=apps.DeploymentSpec(
             replicas=server.replicas,
             strategy=apps.DeploymentStrategy(type="Recreate"),
@@ -134,3 +145,9 @@ def deployment(config: Configuration, pull_policy: str, certificates_hash: str |
             template=core.PodTemplateSpec(metadata=wv.Meta(labels=_PODS, annotations=annotations), spec=pod),
         ),
     )
+
+
+def merged_deployment(have: apps.Deployment, want: apps.Deployment) -> apps.Deployment:
+    """The hash of a TLS profile goes with its flags."""
+    annotations = {key: value for key, value in have.metadata.annotations.items() if key != tls_profile.HASH}
+    return overlaid(have.with_meta(annotations=annotations), want)

@@ -4,7 +4,7 @@ import logging
 
 import windvane as wv
 from windvane.kinds.certificates_v1 import CertificateSigningRequest
-from windvane.operators.cluster_proxy import configs, install, names, parts, requests
+from windvane.operators.cluster_proxy import cluster_profiles, configs, install, names, parts, requests
 from windvane.operators.cluster_proxy.addon_api import V1ALPHA1, V1BETA1, Version
 from windvane.operators.cluster_proxy.hub import Hub
 from windvane.operators.cluster_proxy.options import Options
@@ -25,6 +25,8 @@ def setup(mgr: wv.Manager, options: Options) -> None:
     mgr.deploy(name=names.MANAGER, namespace="open-cluster-management-addon", service_account=names.MANAGER)
     signer = Signer(mgr, options.signer)
     servers, resolvers = Servers(mgr, options, signer), Resolvers(mgr)
+    if options.cluster_profiles:
+        cluster_profiles.declare(mgr, servers)
     _permit(mgr)
     beta_addons, new_requests = mgr.api(V1BETA1.addon), mgr.api(CertificateSigningRequest)
     old_requests = mgr.api(BetaRequest, optional=True)

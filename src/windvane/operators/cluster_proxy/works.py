@@ -139,7 +139,7 @@ class Works:
         settings = await hub.settings(addon)
         self._mention_ignored(addon, settings)
         return Agent(
-            cluster=cluster.key.name,
+            managed=cluster,
             namespace=await hub.agent_namespace(addon),
             options=hub.options,
             server=server,
