@@ -78,6 +78,25 @@ async def test_merge_patches_of_the_status_land_whatever_else_has_changed(define
     assert (await apps.get("a")).status == Status(phase="Done", replicas=2, observed_generation=1)
 
 
+async def test_a_status_with_no_subresource_is_written_and_comes_to_rest(plane, ns):
+    def setup(mgr):
+        notes = mgr.cache(Note, "status", namespace=ns)
+
+        @mgr.reconciler(notes, condition="Ready")
+        async def keep(note):
+            await notes.set_status(note, wv.replace(note.status or Status(), phase=note.spec.image))
+
+    api = plane.api(Note, ns)
+    async with plane.run(wv.Operator("notes", setup)) as running:
+        for image in ("first", "second"):
+            await api.apply(Note(metadata=META, spec=Spec(image=image)))
+            await running.settle()
+            note = await api.get("a")
+            [ready] = note.status.conditions
+            assert (note.status.phase, ready.status) == (image, "True")
+            assert note.metadata.generation == note.status.observed_generation == ready.observed_generation
+
+
 async def test_a_missing_status_subresource_does_not_pass_for_a_deletion(plane, ns, defined):
     class Mistaken(wv.Resource):
         KIND = wv.Kind("parts.example.com/v1", "Note", "notes")

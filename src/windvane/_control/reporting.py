@@ -13,6 +13,7 @@ from windvane._control.failure import is_outage, is_race
 from windvane._control.recording import MESSAGE_LIMIT, public_message
 from windvane._control.run import this_run
 from windvane._model import codec, edits
+from windvane._model.base import replace
 from windvane._model.meta import Condition, Meta, R, Resource
 
 T = TypeVar("T")
@@ -87,8 +88,10 @@ class Reporter(Generic[R]):
 
     async def _write(self, obj: R, uid: str, condition: Condition) -> None:
         if obj.metadata.uid == uid:
-            status = _with(codec.to_json(obj).get("status"), condition)
-            await self._cache.set_status(obj, codec.convert(status, self._status))
+            before = codec.to_json(obj).get("status")
+            if codec.convert(_with(before, condition), self._status) != getattr(obj, "status", None):
+                status = _with(before, self._as_written(condition, obj.metadata))
+                await self._cache.set_status(obj, codec.convert(status, self._status))
 
     async def _write_live(self, seen: Meta, condition: Condition) -> None:
         """For an object that the cache is behind on, or that does not fit the model."""
@@ -99,10 +102,11 @@ class Reporter(Generic[R]):
             if obj.metadata.uid != seen.uid:
                 return
             before = stored.get("status")
-            after = _with(before, condition)
-            change = {name: after[name] for name in ("conditions", "observedGeneration") if name in self._fields}
-            if isinstance(before, dict) and all(before.get(name) == value for name, value in change.items()):
+            ours = [name for name in ("conditions", "observedGeneration") if name in self._fields]
+            if isinstance(before, dict) and all(before.get(name) == _with(before, condition)[name] for name in ours):
                 return
+            after = _with(before, self._as_written(condition, obj.metadata))
+            change = {name: after[name] for name in ours}
             patch = {"metadata": {"resourceVersion": obj.metadata.resource_version}, "status": change}
             try:
                 await patching.patch(bare, obj, patch, subresource="status")
@@ -110,6 +114,12 @@ class Reporter(Generic[R]):
             except Conflict:
                 if not attempts_left:
                     raise
+
+    def _as_written(self, condition: Condition, stored: Meta) -> Condition:
+        """With no status subresource the write itself makes a new generation, which would call for another write."""
+        if self._handle.scope.kind.status_subresource is False and condition.observed_generation == stored.generation:
+            return replace(condition, observed_generation=stored.generation + 1)
+        return condition
 
     @property
     def _fields(self) -> tuple[str, ...]:
