@@ -25,19 +25,7 @@ MODULES = ("windvane", "windvane.pki", "windvane.testing")
 ELSEWHERE = {"windvane.kinds.meta_v1": ("LabelSelector",)}
 
 # Only the runtime makes these, so their constructors are no part of the API.
-GIVEN = {
-    "Api",
-    "Cache",
-    "Client",
-    "Completed",
-    "Controller",
-    "Documents",
-    "Events",
-    "Index",
-    "Keys",
-    "Manager",
-    "Table",
-}
+GIVEN = {"Api", "Cache", "Controller", "Events", "Index", "Keys", "Manager", "Table"}
 GIVEN |= {"Client", "Completed", "Documents"}
 GIVEN |= {"Account", "Certificate", "Fault", "Process", "Relay", "Request", "Running"}
 

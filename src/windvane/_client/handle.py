@@ -37,7 +37,7 @@ def kind_of(model: type[Resource]) -> Kind:
 
 
 @cache
-def _bare_model(kind: Kind) -> type[Resource]:
+def bare_model(kind: Kind) -> type[Resource]:
     class Bare(Resource):
         KIND = dataclasses.replace(kind)  # a copy, since a Kind remembers the first model that holds it
 
@@ -80,7 +80,7 @@ class Handle(Generic[R]):
 
     def bare(self) -> "Handle[Resource]":
         """The same objects and verbs, through a model that has only metadata, and so fits them all."""
-        return Handle(self.cluster, _bare_model(self.scope.kind), self.scope, self.verbs, page_size=self.page_size)
+        return Handle(self.cluster, bare_model(self.scope.kind), self.scope, self.verbs, page_size=self.page_size)
 
     def allowed(self, verb: str, subresource: str | None = None) -> bool:
         return self.verbs is None or (verb if subresource is None else f"{subresource}:{verb}") in self.verbs

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from windvane._base.errors import Error
 from windvane._base.run import Fence
+from windvane._cache.spread import AnyInformer
 from windvane._client.cluster import Cluster
 from windvane._client.handle import Handle, kind_of
 from windvane._client.scope import Scope
@@ -70,6 +71,15 @@ class Draft:
         """Where the rights for a namespaced kind are needed. None is everywhere."""
         watched = self.parts.cluster.watched
         return watched.fixed if namespace is None and watched and watched.fixed else (namespace,)
+
+    def add_cache(self, cache: AnyInformer[Any]) -> Callable[[], None]:
+        if self.work is not None:
+            return self.work.add_cache(cache)
+        self.parts.caches.append(cache)
+        return lambda: self.parts.caches.remove(cache)
+
+    def permit_handle(self, handle: Handle[Any], verbs: frozenset[str]) -> None:
+        self.rules += _rules_for(handle.scope, verbs)
 
     def ensure_writable(self, handle: Handle[Any], subresource: str | None) -> None:
         """Lets the runtime patch for the author, unless the handle already can, by patch or by update."""

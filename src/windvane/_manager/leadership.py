@@ -81,7 +81,7 @@ class Leadership:
 
     async def _contest(self, root: Parts, contest: Callable[[], Awaitable[None]]) -> None:
         # A cold replica would hold a lease and do nothing, while a warm one stood by.
-        for cache in root.caches:
+        for cache in root.caches[:]:
             await cache.until_tried()
         try:
             await contest()

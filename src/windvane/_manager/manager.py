@@ -14,7 +14,8 @@ from windvane._base.errors import Error
 from windvane._base.run import Fence, current_fence
 from windvane._base.timeouts import Timeouts
 from windvane._cache.cache import Cache, informer_of
-from windvane._cache.pruning import Pruner
+from windvane._cache.documents import Documents
+from windvane._cache.pruning import Prune, Pruner
 from windvane._cache.table import Table, V
 from windvane._cache.tracking import Change, K, Keys, parts_of
 from windvane._client.api import Api, handle_of
@@ -25,13 +26,13 @@ from windvane._control.engine import Engine, Tuning
 from windvane._control.reconciler import Handler, Reconciler
 from windvane._control.run import Requeue
 from windvane._inspect.statistics import Check
-from windvane._manager import followed_files, secure_metrics
+from windvane._manager import followed_files, secure_metrics, shelving
 from windvane._manager.draft import NO_SHARDS, Draft, RootDraft
 from windvane._manager.events import Events, EventSender
 from windvane._manager.parts import On
 from windvane._manager.tasks import Task
 from windvane._manager.work import Work
-from windvane._model.meta import Key, R, Resource
+from windvane._model.meta import Key, Kind, R, Resource
 from windvane._model.selectors import Fields, Labels, parse_fields, parse_labels
 from windvane._plan.access import Rule
 from windvane._plan.deployment import Deployment, amended
@@ -126,6 +127,20 @@ class Manager:
         draft.parts.caches.append(informer_of(cache))
         return cache
 
+    def documents(
+        self,
+        *verbs: Literal["get", "list", "watch", "apply", "delete"],
+        kinds: Sequence[Kind] | Literal["*"],
+        namespace: str | None = None,
+        labels: Labels | None = None,
+    ) -> Documents:
+        """A handle on any kinds, as mappings. It may always read. `labels` select objects, and `apply` adds them.
+
+        With `kinds="*"` it takes any kind that is served, starts each watch on first use, and needs these verbs on
+        every resource. `namespace` confines the namespaced kinds.
+        """
+        return shelving.declare(self._declaring("documents"), verbs, kinds, namespace, parse_labels(labels))
+
     def table(self, name: str, *, initial: Mapping[K, V] | None = None) -> Table[K, V]:
         """A tracked mapping for whatever is not in Kubernetes. Without `initial`, reads wait for its first `reset`."""
         table: Table[K, V] = Table(self._draft.parts.path + name)
@@ -157,7 +172,7 @@ class Manager:
         old_finalizers: Sequence[str] = (),
         gone: Callable[[R], Awaitable[object]] | None = None,
         condition: str | None = None,
-        prune: Sequence[Cache[Any]] = (),
+        prune: Sequence[Cache[Any] | Documents] = (),
         workers: int = 8,
         resync: float | None = None,
         timeout: float = 300,
@@ -182,11 +197,13 @@ class Manager:
             draft.ensure_writable(handle_of(cache), None)
         if condition is not None:
             draft.ensure_writable(handle_of(cache), "status")
-        if not isinstance(prune, Sequence) or not all(isinstance(each, Cache) for each in prune):
-            raise Error("prune takes a list of handles from mgr.cache")
+        if not isinstance(prune, Sequence) or not all(isinstance(each, Cache | Documents) for each in prune):
+            raise Error("prune takes a list of handles from mgr.cache or mgr.documents")
+        pruners: list[Prune] = []
         for each in prune:
-            draft.allow(handle_of(each), "delete")
-        pruners = [Pruner(each) for each in prune]
+            if isinstance(each, Cache):
+                draft.allow(handle_of(each), "delete")
+            pruners.append(Pruner(each) if isinstance(each, Cache) else shelving.pruning(draft, each))
         draft.reconciled.append(handle_of(cache).scope)
 
         def decorate(function: Handler[R]) -> Controller[Key]:

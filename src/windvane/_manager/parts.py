@@ -17,7 +17,7 @@ On = Literal["leader", "all", "shards"]
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """The lists grow while `setup` runs, and never afterwards."""
+    """The lists grow while `setup` runs, and afterwards only `caches` does, for `Documents`."""
 
     cluster: Cluster
     path: str = ""  # the names of the mounts that lead here, each followed by a slash

@@ -10,6 +10,7 @@ import msgspec
 from windvane._base import nesting
 from windvane._base.errors import Error, Undecodable
 from windvane._model import fitting
+from windvane._model.document import ENVELOPE, Document
 from windvane._model.meta import MicroTime, Resource
 
 T = TypeVar("T")
@@ -58,6 +59,8 @@ def decode(data: bytes | msgspec.Raw, model: type[T]) -> T:
 
 @cache
 def _bounded_decoder(model: Any) -> Any:
+    if isinstance(model, type) and issubclass(model, Document):
+        return partial(_decode_document, model)
     decoder = _decoder(model)
 
     def measured(data: bytes | msgspec.Raw) -> object:
@@ -66,6 +69,13 @@ def _bounded_decoder(model: Any) -> Any:
         return value
 
     return measured if nesting.unbounded(model) else decoder
+
+
+def _decode_document(model: type[Document], data: bytes | msgspec.Raw) -> Document:
+    if nesting.too_deep(bytes(data)):
+        raise Undecodable(nesting.TOO_DEEP)
+    body = {name: value for name, value in _decoder(dict[str, Any])(data).items() if name not in ENVELOPE}
+    return model(metadata=decode(data, Resource).metadata, body=body)
 
 
 def _decode_leniently(model: type[T], data: bytes | msgspec.Raw) -> T:

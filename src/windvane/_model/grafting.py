@@ -12,8 +12,9 @@ from typing import Any
 import msgspec
 
 from windvane._base.errors import Error
-from windvane._model import codec, hints, notes, placing
+from windvane._model import codec, hints, notes, placing, rendered
 from windvane._model.diff import same
+from windvane._model.document import Document
 from windvane._model.drafts import Draft, Given, Json, Path
 from windvane._model.meta import Meta, Resource
 from windvane._model.values import ABSENT, LISTS, SCALARS, Field, fields_of, is_native, is_record, members, signature
@@ -25,6 +26,8 @@ class NeedsStored(Exception):
 
 def describe(obj: Resource) -> Draft:
     """The whole object, with `apiVersion` and `kind`."""
+    if isinstance(obj, Document):
+        return Draft(rendered.as_mapping(obj), ())
     return _Graft({"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name}, ABSENT, type(obj)).to(obj)
 
 
