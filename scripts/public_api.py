@@ -10,7 +10,8 @@ import textwrap
 from collections.abc import Iterator
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, NamedTuple, is_typeddict
+from types import UnionType
+from typing import Any, NamedTuple, Union, get_args, get_origin, is_typeddict
 
 import windvane as wv
 from windvane._cli.main import _COMMANDS, main
@@ -21,7 +22,7 @@ from windvane._manager.operator import program_of
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs" / "api.md"
 PROMISED = ROOT / "tests" / "api" / "promised.txt"
-MODULES = ("windvane", "windvane.pki", "windvane.testing")
+MODULES = ("windvane", "windvane.pki", "windvane.testing", "windvane.typing")
 ELSEWHERE = {"windvane.kinds.meta_v1": ("LabelSelector",)}
 
 # Only the runtime makes these, so their constructors are no part of the API.
@@ -134,13 +135,24 @@ def _members(name: str, thing: Any) -> Iterator[Member]:
             yield _function(f"{name}.{method}", nodes, scope)
 
 
+def _unqualified(alias: object) -> str:
+    """The same text on every Python, which spell a union in several ways."""
+    if get_origin(alias) in (Union, UnionType):
+        return " | ".join(map(_unqualified, get_args(alias)))
+    return re.sub(r"\b(?:[a-z_]+\.)+|~|<class '|'>|ForwardRef\('|'\)", "", repr(alias))
+
+
 def _public() -> Iterator[tuple[str, list[Member]]]:
     for path, names in (dict.fromkeys(MODULES, ()) | ELSEWHERE).items():
         module = importlib.import_module(path)
         members: list[Member] = []
         for name in names or module.__all__:
             thing = getattr(module, name)
-            if thing.__module__.startswith("windvane"):
+            if name == "ConditionStatus":  # only a type checker sees what it stands for
+                members.append(Member(name, [f"{name} = Literal['True', 'False', 'Unknown']"], "", [name]))
+            elif get_origin(thing) is not None:
+                members.append(Member(name, [f"{name} = {_unqualified(thing)}"], "", [name]))
+            elif thing.__module__.startswith("windvane"):
                 members += _members(name, thing)
             else:
                 members.append(Member(name, [], f"`{thing.__module__}.{thing.__name__}`, unchanged.", [name]))

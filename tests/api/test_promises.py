@@ -1,6 +1,7 @@
 """The public names, signatures and flags are a promise: later releases may add to them, and do nothing else."""
 
 import inspect
+from typing import is_typeddict
 
 import pytest
 
@@ -30,4 +31,4 @@ def test_only_models_and_errors_are_meant_for_subclassing(module):
     unsealed = {
         each for each in classes if not issubclass(each, wv.Model | Exception) and not vars(each).get("__final__")
     }
-    assert unsealed <= {wv.Api}  # which Cache extends
+    assert {each for each in unsealed if not is_typeddict(each)} <= {wv.Api}  # which Cache extends

@@ -4,7 +4,7 @@ import builtins
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
-from typing import Any, Generic, Literal, overload
+from typing import Any, Generic, Literal, Protocol, TypeVar, cast, overload
 
 from windvane._client import (
     creating,
@@ -27,6 +27,19 @@ from windvane._client.scope import Scope
 from windvane._model import edits, selectors
 from windvane._model.base import Model
 from windvane._model.meta import Key, R, Resource
+
+S = TypeVar("S")
+T_co = TypeVar("T_co", covariant=True)
+
+
+# A checker learns the status's type from the handle, through these two, before it looks at the arguments.
+class _HasStatus(Protocol[T_co]):
+    @property
+    def status(self) -> T_co | None: ...
+
+
+class _Reads(Protocol[T_co]):
+    async def get(self, key: Key | str) -> T_co | None: ...
 
 
 class Api(Generic[R]):
@@ -143,9 +156,9 @@ class Api(Generic[R]):
             self._handle, old, new, subresource=subresource, strategic=strategic, dry_run=dry_run
         )
 
-    async def set_status(self, obj: R, status: Model | Mapping[str, Any]) -> R:
+    async def set_status(self: "_Reads[_HasStatus[S]]", obj: R, status: S) -> R:
         """`patch` for the status subresource: `status` becomes the object's, and nothing is sent if it is already."""
-        return await self.patch(obj, edits.with_status(obj, status), subresource="status")
+        return await cast("Api[R]", self).patch(obj, edits.with_status(obj, status), subresource="status")
 
     async def add_finalizer(self, obj: R, name: str, *, if_unchanged: bool = False) -> R | None:
         """Stores the finalizer, unless `obj` has it. Returns the object, or None if it is gone or too late to hold.

@@ -1,7 +1,7 @@
 """One cluster as a process sees it: the transport to it, and the caches that must hear of each write."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, final
 
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
@@ -11,6 +11,7 @@ from windvane._config.connection import Connection
 from windvane._model.meta import Key, Kind, Meta
 
 
+@final
 class Write(NamedTuple):
     """A write that the server accepted. `resource` is such as `pods`, or `mirrors.example.com/status`."""
 

@@ -91,7 +91,7 @@ class Reporter(Generic[R]):
             before = codec.to_json(obj).get("status")
             if codec.convert(_with(before, condition), self._status) != getattr(obj, "status", None):
                 status = _with(before, self._as_written(condition, obj.metadata))
-                await self._cache.set_status(obj, codec.convert(status, self._status))
+                await self._cache.set_status(obj, codec.convert(status, self._status))  # type: ignore[misc]
 
     async def _write_live(self, seen: Meta, condition: Condition) -> None:
         """For an object that the cache is behind on, or that does not fit the model."""

@@ -34,7 +34,7 @@ from windvane._manager.tasks import Task
 from windvane._manager.work import Work
 from windvane._model.meta import Key, Kind, R, Resource
 from windvane._model.selectors import Fields, Labels, parse_fields, parse_labels
-from windvane._plan.access import Rule
+from windvane._plan.access import Rule, Verb
 from windvane._plan.deployment import Deployment, amended
 from windvane._plan.plan import Server, Use
 from windvane._plan.settings import Candidacy
@@ -83,7 +83,7 @@ class Manager:
     def api(
         self,
         model: type[R],
-        *verbs: str,
+        *verbs: Verb,
         namespace: str | None = None,
         name: str | None = None,
         labels: Labels | None = None,
@@ -104,7 +104,7 @@ class Manager:
     def cache(
         self,
         model: type[R],
-        *verbs: str,
+        *verbs: Verb,
         namespace: str | None = None,
         name: str | None = None,
         labels: Labels | None = None,

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
-from typing import ClassVar, NamedTuple, Self, TypeVar, final
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar, final
 
 from windvane._model.base import Model, field, replace
 
@@ -136,11 +136,17 @@ def definer(model: type[Resource]) -> type[Resource]:
     return model.KIND._model or model
 
 
+if TYPE_CHECKING:
+    ConditionStatus: TypeAlias = Literal["True", "False", "Unknown"]
+else:
+    ConditionStatus = str  # whatever is stored must stay readable, and CRDs must stay as they are
+
+
 class Condition(Model):
     """One entry of `status.conditions`. `status` is `"True"`, `"False"` or `"Unknown"`."""
 
     type: str
-    status: str
+    status: ConditionStatus
     # None is left out when writing. Most CRDs require both, and accept an empty message.
     reason: str | None = None
     message: str | None = None

@@ -2,10 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from windvane._base.errors import Error
 from windvane._model.meta import Kind
 
+# For type checkers. At run time any subresource will do, as an aggregated API may have its own.
+Verb = Literal[
+    "get", "list", "watch", "create", "apply", "patch", "update", "delete", "status", "status:get", "status:apply",
+    "status:patch", "status:update", "scale:get", "scale:apply", "scale:patch", "scale:update",
+    "ephemeralcontainers:get", "ephemeralcontainers:patch", "ephemeralcontainers:update", "resize:get", "resize:patch",
+    "resize:update", "approval:get", "approval:patch", "approval:update", "finalize:update", "finalizers:update",
+    "binding:create", "eviction:create", "token:create", "attach:create", "exec:create", "portforward:create",
+    "log:get", "proxy:get", "proxy:create",
+]  # fmt: skip
 _PLAIN = ("get", "list", "watch", "create", "apply", "patch", "update", "delete")
 
 

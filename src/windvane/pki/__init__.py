@@ -1,6 +1,6 @@
 """Certificate authorities, and serving certificates for webhooks. Needs the `pki` extra."""
 
-from windvane.pki._authority import Authority, Pair
+from windvane.pki._authority import Authority, Pair, Usage
 from windvane.pki._parsing import Certificate, SigningRequest, certificates
 from windvane.pki._serving import serve_provided, serve_self_signed
 
@@ -9,6 +9,7 @@ __all__ = [
     "Certificate",
     "Pair",
     "SigningRequest",
+    "Usage",
     "certificates",
     "serve_provided",
     "serve_self_signed",

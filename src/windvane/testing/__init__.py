@@ -4,29 +4,53 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from windvane._client.cluster import Write
     from windvane._local.accounts import Account
+    from windvane._local.admin import Json
     from windvane._local.etcd import Etcd
     from windvane._local.host import free_port
     from windvane._local.waiting import until
-    from windvane.testing._faults import Fault
-    from windvane.testing._plane import Plane
+    from windvane.testing._faults import Fault, Selection
+    from windvane.testing._placement import Placement
+    from windvane.testing._plane import Manifests, Plane
     from windvane.testing._process import Process
     from windvane.testing._relay import Relay
     from windvane.testing._running import Running
     from windvane.testing._wire import Request
 
-__all__ = ["Account", "Etcd", "Fault", "Plane", "Process", "Relay", "Request", "Running", "free_port", "until"]
+__all__ = [
+    "Account",
+    "Etcd",
+    "Fault",
+    "Json",
+    "Manifests",
+    "Placement",
+    "Plane",
+    "Process",
+    "Relay",
+    "Request",
+    "Running",
+    "Selection",
+    "Write",
+    "free_port",
+    "until",
+]
 
 # Names load on first use, because pytest imports this package, for its plugin, in every run.
 _HOMES = {
     "Account": "_local.accounts",
     "Etcd": "_local.etcd",
     "Fault": "testing._faults",
+    "Json": "_local.admin",
+    "Manifests": "testing._plane",
+    "Placement": "testing._placement",
     "Plane": "testing._plane",
     "Process": "testing._process",
     "Relay": "testing._relay",
     "Request": "testing._wire",
     "Running": "testing._running",
+    "Selection": "testing._faults",
+    "Write": "_client.cluster",
     "free_port": "_local.host",
     "until": "_local.waiting",
 }

@@ -20,12 +20,13 @@ from windvane.operators.cloud_credentials.options import Options
 from windvane.operators.cloud_credentials.platforms.aws_iam import CLOUD_CONFIG
 from windvane.operators.cloud_credentials.platforms.base import PASSTHROUGH, Facts, Platform, Root
 from windvane.operators.cloud_credentials.platforms.openstack import PROVIDER_CONFIG
+from windvane.typing import Verb
 
 log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=wv.Resource)
 
-OPERATOR_VERBS = ("get", "create", "status:update")  # OpenShift's role does not allow patch
+OPERATOR_VERBS: tuple[Verb, ...] = ("get", "create", "status:update")  # OpenShift's role does not allow patch
 _OPENSHIFT: dict[type[wv.Resource], str] = {
     CloudCredential: "cluster",
     Infrastructure: "cluster",

@@ -22,8 +22,9 @@ from windvane.operators.cloud_credentials.webhook_objects import (
     WebhookSettings,
     objects,
 )
+from windvane.typing import Verb
 
-_VERBS = ("apply", "patch", "delete")
+_VERBS: tuple[Verb, ...] = ("apply", "patch", "delete")
 
 
 def permit(mgr: wv.Manager, options: Options) -> None:

@@ -19,6 +19,7 @@ from windvane.operators.cluster_proxy.addon_api import (
 )
 from windvane.operators.cluster_proxy.ocm import DeploymentSettings, ManagedCluster
 from windvane.operators.cluster_proxy.options import Options
+from windvane.typing import Verb
 
 LIFECYCLE = f"{names.ADDON_GROUP}/lifecycle"
 
@@ -36,7 +37,7 @@ class Hub:
     def __init__(self, mgr: wv.Manager, options: Options, version: Version) -> None:
         self.options, self.version = options, version
         self.clusters = mgr.cache(ManagedCluster)
-        creating = ["create"] if options.agent_install_all else []
+        creating: list[Verb] = ["create"] if options.agent_install_all else []
         self.addons = mgr.cache(version.addon, "patch", "status", *creating, name=names.ADDON)
         # Every add-on reads these, so none of them shows a status, whose changes would wake them all.
         self._management = mgr.cache(version.management, name=names.ADDON, trim=lambda it: wv.replace(it, status=None))

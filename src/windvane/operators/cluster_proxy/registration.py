@@ -10,6 +10,7 @@ from windvane.operators.cluster_proxy.hub import Hub
 from windvane.operators.cluster_proxy.merging import overlaid
 from windvane.operators.cluster_proxy.server import Servers
 from windvane.operators.cluster_proxy.signer import Signer, organization_unit
+from windvane.typing import Verb
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,9 @@ TOKEN_REVIEW = f"{names.AGENT_ROLE}-tokenreview"
 
 
 def _condition(reason: str, message: str) -> wv.Condition:
-    return wv.Condition(type=APPLIED, status=str(reason == "SetPermissionApplied"), reason=reason, message=message)
+    return wv.Condition(
+        type=APPLIED, status="True" if reason == "SetPermissionApplied" else "False", reason=reason, message=message
+    )
 
 
 def _identity_only(addon: AddOn) -> AddOn:
@@ -46,7 +49,7 @@ class Registration:
         identities = mgr.cache(hub.version.addon, name=names.ADDON, trim=_identity_only)
         self._by_driver = identities.index(_driver, skip_invalid=True)
         # One chart's role lets these be updated but not patched, and the other's does not let them be read.
-        verbs = ("get", "create", "update")
+        verbs: tuple[Verb, ...] = ("get", "create", "update")
         self._cluster_roles = mgr.cache(ClusterRole, *verbs, name=TOKEN_REVIEW, optional=True)
         self._cluster_bindings = mgr.cache(ClusterRoleBinding, *verbs, name=TOKEN_REVIEW, optional=True)
         self._refusals: wv.Table[str, str] = mgr.table("shared-permissions", initial={})

@@ -68,7 +68,9 @@ class Resolvers:
                 cluster_set.holds(ManagedCluster())
             except wv.Error as error:
                 log.warning("ManagedClusterSet %s holds no cluster: %s", cluster_set.key, error)
-        condition = wv.Condition(type=_CONDITION, status=str(reason == _AVAILABLE), reason=reason, message="")
+        condition = wv.Condition(
+            type=_CONDITION, status="True" if reason == _AVAILABLE else "False", reason=reason, message=""
+        )
         conditions = condition.set_in(resolver.status.conditions if resolver.status else ())
         await self._resolvers.set_status(resolver, ResolverStatus(conditions=conditions))
 

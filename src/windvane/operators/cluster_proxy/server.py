@@ -198,7 +198,7 @@ class Servers:
         conditions = [
             wv.Condition(
                 type=_DEPLOYED,
-                status=str(deployment is not None),
+                status="True" if deployment is not None else "False",
                 reason="SuccessfullyDeployed" if deployment else "NotYetDeployed",
                 message=_replicas(deployment),
             ),

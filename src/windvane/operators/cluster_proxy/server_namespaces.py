@@ -10,8 +10,9 @@ from windvane.operators.cluster_proxy import names
 from windvane.operators.cluster_proxy.configuration import Configuration
 from windvane.operators.cluster_proxy.kinds import ManagedProxyConfiguration
 from windvane.operators.cluster_proxy.server_objects import PORT_FORWARD
+from windvane.typing import Verb
 
-_WRITE = ("create", "patch")
+_WRITE: tuple[Verb, ...] = ("create", "patch")
 _HELM_RELEASE = "helm.sh/release.v1"
 
 

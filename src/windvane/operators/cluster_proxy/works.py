@@ -17,6 +17,7 @@ from windvane.operators.cluster_proxy.ocm import ManagedCluster, ManifestWork
 from windvane.operators.cluster_proxy.resolvers import Resolvers
 from windvane.operators.cluster_proxy.server import Servers
 from windvane.operators.cluster_proxy.signer import Signer
+from windvane.typing import ConditionStatus
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,7 @@ def followed(conditions: Iterable[wv.Condition], written: ManifestWork) -> tuple
         reason, message = "AddonManifestApplied", "The cluster has applied the agent's manifests"
     else:
         reason, message = "AddonManifestAppliedFailed", "The cluster has failed to apply the agent's manifests"
-    status = str(applied.status == "True")
+    status: ConditionStatus = "True" if applied.status == "True" else "False"
     return wv.Condition(type=_APPLIED, status=status, reason=reason, message=message).set_in(conditions)
 
 

@@ -10,11 +10,12 @@ from windvane.kinds.networking_v1 import ServiceCIDR
 from windvane.operators.multicluster import kinds, wire
 from windvane.operators.multicluster.member import addresses
 from windvane.operators.multicluster.options import Config
+from windvane.typing import Verb
 
 log = logging.getLogger("windvane.multicluster")
 
 R = TypeVar("R", bound=wv.Resource)
-_WRITE = ("create", "patch", "delete")
+_WRITE: tuple[Verb, ...] = ("create", "patch", "delete")
 
 
 class Home:

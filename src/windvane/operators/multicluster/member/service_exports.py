@@ -80,7 +80,9 @@ def declare(mgr: wv.Manager, home: Home, area: Area, backends_of: Backends) -> N
     async def report(
         request: kinds.ServiceExport, offer: addresses.Offer, conflict: tuple[str, str] | None = None
     ) -> None:
-        valid = wv.Condition(type="Valid", status=str(bool(offer.subsets)), reason=offer.reason, message=offer.message)
+        valid = wv.Condition(
+            type="Valid", status="True" if offer.subsets else "False", reason=offer.reason, message=offer.message
+        )
         conditions = valid.set_in(request.status.conditions)
         if conflict is None:
             conditions = tuple(each for each in conditions if each.type != "Conflict")
