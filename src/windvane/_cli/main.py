@@ -18,6 +18,8 @@ _COMMANDS = {
     "dev": ("OPERATOR [flags]", "run an operator on a local control plane, and restart it on each save"),
     "run": ("OPERATOR [flags]", "run an operator against the configured cluster"),
     "manifests": ("OPERATOR [flags]", "print what deploys it, or write a Helm chart or a kustomize base"),
+    "diff": ("OPERATOR [flags]", "rehearse it on a copy of the cluster, and print what would change"),
+    "explore": ("OPERATOR [flags]", "crash it at every write, and report where it ends differently"),
     "why": ("KEY", "say why a key last ran, what it read and wrote, and what it waits for"),
     "models": ("FILE", "print typed models for the CRDs in a file"),
     "demo": ("", "watch the calico operator work, on a local control plane"),
@@ -25,10 +27,12 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return reported(lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
+    words = list(sys.argv[1:] if argv is None else argv)
+    # As for `kubectl diff`, their 1 means that something was found.
+    return reported(lambda: _dispatch(words), failed=2 if words[:1] in (["diff"], ["explore"]) else 1)
 
 
-def reported(command: Callable[[], int]) -> int:
+def reported(command: Callable[[], int], *, failed: int = 1) -> int:
     """Its exit status, once whatever it raised for a person to read has been printed."""
     try:
         try:
@@ -39,7 +43,7 @@ def reported(command: Callable[[], int]) -> int:
         sys.stdout.flush()
     except Error as error:
         print(f"windvane: {describe(error)}{blame.line_at_fault(error)}", file=sys.stderr)
-        return error.status if isinstance(error, Misuse) else 1
+        return error.status if isinstance(error, Misuse) else failed
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -53,7 +57,7 @@ def reported(command: Callable[[], int]) -> int:
             print(f"windvane: {advice}", file=sys.stderr)
         else:
             blame.print_traceback(error)
-        return 1
+        return failed
     return status
 
 

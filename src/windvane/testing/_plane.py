@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack, final
 
@@ -18,13 +19,16 @@ from windvane._local.accounts import Account, grant
 from windvane._local.admin import Json
 from windvane._local.etcd import Etcd
 from windvane._local.plane import LocalPlane
-from windvane._manager.operator import Operator
+from windvane._local.readiness import ready_status
+from windvane._manager.operator import Operator, declare
 from windvane._model import codec
 from windvane._model.meta import R, Resource
 from windvane._model.readiness import is_ready
+from windvane._rehearsal.explorer import Choices, explore
+from windvane._rehearsal.findings import exploration_json, exploration_lines
+from windvane._rehearsal.masking import Mask
 from windvane.testing._placement import Placement
 from windvane.testing._process import Process, spawn
-from windvane.testing._readiness import ready_status
 from windvane.testing._relay import Relay
 from windvane.testing._running import Running, run
 
@@ -198,6 +202,37 @@ class Plane:
         cannot start, and leaving raises `Error` if it failed and `Running.wait` has not already said so.
         """
         return run(self._local, operator, flags, env or {}, timeouts, wait, placement)
+
+    async def explore(
+        self,
+        operator: Operator,
+        *steps: Callable[[], Awaitable[object]] | Path | str,
+        flags: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        namespace: str | None = None,
+        observe: Callable[[], object] | None = None,
+        reset: Callable[[], object] | None = None,
+        skip: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+        trial: str | None = None,
+    ) -> None:
+        """Runs the steps under crashes and other faults, and raises `AssertionError` if any trial ends differently.
+
+        A step is an async function that edits the user's objects without waiting for the operator, or a file that
+        holds all of them. A last step deletes them. Between trials the whole plane is put back as it is now.
+        `observe` returns the state of an outside system as JSON values, and `reset` empties it; each may be async.
+        `skip` takes `TRIAL` or `TRIAL:KIND`, `ignore` takes `KIND`, `PATH` or `KIND:PATH`, and `trial` replays one.
+
+        Raises `Error` if it could not tell, and prints what it could not try.
+        """
+        __tracebackhide__ = True
+        choices, mask = Choices(skip=skip, ignore=ignore, trial=trial, observe=observe, reset=reset), Mask()
+        afresh = partial(declare, operator, flags, env or {}, namespace=namespace or "default")
+        result = await explore(self._local, afresh, steps, choices, mask)
+        text = "\n".join(exploration_lines(exploration_json(result, mask, lambda name: f"add trial={name!r}")))
+        if result.findings:
+            raise AssertionError(f"\n{text}")
+        print(text)
 
     def spawn(
         self, operator: str | Path, *flags: str, env: Mapping[str, str] | None = None, **placement: Unpack[Placement]

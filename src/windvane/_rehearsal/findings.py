@@ -1,0 +1,64 @@
+"""What an exploration found, for a program and for a person. All that it quotes has been through the mask."""
+
+import json
+from collections.abc import Callable, Iterator
+
+from windvane._local.admin import Json
+from windvane._rehearsal.explorer import Exploration, Finding
+from windvane._rehearsal.masking import Mask
+from windvane._rehearsal.objects import dotted
+from windvane._rehearsal.printing import counted
+from windvane._rehearsal.states import Difference
+
+_SHOWN = 6
+_LONGEST = 80
+
+
+def exploration_json(result: Exploration, mask: Mask, replay: Callable[[str], str]) -> Json:
+    """`replay` says how to run one trial again."""
+
+    def finding(each: Finding) -> Json:
+        return {
+            "trial": each.trial.name,
+            "title": each.trial.title,
+            "during": each.trial.scenario.steps[each.trial.step].title,
+            "after": each.step,
+            "differences": [_difference(it, mask) for it in each.differences],
+            "alike": each.alike,
+            "replay": replay(each.trial.name),
+        }
+
+    notes = [mask.text(each) for each in result.notes]
+    return {"trials": result.trials, "findings": [finding(each) for each in result.findings], "notes": notes}
+
+
+def _difference(difference: Difference, mask: Mask) -> Json:
+    ref, path, expected, found, remark = difference
+    where = {"object": str(ref), "path": dotted(path)}
+    if remark or not path:
+        return where | {"problem": mask.text(remark) or ("is missing" if found is None else "should not exist")}
+    left, right = mask.value(ref.kind, path, expected), mask.value(ref.kind, path, found)
+    problem = "has another value" if left == right else f"is {_brief(right)}, not {_brief(left)}"
+    return where | {"problem": problem, "expected": left, "found": right}
+
+
+def _brief(value: object) -> str:
+    text = "absent" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+
+
+def exploration_lines(report: Json) -> Iterator[str]:
+    for each in report["findings"]:
+        yield f"FINDING {each['trial']}"
+        when = "it" if each["after"] == each["during"] else each["after"]
+        yield f"  In {each['during']}, {each['title']}. After {when}:"
+        for it in each["differences"][:_SHOWN]:
+            yield f"    {it['object']}{': ' + it['path'] if it['path'] else ''} {it['problem']}"
+        if len(each["differences"]) > _SHOWN:
+            yield f"    and {counted(len(each['differences']) - _SHOWN, 'more difference')}"
+        if each["alike"]:
+            yield f"  The same in {counted(len(each['alike']), 'other trial')}: {', '.join(each['alike'][:3])}"
+        yield f"  Replay: {each['replay']}"
+        yield ""
+    yield from (f"note: {each}" for each in report["notes"])
+    yield f"{counted(report['trials'], 'trial')}, {counted(len(report['findings']), 'finding')}."
