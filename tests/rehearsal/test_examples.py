@@ -18,13 +18,6 @@ SLOW = ["refused", "lost", "lag", "recreate", "child-deleted", "child-changed", 
 SKIP = [] if os.environ.get("EXPLORE_ALL") else SLOW
 
 
-@pytest.fixture
-def plane():
-    """One each, since an example sees all that another has left."""
-    with testing.Plane() as started:
-        yield started
-
-
 def test_every_example_that_is_an_operator_is_here():
     operators = {each.stem for each in EXAMPLES.glob("*.py") if "wv.Operator(" in each.read_text()}
     assert operators == {"fleet", *(each.stem for each in STEPS)}

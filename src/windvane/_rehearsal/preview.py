@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import msgspec
 
@@ -202,8 +202,7 @@ class _OnCopies(Stage):
     async def request(self, call: Call, send: Callable[[], Awaitable[bytes]]) -> bytes:
         rehearsal, target, written = self._rehearsal, call.target, call.written
         if target is not None and target.subresource.partition("/")[0] in _THROUGH_A_NODE:
-            rehearsal.refused(f"use {target.resource}/{target.subresource}")
-            raise Rehearsed("a rehearsal has no nodes")
+            self.through_a_node(call)
         if written is not None and getattr(current_run.get(), "task", None) in rehearsal.stopped_runs:
             raise Rehearsed("this run was stopped at a call to an outside system")
         copy = await self._copied(call)
@@ -219,6 +218,11 @@ class _OnCopies(Stage):
         answer = await copy.local.transport.request(call.method, call.path, **call.options)
         self._note(copy, written, call, msgspec.json.decode(answer))
         return answer
+
+    def through_a_node(self, call: Call) -> NoReturn:
+        """The copy's API server would call the real node."""
+        self._rehearsal.refused(f"reach a node for {call.path}")
+        raise Rehearsed("a rehearsal has no nodes")
 
     def _note(self, copy: Copy, written: Target, call: Call, answer: Json) -> None:
         self._rehearsal.mask.learn(answer)
@@ -241,8 +245,7 @@ class _OnCopies(Stage):
     @asynccontextmanager
     async def stream(self, call: Call, open_it: Callable[[], Lines]) -> AsyncIterator[AsyncIterator[list[bytes]]]:
         if call.target is None or call.target.subresource:
-            self._rehearsal.refused(f"read {call.path}")
-            raise Rehearsed("a rehearsal has no nodes")
+            self.through_a_node(call)
         async with (await self._copied(call)).local.transport.stream(call.path, **call.options) as lines:
             yield lines
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 
@@ -122,6 +122,10 @@ class Stage(Surroundings):
 
     def stream(self, call: Call, open_it: Callable[[], Lines]) -> Lines:
         raise NotImplementedError
+
+    def through_a_node(self, call: Call) -> NoReturn:
+        """For exec, a forwarded port, and whatever else a kubelet would answer."""
+        raise Error(f"{call.path} needs a node, and a rehearsal has none")
 
     def transport(self, connection: Connection, **options: Any) -> Transport:
         return _Staged(self, connection, options)
@@ -262,3 +266,6 @@ class _Staged(Transport):
     def stream(self, path: str, **options: Any) -> Lines:  # type: ignore[override]
         open_it = partial(super().stream, path, **options)
         return self._stage.stream(Call("GET", path, options, self.connection), open_it)
+
+    def websocket(self, path: str, **options: Any) -> Any:
+        self._stage.through_a_node(Call("GET", path, options, self.connection))
