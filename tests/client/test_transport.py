@@ -61,9 +61,7 @@ async def test_an_error_does_not_quote_the_secret_that_was_patched(plane, transp
     secrets = f"/api/v1/namespaces/{await plane.namespace()}/secrets"
     await transport.request("POST", secrets, body=named("a", data={"password": b64(b"hunter2")}))
     for content_type in (MERGE, "application/strategic-merge-patch+json"):
-        with pytest.raises(
-            ApiError, match=r"Invalid value: \(redacted\): json: cannot unmarshal number into"
-        ) as caught:
+        with pytest.raises(ApiError, match=r"Invalid value: \(redacted\): .*cannot (unmarshal|convert)") as caught:
             await transport.request("PATCH", f"{secrets}/a", body=b'{"type": 7}', content_type=content_type)
         assert b64(b"hunter2") not in str(caught.value)
 

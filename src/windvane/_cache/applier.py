@@ -13,16 +13,18 @@ from windvane._model import codec, notes, selectors
 from windvane._model.meta import Key, R
 
 _FIRST_SWEEP = 1024
+_REMEMBERED = 7
 
 
 class Applier(Generic[R]):
+    """Remembers, for each object, which applies are known to change nothing at its present version."""
+
     def __init__(self, handle: Handle[R], informer: AnyInformer[R], readers: Readers) -> None:
         self._handle = handle
         self._informer = informer
         self._store = informer.store
         self._by_key = readers
-        # For each object, a version and the digests of the applies that are known to leave it at that version.
-        self._applied: dict[Key, tuple[str, bytes]] = {}
+        self._applied: dict[Key, tuple[str, tuple[bytes, ...]]] = {}  # a version, and the applies' digests
         self._sweep_at = _FIRST_SWEEP
 
     def forget(self, key: Key) -> None:
@@ -43,7 +45,7 @@ class Applier(Generic[R]):
         self._by_key.track(key)
         entry = self._store.entry(key)
         digest = blake2b(codec.encode((manager, subresource, obj, notes.all_given(obj))), digest_size=12).digest()
-        version, digests = self._applied.get(key, ("", b""))
+        version, digests = self._applied.get(key, ("", ()))
         if isinstance(entry, bytes) and version == version_of(entry) and digest in digests:
             sending.skipped(self._handle, "apply", key, subresource)
             return self._store.decode(entry)
@@ -54,6 +56,6 @@ class Applier(Generic[R]):
             self._applied = {each: memory for each, memory in self._applied.items() if self._store.entry(each)}
             self._sweep_at = _FIRST_SWEEP + 2 * len(self._applied)
         newest = result.metadata.resource_version
-        # Applies that changed nothing leave one another's memory good, so two appliers of one object both come to rest.
-        self._applied[key] = (newest, digest + (digests[:84] if newest == version else b""))
+        # If this changed nothing, what the others would do is still known. So two appliers of one object both rest.
+        self._applied[key] = (newest, (digest, *digests[:_REMEMBERED]) if newest == version else (digest,))
         return result

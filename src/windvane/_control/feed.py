@@ -13,6 +13,8 @@ log = logging.getLogger("windvane.controller")
 
 
 class Feed(Generic[K]):
+    """A key is present for as long as any value of any source yields it. Each change wakes its old and new keys."""
+
     def __init__(self, sources: Sequence[Keys[K]], wake: Callable[[K, Change, bool], None]) -> None:
         """`wake` is also told whether the key is the changed value's own."""
         self._sources = [parts_of(keys) for keys in sources]

@@ -35,6 +35,8 @@ class Ticket(msgspec.Struct, eq=False, gc=False):
 
 
 class Queue(Generic[K]):
+    """Every `take` is followed by a `done` for that key. A ticket gathers all the causes of one run."""
+
     def __init__(self) -> None:
         self._urgent: OrderedDict[K, Ticket] = OrderedDict()
         self._backlog: OrderedDict[K, Ticket] = OrderedDict()

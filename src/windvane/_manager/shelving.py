@@ -12,7 +12,7 @@ from windvane._client.scope import Scope
 from windvane._manager.draft import Draft
 from windvane._model import selectors
 from windvane._model.document import document_model
-from windvane._model.meta import Kind
+from windvane._model.meta import Kind, holder
 from windvane._model.selectors import Terms
 from windvane._plan import access
 from windvane._plan.plan import Use
@@ -40,7 +40,7 @@ def declare(
         return Documents(shelf)
     for kind in dict.fromkeys(kinds):
         # Optional, since its CRD may be among the documents. The plan gets the model that defines it, if there is one.
-        model = kind._model if kind.define and kind._model else bare_model(replace(kind, define=False))
+        model = (holder(kind) if kind.define else None) or bare_model(replace(kind, define=False))
         use = Use(model, "cache", True, namespace if kind.namespaced else None, labels=labels)
         scope = draft.add_handle(use, allowed, metadata_only=False, page_size=500).scope
         shelf.add(Handle(cluster, document_model(kind), scope, shelf.verbs))

@@ -131,9 +131,14 @@ class Resource(Model):
 R = TypeVar("R", bound=Resource)
 
 
+def holder(kind: Kind) -> type[Resource] | None:
+    """The first model to have had it as its `KIND`."""
+    return kind._model
+
+
 def definer(model: type[Resource]) -> type[Resource]:
     """The model whose `KIND` this one borrows, or else itself."""
-    return model.KIND._model or model
+    return holder(model.KIND) or model
 
 
 if TYPE_CHECKING:
