@@ -1,5 +1,6 @@
 """Runs the code of the manual's pages as it stands there."""
 
+import asyncio
 import re
 import sys
 import types
@@ -67,6 +68,20 @@ async def test_the_kopf_example_takes_over_live_and_dying_objects(plane, monkeyp
         await running.settle()
     assert [each.metadata.finalizers for each in await databases.list()] == [("example.com/drop",)]
     assert {each.key.name: each.data for each in await settings.list()} == {"live": {"size": "2Gi"}}
+
+
+async def test_the_script_scales_a_deployment_and_waits_for_it(plane, monkeypatch):
+    page, namespace = example(monkeypatch, "scripts.md"), await plane.namespace()
+    monkeypatch.setenv("KUBECONFIG", str(plane.kubeconfig))
+    deployments, labels = plane.api(page.Deployment, namespace), {"app": "web"}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "none"}]}}
+    web = {"metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": labels}, "template": template}}
+    await deployments.create(wv.from_json(web, page.Deployment))
+    scaling = asyncio.create_task(page.scale(namespace, "web", 3))
+    scaled = await deployments.wait("web", lambda each: each.spec.replicas == 3)
+    assert not scaling.done()
+    await plane.make_ready(scaled)
+    await scaling
 
 
 async def test_the_controller_runtime_example_wakes_when_its_secret_arrives(plane, monkeypatch):
