@@ -1,13 +1,16 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
-from windvane._local import binaries
+from windvane._local import binaries, envtest
 
 # No test may look for a cloud's metadata service, or reach a cloud by an SDK's default address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:9"
+if sys.platform == "linux":  # elsewhere, the servers that the tests run on come from there
+    envtest.INDEX = envtest.RELEASES = "http://127.0.0.1:9"
 os.environ.pop("AWS_CA_BUNDLE", None)  # an operator reads it, and `windvane manifests` would remark on it
 
 
@@ -32,6 +35,17 @@ def _quick(pytestconfig):
             patch.delenv("KUBEBUILDER_ASSETS", raising=False)
             patch.setattr(binaries, "installed", lambda *_: pytest.skip("it needs a server"))
         yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Off Linux, some tests need a program or a release that has no build."""
+    try:
+        return (yield)
+    except binaries.Lacking as error:
+        if sys.platform == "linux":
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.hookimpl(tryfirst=True)

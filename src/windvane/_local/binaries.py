@@ -1,18 +1,26 @@
 """Finds etcd and the Kubernetes servers, installing them into the user's cache the first time."""
 
 import asyncio
+import contextlib
 import fcntl
 import os
 import re
 import shutil
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from windvane._base.errors import Error, describe
+from windvane._local import envtest
 
 KUBERNETES = "1.34.3"
 ETCD = "3.4.16"
+_BY_HAND = "to use your own etcd and kube-apiserver, set KUBEBUILDER_ASSETS to their folder"
+
+
+class Lacking(Error):
+    """There is no build of the program for this platform."""
 
 
 def binary(name: str, kubernetes: str | None = None) -> Path:
@@ -22,11 +30,27 @@ def binary(name: str, kubernetes: str | None = None) -> Path:
         if not os.access(path, os.X_OK):
             raise Error(f"KUBEBUILDER_ASSETS: {assets} has no {name}; add it, or unset the variable to install one")
         return path
-    if name == "etcd":
-        return installed("etcd", ETCD) / name
-    if kubernetes is not None and not re.fullmatch(r"1\.\d+\.\d+", kubernetes):
+    if name != "etcd" and kubernetes is not None and not re.fullmatch(r"1\.\d+\.\d+", kubernetes):
         raise Error(f"{kubernetes!r} is not a Kubernetes version such as {KUBERNETES!r}")
-    return installed("kubernetes-server", kubernetes or KUBERNETES) / name
+    package = ("etcd", ETCD) if name == "etcd" else ("kubernetes-server", kubernetes or KUBERNETES)
+    release = envtest.VERSION if name == "etcd" or kubernetes in (None, KUBERNETES) else kubernetes
+    # It saves asking conda-forge again at each start, which would also need a network.
+    lacking = cache_folder() / f"{'-'.join(package)}-{envtest.this_platform()}.lacking"
+    if not lacking.exists():
+        with contextlib.suppress(Lacking):
+            return installed(*package) / name
+    if name not in envtest.PROGRAMS:
+        raise Lacking(
+            f"neither conda-forge nor envtest has {name} for {envtest.this_platform()}, and without it nothing "
+            "collects garbage or deletes namespaces: build one, and set KUBEBUILDER_ASSETS to a folder with all three"
+        )
+    try:
+        folder = _once(f"envtest {release}", "GitHub", lambda prefix: envtest.install(str(release), prefix / "bin"))
+    except Error as error:
+        raise Lacking(f"conda-forge has no {' '.join(package)} for this machine, and {error}; {_BY_HAND}") from None
+    with contextlib.suppress(OSError):
+        lacking.touch()
+    return folder / name
 
 
 def cache_folder() -> Path:
@@ -35,8 +59,17 @@ def cache_folder() -> Path:
 
 def installed(package: str, version: str) -> Path:
     """The `bin` folder of a package from conda-forge."""
+
+    def install(prefix: Path) -> None:
+        with ThreadPoolExecutor(1) as thread:  # the caller's thread may already run an event loop
+            thread.submit(asyncio.run, _install(package, version, prefix)).result()
+
+    return _once(f"{package} {version}", "conda-forge", install)
+
+
+def _once(what: str, source: str, install: Callable[[Path], None]) -> Path:
     cache = cache_folder()
-    prefix = cache / f"{package}-{version}"
+    prefix = cache / what.replace(" ", "-")
     # Packages may have their prefix written into them, so it cannot be renamed into place: a marker commits it.
     complete = prefix / ".complete"
     if complete.exists():
@@ -46,19 +79,18 @@ def installed(package: str, version: str) -> Path:
         with (cache / "install.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
-                print(f"Installing {package} {version} from conda-forge into {prefix}", file=sys.stderr, flush=True)
+                print(f"Installing {what} from {source} into {prefix}", file=sys.stderr, flush=True)
                 shutil.rmtree(prefix, ignore_errors=True)
-                with ThreadPoolExecutor(1) as thread:  # the caller's thread may already run an event loop
-                    thread.submit(asyncio.run, _install(package, version, prefix)).result()
+                install(prefix)
                 complete.touch()
     except OSError as error:
-        raise Error(f"cannot install {package} into {cache}: {error.strerror}") from error
+        raise Error(f"cannot install {what} into {cache}: {error.strerror}") from error
     return prefix / "bin"
 
 
 async def _install(package: str, version: str, prefix: Path) -> None:
     try:
-        import rattler
+        import rattler.exceptions
     except ImportError as error:
         raise Error("installing a control plane needs the extra windvane[testing]: pip install py-rattler") from error
     downloads = prefix.with_name("downloads")
@@ -70,8 +102,7 @@ async def _install(package: str, version: str, prefix: Path) -> None:
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
+    except rattler.exceptions.SolverError as error:
+        raise Lacking(f"conda-forge has no {package} {version} for {envtest.this_platform()}") from error
     except Exception as error:  # rattler's exceptions share no base class
-        raise Error(
-            f"cannot install {package} {version} from conda-forge ({describe(error)}); "
-            "to use your own etcd and kube-apiserver, set KUBEBUILDER_ASSETS to their folder"
-        ) from error
+        raise Error(f"cannot install {package} {version} from conda-forge ({describe(error)}); {_BY_HAND}") from error

@@ -5,6 +5,7 @@ import collections
 import contextlib
 import functools
 import os
+import platform
 import secrets
 import socket
 import subprocess
@@ -153,6 +154,8 @@ class Server:
         # passed on: proxy and ETCD_* settings must not reach the servers.
         env = {"GOGC": "300", "GOMEMLIMIT": "2GiB", "GOMAXPROCS": str(max(1, min(4, (os.cpu_count() or 2) // 2)))}
         env |= {name: os.environ[name] for name in (*env, "PATH", "TMPDIR") if name in os.environ}
+        if platform.machine() in ("aarch64", "arm64"):
+            env["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # before 3.5, etcd does not start there without it
         self._child = launch(command, self._log, env)
 
     def wait(self, ready: Callable[[], bool]) -> None:
