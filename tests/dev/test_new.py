@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -39,6 +40,16 @@ async def test_its_manifests_are_accepted_and_name_it_after_its_folder(project, 
     applied = await plane.apply(documents, strict=True, dry_run=True)
     assert [each["metadata"]["name"] for each in applied if each["kind"] == "Deployment"] == ["my-guest-book"]
     assert not [file for file in project.iterdir() if file.is_file() and "@NAME@" in file.read_text()]
+
+
+@pytest.mark.slow
+def test_its_chart_passes_the_check_in_its_workflow_until_the_operator_changes(project, tmp_path):
+    copy = shutil.copytree(project, tmp_path / "copy")
+    steps = yaml.safe_load((copy / ".github/workflows/test.yml").read_text())["jobs"]["test"]["steps"]
+    [check] = (step["run"].split()[1:] for step in steps if "--check" in step.get("run", ""))
+    assert command(*check, cwd=copy).returncode == 0
+    (copy / "controller.py").write_text((copy / "controller.py").read_text().replace('"apply"', '"apply", "delete"'))
+    assert "stale in templates/rbac.yaml" in command(*check, cwd=copy).stderr
 
 
 @pytest.mark.parametrize("obstacle", ["file", "dangling link", "file for a folder"])
