@@ -20,6 +20,7 @@ _COMMANDS = {
     "manifests": ("OPERATOR [flags]", "print what deploys it, or write a Helm chart or a kustomize base"),
     "diff": ("OPERATOR [flags]", "rehearse it on a copy of the cluster, and print what would change"),
     "explore": ("OPERATOR [flags]", "crash it at every write, and report where it ends differently"),
+    "uninstall": ("OPERATOR", "remove an install from a cluster, in an order that ends"),
     "why": ("KEY", "say why a key last ran, what it read and wrote, and what it waits for"),
     "models": ("FILE", "print typed models for the CRDs in a file"),
     "demo": ("", "watch the calico operator work, on a local control plane"),

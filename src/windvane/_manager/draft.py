@@ -48,6 +48,7 @@ class Draft:
         self.rules: list[Rule] = []
         self.uses: list[Use] = []
         self.reconciled: list[Scope] = []
+        self.finalizers: list[tuple[Kind, frozenset[str]]] = []
         self.closed = False
         self.work: Work | None = None
 
@@ -178,6 +179,7 @@ class RootDraft(Draft):
             conversions=tuple(self.conversions),
             servers=tuple(self.servers),
             deployment=self.deployment,
+            finalizers=tuple(self.finalizers),
         )
 
     def become_process(self, plan: Plan, connection: Connection, surroundings: Surroundings) -> Process:

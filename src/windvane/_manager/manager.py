@@ -195,6 +195,7 @@ class Manager:
         tuning = Tuning(workers=workers, resync=resync, timeout=timeout, backoff=backoff)
         if finalizer is not None:
             draft.ensure_writable(handle_of(cache), None)
+            draft.finalizers.append((handle_of(cache).scope.kind, frozenset([finalizer[0], *old_finalizers])))
         if condition is not None:
             draft.ensure_writable(handle_of(cache), "status")
         if not isinstance(prune, Sequence) or not all(isinstance(each, Cache | Documents) for each in prune):

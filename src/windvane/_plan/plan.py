@@ -8,7 +8,7 @@ from typing import Literal
 
 from windvane._base.address import Address
 from windvane._flags.common import Common
-from windvane._model.meta import Resource
+from windvane._model.meta import Kind, Resource
 from windvane._model.selectors import Terms
 from windvane._plan.access import Rule
 from windvane._plan.deployment import Deployment
@@ -56,6 +56,7 @@ class Plan:
     conversions: tuple[Conversion, ...]
     servers: tuple[Server, ...]
     deployment: Deployment
+    finalizers: tuple[tuple[Kind, frozenset[str]], ...] = ()  # of its reconcilers, the old names included
     place: Callable[[Address], Address] = lambda address: address  # where a port that is opened later really listens
 
     @property
