@@ -20,7 +20,7 @@ from windvane._manager.process import Process
 from windvane._manager.shutdown import Shutdown
 from windvane._manager.surroundings import Surroundings
 from windvane._manager.work import Work
-from windvane._model.meta import Resource
+from windvane._model.meta import Kind, Resource
 from windvane._model.selectors import parse_labels
 from windvane._plan import access
 from windvane._plan.access import Rule
