@@ -7,7 +7,7 @@ JOBS ?= $(shell $(PYTHON) -c "import os; print(min(8, len(os.sched_getaffinity(0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: check test test-newest lint soak e2e bench demo venv
+.PHONY: site check test test-newest lint soak e2e bench demo venv
 .DELETE_ON_ERROR:
 
 test: lint
@@ -41,6 +41,11 @@ lint: $(INSTALLED)
 # The controller-runtime peer needs Go. `make bench ARGS=--help` lists the options.
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The manual as a searchable site, in build/site. A broken link fails it.
+site: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --requirement docs/site/requirements.txt
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --conf-dir docs/site . build/site
 
 demo: $(INSTALLED)
 	$(BIN)/windvane demo

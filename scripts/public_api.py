@@ -1,4 +1,4 @@
-"""Writes docs/api.md from the code, and adds what is new to tests/api/promised.txt. It never removes a promise."""
+"""Writes the API reference, and adds what is new to tests/api/promised.txt. It never removes a promise."""
 
 import ast
 import contextlib
@@ -6,12 +6,13 @@ import importlib
 import inspect
 import io
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import UnionType
-from typing import Any, NamedTuple, Union, get_args, get_origin, is_typeddict
+from typing import Any, Union, get_args, get_origin, is_typeddict
 
 import windvane as wv
 from windvane._cli.main import _COMMANDS, main
@@ -20,7 +21,10 @@ from windvane._flags.option import options_of
 from windvane._manager.operator import program_of
 
 ROOT = Path(__file__).parent.parent
-REFERENCE = ROOT / "docs" / "api.md"
+sys.path.insert(0, str(ROOT))  # it is run by its path
+from scripts.reference import Member, pages  # noqa: E402
+
+DOCS = ROOT / "docs"
 PROMISED = ROOT / "tests" / "api" / "promised.txt"
 MODULES = ("windvane", "windvane.pki", "windvane.testing", "windvane.typing")
 ELSEWHERE = {"windvane.kinds.meta_v1": ("LabelSelector",)}
@@ -31,13 +35,6 @@ GIVEN |= {"Client", "Completed", "Documents"}
 GIVEN |= {"Account", "Certificate", "Fault", "Process", "Relay", "Request", "Running"}
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-class Member(NamedTuple):
-    name: str
-    signatures: list[str]
-    text: str
-    promises: list[str]
 
 
 def _source(thing: Any) -> Any:
@@ -59,11 +56,39 @@ def _parameters(node: Function, scope: dict[str, Any]) -> Iterator[str]:
         yield from (f"{name}=..." for name in _unpacked(arguments.kwarg, scope) or ["**"])
 
 
-def _unpacked(keywords: ast.arg | None, scope: dict[str, Any]) -> list[str]:
+def _unpacked(keywords: ast.arg | None, scope: dict[str, Any]) -> dict[str, str]:
+    """The type of each keyword in `**keywords: Unpack[...]`."""
     annotation = keywords.annotation if keywords else None
     text = ast.unparse(annotation).strip("'") if annotation else ""
     found = scope.get(text.removeprefix("Unpack[").removesuffix("]"))
-    return [*found.__annotations__] if is_typeddict(found) else []
+    body = _source(found).body if is_typeddict(found) else ()
+    return {ast.unparse(each.target): ast.unparse(each.annotation) for each in body if isinstance(each, ast.AnnAssign)}
+
+
+def _signature(name: str, node: Function, scope: dict[str, Any]) -> str:
+    """On one line if it is short, and otherwise with a line for each parameter."""
+
+    def parameter(each: ast.arg, default: ast.expr | None = None, stars: str = "") -> str:
+        hint = f": {_hint(each.annotation)}" if each.annotation else ""
+        return f"{stars}{each.arg}{hint}{f' = {ast.unparse(default)}' if default else ''}"
+
+    given = node.args
+    positional = [each for each in (*given.posonlyargs, *given.args) if each.arg not in ("self", "cls")]
+    defaults = [None] * (len(positional) - len(given.defaults)) + [*given.defaults]
+    unpacked = _unpacked(given.kwarg, scope)
+    keywords = [*map(parameter, given.kwonlyargs, given.kw_defaults), *(f"{k}: {v} = ..." for k, v in unpacked.items())]
+    parts = [*map(parameter, positional, defaults)]
+    parts += [parameter(given.vararg, stars="*")] if given.vararg else ["*"] if keywords else []
+    parts += [*keywords, *([parameter(given.kwarg, stars="**")] if given.kwarg and not unpacked else [])]
+    start = f"{'async ' if isinstance(node, ast.AsyncFunctionDef) else ''}{name}("
+    end = ")" if node.name == "__init__" or node.returns is None else f") -> {_hint(node.returns)}"
+    line = start + ", ".join(parts) + end
+    return line if len(line) <= 88 else "\n".join([start, *(f"    {each}," for each in parts), end])
+
+
+def _hint(node: ast.expr) -> str:
+    text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ast.unparse(node)
+    return text.replace("builtins.", "")
 
 
 def _function(name: str, nodes: list[Function], scope: dict[str, Any]) -> Member:
@@ -72,14 +97,8 @@ def _function(name: str, nodes: list[Function], scope: dict[str, Any]) -> Member
     start = "async " if isinstance(body, ast.AsyncFunctionDef) else ""
     if any(ast.unparse(each).endswith("property") for each in body.decorator_list):
         return Member(name, [f"{name}: {ast.unparse(body.returns or body)}"], ast.get_docstring(body) or "", [name])
-    signatures = []
-    for node in nodes[:-1] or nodes:
-        arguments = re.sub(r"^(self|cls)\b(: [^,]+)?(, )?", "", ast.unparse(node.args))
-        returns = "" if body.name == "__init__" or node.returns is None else f" -> {ast.unparse(node.returns)}"
-        signatures.append(f"{start}{name}({arguments}){returns}".replace("builtins.", ""))
+    signatures = [_signature(name, node, scope) for node in nodes[:-1] or nodes]
     text = ast.get_docstring(body) or ""
-    if keywords := _unpacked(body.args.kwarg, scope):
-        text += f"\n\nKeywords: {', '.join(f'`{each}`' for each in keywords)}."
     promises = [f"{start}{name}()", *(f"{name}({each})" for each in _parameters(body, scope))]
     return Member(name, signatures, text.strip(), promises)
 
@@ -192,30 +211,12 @@ def promises() -> set[str]:
     }
 
 
-def reference() -> str:
-    lines = [
-        "# API reference",
-        "",
-        "Every public name, made from the code by `python scripts/public_api.py`. Durations are in seconds.",
-        "The models in `windvane.kinds` are described in [Models](models.md), and the flags in",
-        "[Command line](command-line.md). Names that start with an underscore are private, as is `windvane.operators`.",
-    ]
-    for path, members in _public():
-        lines += ["", f"## {path}"]
-        for member in members:
-            lines += ["", f"{'####' if '.' in member.name else '###'} {member.name}"]
-            if member.signatures:
-                lines += ["", "```text", *(_wrapped(each) for each in member.signatures), "```"]
-            if member.text:
-                lines += ["", member.text]
-    return "\n".join(lines) + "\n"
-
-
-def _wrapped(signature: str) -> str:
-    return textwrap.fill(signature, 116, subsequent_indent="        ", break_long_words=False, break_on_hyphens=False)
+def reference() -> dict[Path, str]:
+    return {DOCS / path: text for path, text in pages(dict(_public())).items()}
 
 
 if __name__ == "__main__":
-    REFERENCE.write_text(reference())
+    for page, text in reference().items():
+        page.write_text(text)
     made = PROMISED.read_text().splitlines() if PROMISED.exists() else []
     PROMISED.write_text("".join(f"{line}\n" for line in sorted({*made, *promises()})))

@@ -22,7 +22,7 @@ def test_everything_that_was_promised_is_still_offered(offered):
 def test_all_that_is_offered_is_recorded_and_documented(offered):
     cure = "run `python scripts/public_api.py`"
     assert sorted(offered - set(public_api.PROMISED.read_text().splitlines())) == [], cure
-    assert public_api.REFERENCE.read_text() == public_api.reference(), cure
+    assert [page.name for page, text in public_api.reference().items() if page.read_text() != text] == [], cure
 
 
 @pytest.mark.parametrize("module", [wv, pki, testing])

@@ -14,10 +14,3 @@ class CacheStatistics:
     tried: bool  # the first list and watch have worked, or have failed
     absent: bool  # the kind is optional and not served, so it reads as empty
     problem: str | None  # why it fails readiness
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableStatistics:
-    name: str
-    rows: int
-    synced: bool

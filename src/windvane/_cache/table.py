@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, final, overload
 
 from windvane._base.slices import Backlog
-from windvane._cache.statistics import TableStatistics
 from windvane._cache.tracking import Change, K, Keys, Readers, Source
 
 V = TypeVar("V")
@@ -82,6 +81,7 @@ class Table(Generic[K, V]):
         source.synced.set()
 
     def put(self, key: K, value: V) -> None:
+        """Sets a row, and wakes its readers if the value is new."""
         old, self._rows[key] = self._rows.get(key, _ABSENT), value
         self._source.announce(key, old)
 
@@ -90,14 +90,17 @@ class Table(Generic[K, V]):
         self._source.announce(key, self._rows.pop(key, _ABSENT))
 
     async def get(self, key: K) -> V | None:
+        """The row, or None. A reconciler that asks runs again when the row changes."""
         await self._read(key)
         return self._rows.get(key)
 
     async def list(self) -> builtins.list[V]:
+        """Every value. A reconciler that asks runs again when any row changes."""
         await self._read(_EVERYTHING)
         return [*self._rows.values()]
 
     async def items(self) -> builtins.list[tuple[K, V]]:
+        """As `list`, with the keys."""
         await self._read(_EVERYTHING)
         return [*self._rows.items()]
 
@@ -113,8 +116,3 @@ class Table(Generic[K, V]):
         if not self._source.synced.is_set():
             await self._source.synced.wait()
         self._source.readers.track(question)
-
-
-def statistics_of(table: Table[Any, Any]) -> TableStatistics:
-    source = table._source
-    return TableStatistics(name=source.name, rows=len(source.rows), synced=source.synced.is_set())

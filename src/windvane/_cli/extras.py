@@ -34,7 +34,7 @@ def _extra_of(module: str) -> str | None:
             return name
         case ["windvane", "_cli", "demo", *_]:
             return "calico,testing"
-        case ["windvane", "_cli", "dev", *_]:
+        case ["windvane", "_cli", "dev" | "diff" | "explore", *_]:
             return "testing"
     return None
 

@@ -41,6 +41,7 @@ class Account:
 
     @cached_property
     def connection(self) -> Connection:
+        """For `wv.connect` or `mgr.mount`."""
         return Connection.load(self.kubeconfig, env={})
 
 

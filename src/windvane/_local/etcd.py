@@ -32,11 +32,13 @@ class Etcd:
 
     @property
     def url(self) -> str:
+        """Its client URL."""
         secure = any(flag.partition("=")[0] == "--cert-file" for flag in self._flags)
         return f"{'https' if secure else 'http'}://{self.address}"
 
     @property
     def pid(self) -> int:
+        """Its process id. Raises `Error` while it is stopped."""
         return self._server.pid
 
     @property

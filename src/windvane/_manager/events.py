@@ -72,9 +72,11 @@ class Events:
         self._sender = sender
 
     def normal(self, about: Resource, reason: str, message: str) -> None:
+        """Records an Event of type Normal about the object. It is sent in the background."""
         self._sender.record(about, "Normal", reason, message)
 
     def warning(self, about: Resource, reason: str, message: str) -> None:
+        """As `normal`, with the type Warning."""
         self._sender.record(about, "Warning", reason, message)
 
 

@@ -55,10 +55,12 @@ class Kind:
 
     @property
     def group(self) -> str:
+        """The API group, which is empty for the core kinds."""
         return self.api_version.rpartition("/")[0]
 
     @property
     def version(self) -> str:
+        """The last part of `api_version`, such as `v1`."""
         return self.api_version.rpartition("/")[2]
 
     def __str__(self) -> str:
@@ -105,6 +107,7 @@ class Resource(Model):
 
     @property
     def key(self) -> Key:
+        """Its namespace and name."""
         return Key(self.metadata.namespace, self.metadata.name)
 
     @property

@@ -53,6 +53,7 @@ class Process:
 
     @property
     def pid(self) -> int:
+        """Its process id, which changes at a restart."""
         return self._child.pid
 
     @property
@@ -79,6 +80,7 @@ class Process:
         self._child.send_signal(signal.SIGSTOP)
 
     def thaw(self) -> None:
+        """Lets it go on after `freeze`."""
         self._child.send_signal(signal.SIGCONT)
 
     async def wait(self, *, timeout: float = 60) -> int:

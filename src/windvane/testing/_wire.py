@@ -33,6 +33,7 @@ class Request:
 
     @property
     def watch(self) -> bool:
+        """Whether it opens a watch."""
         return self.query.get("watch", "false").lower() not in ("false", "0")
 
     def json(self) -> Any:
