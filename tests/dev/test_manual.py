@@ -95,3 +95,30 @@ async def test_the_controller_runtime_example_wakes_when_its_secret_arrives(plan
         await plane.api(Secret, namespace).create(Secret(metadata=meta, data={"ca.crt": b"pem"}))
         await running.settle()
     assert (await maps.get("a-ca")).data == {"ca.crt": "pem"}
+
+
+async def test_the_controller_example_follows_a_team_and_sweeps_after_a_restart(plane, monkeypatch):
+    page, home, member = example(monkeypatch, "controllers.md"), await plane.namespace(), await plane.namespace()
+    rosters, path = plane.api(ConfigMap, home), f"/api/v1/namespaces/{member}"
+    async with plane.run(page.operator, namespace=home) as running:
+        await plane.request("PATCH", path, {"metadata": {"labels": {"team": home}}})
+        await running.settle()
+    assert (await rosters.get(home)).data == {"namespaces": member}
+    await plane.request("PATCH", path, {"metadata": {"labels": {"team": None}}})
+    async with plane.run(page.operator, namespace=home) as running:
+        await running.settle()
+    assert await rosters.get(home) is None
+
+
+async def test_the_bucket_example_repairs_drift_and_cleans_up(plane, monkeypatch):
+    page = example(monkeypatch, "outside-systems.md")
+    buckets = plane.api(page.Bucket, await plane.namespace())
+    async with plane.run(page.operator) as running:
+        bucket = await buckets.create(page.Bucket(metadata=wv.Meta(name="photos"), spec=page.BucketSpec()))
+        await running.settle()
+        page.CLOUD[bucket.metadata.uid] = "cold"
+        await running.settle(advance=300)
+        assert list(page.CLOUD.values()) == ["standard"]
+        await buckets.delete(bucket)
+        await running.settle()
+    assert (page.CLOUD, await buckets.list()) == ({}, [])
