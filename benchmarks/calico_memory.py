@@ -49,7 +49,7 @@ async def create_endpoints(url: str, count: int) -> None:
             f"{RESOURCES}/workloadendpoints/{NAMESPACE}/{key}", compose("WorkloadEndpoint", key, NAMESPACE, spec), 0
         )
 
-    etcd = Etcd(Access(endpoints=parse_endpoints(url)), fence=lambda: asyncio.sleep(0))
+    etcd = Etcd(Access(endpoints=parse_endpoints(url)))
     await etcd.open()
     for changes in chunks([endpoint(number) for number in range(count)], MAX_OPERATIONS):
         await etcd.commit(changes)

@@ -6,7 +6,6 @@ Each pod has an endpoint, an address and a policy. For every ten pods there is a
 and a node with an address block and a BGP peer.
 """
 
-import asyncio
 import ipaddress
 import uuid
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -17,10 +16,9 @@ from benchmarks.cluster import POD
 from benchmarks.scale import harness
 from windvane import testing
 from windvane.operators.calico.access import Access, parse_endpoints
-from windvane.operators.calico.blocks import IPAM
 from windvane.operators.calico.etcd import MAX_OPERATIONS, Etcd, chunks
 from windvane.operators.calico.records import Change
-from windvane.operators.calico.values import RESOURCES, compose, encode, now
+from windvane.operators.calico.values import IPAM, RESOURCES, compose, encode, now
 
 PER_NODE, BLOCK_SIZE = 10, 64
 CONTROLLERS = "policy,namespace,serviceaccount,workloadendpoint,node"
@@ -132,7 +130,7 @@ def stored(
 
 @asynccontextmanager
 async def connect(url: str) -> AsyncIterator[Etcd]:
-    etcd = Etcd(Access(endpoints=parse_endpoints(url)), fence=lambda: asyncio.sleep(0))
+    etcd = Etcd(Access(endpoints=parse_endpoints(url)))
     await etcd.open()
     try:
         yield etcd

@@ -56,7 +56,7 @@ async def _tour(plane: "Plane", url: str, folder: str) -> None:
     from windvane.operators.calico.access import Access, parse_endpoints
     from windvane.operators.calico.etcd import Etcd
 
-    etcd = Etcd(Access(endpoints=parse_endpoints(url)), fence=lambda: asyncio.sleep(0))
+    etcd = Etcd(Access(endpoints=parse_endpoints(url)))
 
     async def show(wanted: Callable[[bytes | None], bool]) -> bytes:
         async def arrived() -> list[bytes | None] | None:

@@ -37,10 +37,7 @@ def store(datastore):
 async def client(store):
     """The operator's etcd client on its own."""
 
-    async def fence():
-        """There is no election."""
-
-    etcd = Etcd(Access(endpoints=parse_endpoints(store.etcd.url)), fence)
+    etcd = Etcd(Access(endpoints=parse_endpoints(store.etcd.url)))
     await etcd.open()
     yield etcd
     await etcd.close()
@@ -55,6 +52,7 @@ def rules():
     kinds = ["pods", "nodes", "namespaces", "serviceaccounts"]
     return [
         {"apiGroups": [""], "resources": kinds, "verbs": ["get", "list", "watch"]},
+        {"apiGroups": [""], "resources": ["services", "services/status"], "verbs": ["get", "list", "watch", "update"]},
         {"apiGroups": ["networking.k8s.io"], "resources": ["networkpolicies"], "verbs": ["list", "watch"]},
     ]
 

@@ -14,6 +14,7 @@ from windvane import testing
 
 R = "/calico/resources/v3/projectcalico.org"
 IPAM = "/calico/ipam/v2"
+CONFIGURATION = f"{R}/kubecontrollersconfigurations/default"
 ALL = "policy,namespace,serviceaccount,workloadendpoint,node"
 ANY_POD = "projectcalico.org/orchestrator == 'k8s'"
 
@@ -168,6 +169,6 @@ def unique(stem):
 
 
 async def swept(running):
-    """Waits until the one running controller has been through all that was there when it started."""
-    await running.until(lambda: running.metrics()["workqueue_adds_total"])
+    """Waits until the controllers have read etcd, and have been through all that was there when they started."""
+    await running.until(lambda: not running._process.statistics().waiting)
     await running.settle()

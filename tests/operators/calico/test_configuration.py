@@ -11,6 +11,7 @@ import yaml
 import windvane as wv
 from windvane._flags.parse import parse
 from windvane.operators.calico.options import Options
+from windvane.operators.calico.settings import merge
 
 
 def options(*flags, **env):
@@ -25,7 +26,8 @@ def windvane(*arguments, **env):
 def test_the_defaults_are_upstreams_and_empty_or_foreign_variables_change_nothing():
     given = options(ETCD_CA_CERT_FILE="", ENABLED_CONTROLLERS="", RECONCILER_PERIOD="", K8S_API_TOKEN="x")
     assert given.controllers == ("policy", "profile", "workloadendpoint")
-    assert (given.sweep_period, given.compaction_period) == (timedelta(minutes=5), timedelta(minutes=10))
+    settings, _ = merge({}, given)
+    assert (settings.periods["policy"], settings.compaction) == (timedelta(minutes=5), timedelta(minutes=10))
     assert (given.status_file, given.health_port, given.ca_file) == ("/status/status.json", 0, "")
 
 
@@ -36,14 +38,14 @@ def test_names_are_trimmed_and_the_prefixed_variable_wins():
         CALICO_ETCD_ENDPOINTS="https://etcd.example:2379/, [::1]:2379",
     )
     assert given.controllers == ("node", "profile")
-    assert list(map(str, given.endpoints)) == ["https://etcd.example:2379", "[::1]:2379"]
+    assert list(map(str, given.access.endpoints)) == ["https://etcd.example:2379", "[::1]:2379"]
 
 
 @pytest.mark.parametrize(
-    ("given", "level"), [("TRACE", "debug"), ("Warn", "warning"), ("panic", "error"), ("x", "info")]
+    ("given", "level"), [("TRACE", "Debug"), ("Warn", "Warning"), ("panic", "Panic"), ("x", "Info")]
 )
 def test_the_log_level_is_lenient(given, level):
-    assert options(LOG_LEVEL=given).log_level == level
+    assert merge({"logSeverityScreen": "Error"}, options(LOG_LEVEL=given))[0].level == level
 
 
 @pytest.mark.parametrize(
@@ -55,6 +57,10 @@ def test_the_log_level_is_lenient(given, level):
         ("ENABLED_CONTROLLERS", "policy,"),
         *((f"{each}_WORKERS", "0") for each in ("POLICY", "PROFILE", "WORKLOAD_ENDPOINT", "NODE")),
         ("SYNC_NODE_LABELS", "yes"),
+        ("AUTO_HOST_ENDPOINTS", "true"),
+        ("ETCD_DISCOVERY_SRV", "example.test"),
+        ("TLS_MIN_VERSION", "1.1"),
+        ("TLS_CIPHER_SUITES", "TLS_RSA_WITH_RC4_128_SHA"),
         ("HEALTH_ENABLED", "tRUE"),
         ("CALICO_DATASTORE_TYPE", "etcdv2"),
         *(("ETCD_ENDPOINTS", each) for each in ("etcd", "ftp://a:1", "a:0", "a:65536", "::1:1", "[1]:1", "a:1/b", ",")),
@@ -80,7 +86,7 @@ def test_a_key_given_in_place_of_its_path_is_not_quoted():
 @pytest.mark.parametrize(
     ("bad", "says"),
     [
-        ({"DATASTORE_TYPE": "kubernetes"}, "not supported yet"),
+        ({"ENABLED_CONTROLLERS": "flannelmigration"}, "upstream's image"),
         ({"ETCD_ENDPOINTS": ""}, "ETCD_ENDPOINTS"),
         ({"ETCD_ENDPOINTS": "https://calico:hunter2@etcd:2379"}, "ETCD_ENDPOINTS"),
         ({"ETCD_ENDPOINTS": "127.0.0.1:1,calico:hunter2@127.0.0.1:2"}, "127.0.0.1:1,***@127.0.0.1:2"),

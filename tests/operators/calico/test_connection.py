@@ -1,9 +1,15 @@
 """Reaching etcd: TLS, authentication, several members, and the fence."""
 
 import asyncio
+import os
 import shutil
+import ssl
+import sys
 from contextlib import asynccontextmanager
 
+import dns.asyncresolver
+import dns.message
+import dns.rrset
 import grpc
 import pytest
 from aetcd import rpc
@@ -61,7 +67,7 @@ def as_user(files, name):
 
 @asynccontextmanager
 async def connect(endpoints, fence=None, **access):
-    etcd = Etcd(Access(endpoints=parse_endpoints(endpoints), **access), fence or (lambda: asyncio.sleep(0)))
+    etcd = Etcd(Access(endpoints=parse_endpoints(endpoints), **access), fence)
     await etcd.open()
     try:
         yield etcd
@@ -189,7 +195,7 @@ async def test_members_that_are_down_or_silent_are_passed_over(store, monkeypatc
 
 
 async def test_no_kind_of_write_passes_a_closed_fence(store):
-    async def closed():
+    async def closed(description, leader_only):
         raise wv.Error("not the leader")
 
     revision = store.put("/a", 1)
@@ -208,10 +214,112 @@ async def test_no_kind_of_write_passes_a_closed_fence(store):
 async def test_a_write_is_fenced_again_for_each_member_that_it_tries(store):
     passes = []
 
-    async def fence():
+    async def fence(description, leader_only):
+        assert (description, leader_only) == ("put /a in etcd", True)
         passes.append(store.raw("/a"))
 
     async with connect(f"127.0.0.1:{testing.free_port()},{store.etcd.url}", fence) as etcd:
         assert await etcd.commit([Change("/a", b"1", 0)])
         assert not await etcd.commit([Change("/a", b"2", 0)])
     assert passes == [None, None, b"1"]
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        (grpc.StatusCode.FAILED_PRECONDITION, "etcdserver: rpc not supported for learner"),
+        (grpc.StatusCode.RESOURCE_EXHAUSTED, "etcdserver: too many requests"),
+    ],
+)
+async def test_a_learner_or_a_member_with_a_backlog_is_passed_over(store, code, words):
+    async def refuse(request, context):
+        """Answers as the source of etcd 3.6 says."""
+        await context.abort(code, words)
+
+    methods = {"Txn": grpc.unary_unary_rpc_method_handler(refuse)}
+    server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler("etcdserverpb.KV", methods)])
+    port = server.add_insecure_port("127.0.0.1:0")
+    await server.start()
+    try:
+        async with connect(f"127.0.0.1:{port},{store.etcd.url}") as etcd:
+            assert await etcd.revision("/") == store.revision
+    finally:
+        await server.stop(None)
+
+
+async def test_members_are_found_in_srv_records(store, monkeypatch):
+    class NameServer(asyncio.DatagramProtocol):
+        def datagram_received(self, data, sender):
+            query = dns.message.from_wire(data)
+            answer, name = dns.message.make_response(query), query.question[0].name
+            if str(name) == "_etcd-client._tcp.example.test.":
+                answer.answer.append(dns.rrset.from_text(name, 1, "IN", "SRV", f"0 0 {store.etcd.port} localhost."))
+            transport.sendto(answer.to_wire(), sender)
+
+    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(NameServer, ("127.0.0.1", 0))
+    resolver = dns.asyncresolver.Resolver(configure=False)
+    resolver.port, resolver.nameservers = transport.get_extra_info("sockname")[1], ["127.0.0.1"]
+    monkeypatch.setattr(dns.asyncresolver, "default_resolver", resolver)
+    etcd = Etcd(Access(endpoints=(), domain="example.test"))
+    try:
+        await etcd.open()
+        await etcd.discover()
+        assert await etcd.revision("/") == store.revision
+        with pytest.raises(Unavailable, match=r"ETCD_DISCOVERY_SRV: other\.test has no SRV record"):
+            await Etcd(Access(endpoints=(), domain="other.test")).discover()
+    finally:
+        await etcd.close()
+        transport.close()
+
+
+# gRPC reads its cipher suites once, so each choice needs a process.
+CONNECT = """
+import asyncio, os
+from windvane._flags.parse import parse
+from windvane.operators.calico.etcd import Etcd, Unavailable
+from windvane.operators.calico.options import Options
+async def main():
+    etcd = Etcd(parse(Options, [], os.environ, dialect="go", program="calico")[0].access)
+    await etcd.open()
+    try:
+        await etcd.get("/")
+    except Unavailable as error:
+        print(error)
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("variables", "agreed"),
+    [
+        ({"TLS_MIN_VERSION": "1.3"}, ["TLSv1.3"]),
+        (
+            {"TLS_CIPHER_SUITES": "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256"},
+            ["ECDHE-RSA-CHACHA20-POLY1305", "TLSv1.3"],
+        ),
+    ],
+)
+async def test_the_lowest_tls_version_and_the_cipher_suites_are_enforced(files, variables, agreed):
+    seen, servers = [], []
+
+    def note(_, writer):
+        name, version, _ = writer.get_extra_info("cipher")
+        seen.append(version if version == "TLSv1.3" else name)
+        writer.close()
+
+    for highest in (ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(files / "server.crt", files / "server.key")
+        context.set_alpn_protocols(["h2"])
+        context.maximum_version = highest
+        servers.append(await asyncio.start_server(note, "127.0.0.1", ssl=context))
+    endpoints = ",".join(f"https://localhost:{each.sockets[0].getsockname()[1]}" for each in servers)
+    env = os.environ | variables | {"ETCD_ENDPOINTS": endpoints, "ETCD_CA_CERT_FILE": f"{files}/ca.crt"}
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", CONNECT, env=env, stdout=asyncio.subprocess.PIPE
+    )
+    said, _ = await process.communicate()
+    for each in servers:
+        each.close()
+    assert [*dict.fromkeys(seen)] == agreed, said

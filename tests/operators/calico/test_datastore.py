@@ -10,19 +10,21 @@ from tests.operators.calico.support import R, resource
 from windvane import testing
 from windvane.operators.calico.compaction import Compactor
 from windvane.operators.calico.datastore import Datastore
+from windvane.operators.calico.etcd_store import EtcdStore
+from windvane.operators.calico.records import Forbidden
 
 INFORMATION, TIER = f"{R}/clusterinformations/default", f"{R}/tiers/default"
 
 
 async def test_an_empty_datastore_is_initialised_once(client, store):
-    await Datastore(client).initialise(fenced=False)
+    await Datastore(EtcdStore(client)).initialise()
     information, tier = store.get(INFORMATION), store.get(TIER)
     assert re.fullmatch("[0-9a-f]{32}", information["spec"].pop("clusterGUID"))
     assert information["spec"] == {"clusterType": "k8s", "datastoreReady": True}
     assert (tier["kind"], tier["spec"]) == ("Tier", {"order": 1000000, "defaultAction": "Deny"})
     assert sorted(tier["metadata"]) == sorted(information["metadata"]) == ["creationTimestamp", "name", "uid"]
     revision = store.revision
-    await Datastore(client).initialise(fenced=False)
+    await Datastore(EtcdStore(client)).initialise()
     assert store.revision == revision and len(store.dump()) == 2
 
 
@@ -38,7 +40,7 @@ async def test_existing_values_are_only_completed(client, store, found, complete
     found = found | {"clusterGUID": "ours"}
     tier = resource("Tier", "default", {"order": 5})
     store.put_all({INFORMATION: resource("ClusterInformation", "default", found, newer=1), TIER: tier})
-    await Datastore(client).initialise(fenced=False)
+    await Datastore(EtcdStore(client)).initialise()
     assert store.dump() == {
         INFORMATION: resource("ClusterInformation", "default", found | completed, newer=1),
         TIER: tier,
@@ -47,8 +49,8 @@ async def test_existing_values_are_only_completed(client, store, found, complete
 
 async def test_corrupt_cluster_information_is_reported_and_left(client, store, caplog):
     store.put(INFORMATION, b"")
-    await Datastore(client).initialise(fenced=False)
-    assert store.raw(INFORMATION) == b"" and INFORMATION in caplog.text
+    await Datastore(EtcdStore(client)).initialise()
+    assert store.raw(INFORMATION) == b"" and "ClusterInformation default" in caplog.text
 
 
 def is_compacted(store, revision):
@@ -99,6 +101,21 @@ async def test_history_that_is_already_compacted_is_no_fault(client, store, capl
     store.kv.Compact(rpc.CompactionRequest(revision=store.put("/a", 1)))
     await compactor.round()
     assert store.range("compact_rev_key").kvs[0].version == 2 and not caplog.records
+
+
+async def test_a_user_that_may_not_compact_leaves_the_key_to_others_until_it_may(client, store, caplog, monkeypatch):
+    async def denied(revision):
+        raise Forbidden("etcdserver: permission denied")
+
+    compactor, old = Compactor(client), store.put("/a", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "compact", denied)
+        for _ in range(5):
+            await compactor.round()
+    assert store.range("compact_rev_key").kvs[0].version == 2 and caplog.text.count("root role") == 4
+    for _ in range(2):
+        await compactor.round()
+    assert is_compacted(store, old) and store.range("compact_rev_key").kvs[0].version == 3
 
 
 async def test_compaction_goes_on_after_an_outage(client, store, caplog):

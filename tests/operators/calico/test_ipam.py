@@ -68,7 +68,7 @@ async def test_an_address_allocated_between_the_read_and_the_write_is_kept(clien
     rivals = [block(CIDR, "n", {1: ("one", "n"), 4: ("new", "other")})[1]]
     store.put(key, value)
 
-    async def race():
+    async def race(*_, **__):
         if rivals:
             store.put(key, rivals.pop())
 

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.operators.calico.support import (
+    CONFIGURATION,
     IPAM,
     R,
     affinity,
@@ -66,9 +67,8 @@ def belongings(name, kubernetes_name, third=1):
 
 
 def contents(store):
-    return {
-        key: value for key, value in store.dump().items() if value.get("kind") not in ("Tier", "ClusterInformation")
-    }
+    ours = ("Tier", "ClusterInformation", "KubeControllersConfiguration")
+    return {key: value for key, value in store.dump().items() if value.get("kind") not in ours}
 
 
 async def test_labels_are_copied_recorded_and_withdrawn(plane, calico, store, node):
@@ -129,10 +129,11 @@ async def test_removal_leaves_what_upstream_leaves(upstream, plane, calico, stor
     revision = store.put_all(recorded["values"])
     async with calico("node") as running:
         await swept(running)
-        assert store.revision == revision
+        assert {key for key, at in store.revisions().items() if at > revision} <= {CONFIGURATION}
         await plane.request("DELETE", "/api/v1/nodes/node-a")
         await store.lacks(f"{R}/nodes/node-a")
     expected = recorded["values"] | recorded["changedByDeletingNodeA"]
+    store.delete(CONFIGURATION)
     assert store.dump() == {key: value for key, value in expected.items() if value is not None}
 
 
@@ -142,7 +143,7 @@ async def test_a_removal_cut_short_before_any_of_its_writes_is_finished(calico, 
     async def remove(self, *arguments):
         allowed = iter([True])
 
-        async def fence():
+        async def fence(*_, **__):
             if not next(allowed, False):
                 raise Unavailable("cut short")
 
@@ -202,7 +203,7 @@ async def test_removing_nodes_reads_each_large_prefix_only_once(calico, store, m
         store.put_all(belongings(f"n{each}", f"gone{each}", each))
     async with calico("node,workloadendpoint", NODE_WORKERS="3"):
         await testing.until(lambda: not contents(store))
-    assert len(scanned) == len(set(scanned)) and not any("assignment" in each for each in scanned)
+    assert {each for each in scanned if scanned.count(each) > 1} <= {f"{R}/ipreservations/"}
 
 
 async def test_a_node_is_removed_through_an_etcd_that_reports_no_progress(calico, store, monkeypatch):
@@ -212,3 +213,20 @@ async def test_a_node_is_removed_through_an_etcd_that_reports_no_progress(calico
     store.put_all(belongings("n", "gone"))
     async with calico("node"):
         await testing.until(lambda: not contents(store))
+
+
+async def test_an_endpoint_whose_event_was_overtaken_by_a_progress_report_goes_too(calico, store, monkeypatch):
+    async def only_progress(self, prefix, after, nudge):
+        store.put(*endpoint("a", "late", "n"))
+        while await nudge.wait():
+            nudge.clear()
+            yield store.revision, ()
+
+    watch = Etcd.watch
+    monkeypatch.setattr(
+        Etcd, "watch", lambda self, at, *rest: (only_progress if "workload" in at else watch)(self, at, *rest)
+    )
+    store.put_all(belongings("n", "gone"))
+    async with calico("node"):
+        await store.lacks(f"{R}/nodes/n")
+    assert contents(store) == {}

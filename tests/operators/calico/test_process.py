@@ -74,11 +74,11 @@ async def test_without_probing_only_startup_is_reported(calico, tmp_path):
         assert conditions(tmp_path / "status.json") == {"Startup": True}
 
 
-async def test_what_cannot_be_honoured_is_said_once_and_stops_nothing(calico, store, tmp_path, caplog):
+async def test_a_status_file_that_cannot_be_written_is_said_once_and_stops_nothing(calico, store, tmp_path, caplog):
     missing = tmp_path / "missing"
-    async with calico("loadbalancer,profile", f"--status-file={missing}/status.json", AUTO_HOST_ENDPOINTS="enabled"):
+    async with calico("profile", f"--status-file={missing}/status.json"):
         await store.has(f"{R}/profiles/kns.default")
-    assert [caplog.text.count(each) for each in (str(missing), "loadbalancer", "AUTO_HOST_ENDPOINTS")] == [1, 1, 1]
+    assert caplog.text.count(str(missing)) == 1
     assert not missing.exists()
 
 

@@ -13,6 +13,16 @@ _ENDPOINT = re.compile(
     r"(?:(?P<scheme>https?)://)?(?P<address>(?:\[(?P<ipv6>[0-9a-f:.]+)\]|[a-z0-9_][a-z0-9_.-]*):(?P<port>[0-9]{1,5}))/?",
     re.IGNORECASE | re.ASCII,
 )
+_CIPHERS = {"AES_128_GCM_SHA256": "AES128-GCM-SHA256", "AES_256_GCM_SHA384": "AES256-GCM-SHA384"}
+_CIPHERS |= {"AES_128_CBC_SHA": "AES128-SHA", "AES_256_CBC_SHA": "AES256-SHA"}
+_SUITES = {f"TLS_RSA_WITH_{iana}": name for iana, name in _CIPHERS.items()} | {
+    f"TLS_ECDHE_{key}_WITH_{iana}": f"ECDHE-{key}-{name}"
+    for key in ("ECDSA", "RSA")
+    for iana, name in (_CIPHERS | {"CHACHA20_POLY1305_SHA256": "CHACHA20-POLY1305"}).items()
+}
+_SUITES_OF_1_3 = ("TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256")  # always on
+# gRPC has no setting for the lowest version. With only a suite that needs a pre-shared key, 1.2 cannot be agreed.
+_NO_SUITE = "ECDHE-PSK-CHACHA20-POLY1305"
 
 
 class Endpoint(NamedTuple):
@@ -40,6 +50,14 @@ def parse_endpoints(text: str) -> tuple[Endpoint, ...]:
     return tuple(dict.fromkeys(endpoints))
 
 
+def parse_cipher_suites(text: str) -> tuple[str, ...]:
+    names = tuple(filter(None, map(str.strip, text.split(","))))
+    for name in names:
+        if name not in _SUITES and name not in _SUITES_OF_1_3:
+            raise ValueError(f"{name!r} is not the IANA name of a cipher suite that is supported")
+    return names
+
+
 @dataclass(frozen=True)
 class Tls:
     """The contents of the TLS files, in PEM."""
@@ -52,15 +70,26 @@ class Tls:
 @dataclass(frozen=True, kw_only=True)
 class Access:
     endpoints: tuple[Endpoint, ...]
+    domain: str = ""  # whose SRV records name the endpoints
     ca_file: str = ""
     cert_file: str = ""
     key_file: str = ""
     username: str = ""
     password: str = field(default="", repr=False)
+    cipher_suites: tuple[str, ...] = ()
+
+    @property
+    def grpc_cipher_suites(self) -> str:
+        """Those for TLS 1.2, as gRPC names them."""
+        return ":".join(_SUITES[name] for name in self.cipher_suites if name in _SUITES) or _NO_SUITE
 
     def check(self) -> None:
         """Raises `Error`, naming the variable, for anything that could never connect."""
-        if not self.endpoints:
+        if self.endpoints and self.domain:
+            raise wv.Error(f"ETCD_DISCOVERY_SRV is {self.domain!r}, so ETCD_ENDPOINTS must not be set")
+        if self.domain and not wv.is_dns_subdomain(self.domain.lower().removesuffix(".")):
+            raise wv.Error(f"ETCD_DISCOVERY_SRV is {self.domain!r}, which is not a domain name")
+        if not (self.endpoints or self.domain):
             raise wv.Error("ETCD_ENDPOINTS is required: give Calico's etcd, such as https://10.0.0.1:2379")
         for variable, value in {"ETCD_USERNAME": self.username, "ETCD_PASSWORD": self.password}.items():
             try:

@@ -1,57 +1,56 @@
-"""The two values that must exist before Calico can use a datastore."""
+"""The two objects that must exist before Calico can use a datastore."""
 
 import logging
 import uuid
-from collections.abc import Callable
 
 import windvane as wv
-from windvane.operators.calico.etcd import Etcd
 from windvane.operators.calico.records import Forbidden
-from windvane.operators.calico.values import RESOURCES, compose, encode, parse, section, text
+from windvane.operators.calico.store import CLUSTER, TIER, Store, attempts
+from windvane.operators.calico.values import text
 
 log = logging.getLogger(__name__)
 
-_CLUSTER_INFORMATION = f"{RESOURCES}/clusterinformations/default"
-_TIER = f"{RESOURCES}/tiers/default"
-
 
 class Datastore:
-    def __init__(self, etcd: Etcd) -> None:
-        self._etcd = etcd
+    """Each method writes nothing if its object is in order."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._once = wv.LogOnce(log)
 
-    async def initialise(self, *, fenced: bool) -> None:
-        """Creates or completes both values, and writes nothing if they are in order. Raises `EtcdError`."""
-        await self._ensure(_CLUSTER_INFORMATION, self._cluster_information, fenced)
-        try:
-            await self._ensure(_TIER, _tier, fenced)
-        except Forbidden:
-            self._once.log(
-                logging.WARNING, "the etcd user may not create %s; calicoctl needs it to create policies", _TIER
-            )
+    async def initialise(self) -> None:
+        await self.complete_cluster_information(leader_only=True)
+        await self.create_tier(leader_only=True)
 
     async def read(self) -> None:
-        """Raises `EtcdError` unless the datastore can be read."""
-        await self._etcd.get(_CLUSTER_INFORMATION)
+        """Raises `Error` unless the datastore can be read."""
+        await self._store.read(CLUSTER, "default")
 
-    async def _ensure(self, key: str, edit: Callable[[bytes | None], bytes], fenced: bool) -> None:
-        if await self._etcd.update(key, edit, fenced=fenced):
-            log.info("initialised %s", key)
+    async def complete_cluster_information(self, *, leader_only: bool) -> None:
+        needed = ["k8s"] if self._store.flavour == "etcd" else ["k8s", "kdd"]
+        for _ in attempts(f"{CLUSTER.name} default"):
+            old = await self._store.read(CLUSTER, "default")
+            if not old.sound:
+                self._once.log(logging.WARNING, "skipping %s: it is corrupt", old)
+                return
+            spec = old.spec | {"clusterGUID": old.spec.get("clusterGUID") or uuid.uuid4().hex}
+            types = text(spec, "clusterType")
+            spec["clusterType"] = ",".join(filter(None, [types, *(t for t in needed if t not in types.split(","))]))
+            if spec.get("datastoreReady") is None:  # false is an administrator's lock
+                spec["datastoreReady"] = True
+            if spec == old.spec:
+                return
+            if await self._store.write(old.with_spec(spec), leader_only=leader_only):
+                log.info("initialised %s", old)
+                return
 
-    def _cluster_information(self, value: bytes | None) -> bytes:
-        document = parse(compose("ClusterInformation", "default", "", {}) if value is None else value)
-        if document is None or not isinstance(document.get("spec") or {}, dict):
-            self._once.log(logging.WARNING, "skipping %s: it is not a ClusterInformation", _CLUSTER_INFORMATION)
-            return value or b""
-        old = section(document, "spec")
-        spec = old | {"clusterGUID": old.get("clusterGUID") or uuid.uuid4().hex}
-        types = text(spec, "clusterType")
-        if "k8s" not in types.split(","):
-            spec["clusterType"] = f"{types},k8s" if types else "k8s"
-        if spec.get("datastoreReady") is None:  # false is an administrator's lock
-            spec["datastoreReady"] = True
-        return value if value is not None and spec == old else encode(document | {"spec": spec})
-
-
-def _tier(value: bytes | None) -> bytes:
-    return compose("Tier", "default", "", {"order": 1_000_000, "defaultAction": "Deny"}) if value is None else value
+    async def create_tier(self, *, leader_only: bool) -> None:
+        try:
+            old = await self._store.read(TIER, "default")
+            edit = old.with_spec({"order": 1_000_000, "defaultAction": "Deny"})
+            if not old.exists and await self._store.write(edit, leader_only=leader_only):
+                log.info("initialised %s", old)
+        except (Forbidden, wv.ApiError) as error:
+            if isinstance(error, wv.ApiError) and error.code not in (403, 404):  # older releases have no tiers
+                raise
+            self._once.log(logging.WARNING, "cannot create tiers/default, which calicoctl needs to create policies")

@@ -7,15 +7,39 @@ from windvane.operators.calico.options import Options
 NAME = "calico-kube-controllers"
 
 # Upstream's manifest runs more than the program's default, and a replacement must not silently do less.
-_EVERY_CONTROLLER = ("policy", "namespace", "serviceaccount", "workloadendpoint", "node")
+_ON_ETCD = ("policy", "profile", "serviceaccount", "workloadendpoint", "node")
+
+
+def runs(options: Options) -> tuple[str, ...]:
+    """The controllers that the Deployment turns on."""
+    if options.enabled:
+        return options.controllers or ()
+    return options.possible if options.kubernetes else _ON_ETCD
 
 
 def declare(mgr: wv.Manager, options: Options) -> None:
-    if options.enabled is None:
-        mgr.permit("list", "watch", resources=["serviceaccounts"])
-        mgr.permit("get", "list", "watch", resources=["nodes"])
+    status = core.Volume(name="status", empty_dir=core.EmptyDirVolumeSource())
+    status_mount = core.VolumeMount(name="status", mount_path="/status")
+    enabled = {"ENABLED_CONTROLLERS": options.enabled or ",".join(runs(options)).replace("profile", "namespace")}
+    mgr.deploy(
+        name=NAME,
+        namespace="kube-system",
+        service_account=NAME,
+        labels={"k8s-app": NAME},
+        strategy="Recreate",
+        priority_class="system-cluster-critical",
+        node_selector={"kubernetes.io/os": "linux"},
+        tolerations=[
+            core.Toleration(key="CriticalAddonsOnly", operator="Exists"),
+            core.Toleration(key="node-role.kubernetes.io/master", effect="NoSchedule"),
+            core.Toleration(key="node-role.kubernetes.io/control-plane", effect="NoSchedule"),
+        ],
+    )
+    if options.kubernetes:
+        mgr.deploy(env=enabled, volumes=[status], mounts=[status_mount])
+        return
     settings = (
-        ("ETCD_ENDPOINTS", "etcd_endpoints", options.endpoints),
+        ("ETCD_ENDPOINTS", "etcd_endpoints", options.endpoints or options.discovery_srv),
         ("ETCD_CA_CERT_FILE", "etcd_ca", options.ca_file),
         ("ETCD_KEY_FILE", "etcd_key", options.key_file),
         ("ETCD_CERT_FILE", "etcd_cert", options.cert_file),
@@ -27,26 +51,8 @@ def declare(mgr: wv.Manager, options: Options) -> None:
     }
     secret = core.SecretVolumeSource(secret_name="calico-etcd-secrets", default_mode=0o440)
     mgr.deploy(
-        name=NAME,
-        namespace="kube-system",
-        service_account=NAME,
-        labels={"k8s-app": NAME},
-        strategy="Recreate",
         host_network=True,  # out of reach of the policies that it writes
-        priority_class="system-cluster-critical",
-        node_selector={"kubernetes.io/os": "linux"},
-        tolerations=[
-            core.Toleration(key="CriticalAddonsOnly", operator="Exists"),
-            core.Toleration(key="node-role.kubernetes.io/master", effect="NoSchedule"),
-            core.Toleration(key="node-role.kubernetes.io/control-plane", effect="NoSchedule"),
-        ],
-        env=env | {"ENABLED_CONTROLLERS": ",".join(options.enabled or _EVERY_CONTROLLER)},
-        volumes=[
-            core.Volume(name="etcd-certs", secret=secret),
-            core.Volume(name="status", empty_dir=core.EmptyDirVolumeSource()),
-        ],
-        mounts=[
-            core.VolumeMount(name="etcd-certs", mount_path="/calico-secrets"),
-            core.VolumeMount(name="status", mount_path="/status"),
-        ],
+        env=env | enabled,
+        volumes=[core.Volume(name="etcd-certs", secret=secret), status],
+        mounts=[core.VolumeMount(name="etcd-certs", mount_path="/calico-secrets"), status_mount],
     )

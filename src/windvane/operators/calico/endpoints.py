@@ -18,7 +18,7 @@ def declare(mgr: wv.Manager, mirrors: Mirrors, workers: int) -> None:
     # A page of whole pods outweighs what is kept of thousands, and the heap does not shrink after it.
     pods = mgr.cache(Pod, trim=keep_labels, page_size=200)
     stored = View(mgr.table(f"etcd {PATH}"), _summarise)
-    mirrors.follow(PATH, stored)
+    mirrors.follow(PATH, stored, "workloadendpoint")
 
     @mgr.controller(pods.keys(), stored.table.keys(), name="workloadendpoint", workers=workers, backoff=RETRY)
     async def label(owner: wv.Key) -> None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import importlib
+import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import windvane as wv
 from windvane.operators.calico.access import Access, Endpoint
@@ -21,12 +22,18 @@ _PAGE = 500
 _REST = 0.25  # how long a member that just failed is spared, however many keys are waiting for it
 
 
+class Fence(Protocol):
+    async def __call__(self, description: str, *, leader_only: bool) -> None: ...
+
+
 class Etcd:
     """Calico's datastore. Calls raise `EtcdError` once every member has been tried."""
 
-    def __init__(self, access: Access, fence: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, access: Access, fence: Fence | None = None) -> None:
+        """`fence` is awaited before each write."""
         self._access = access
         self._fence = fence
+        self._endpoints = access.endpoints
         self._current = 0
         self._wires: dict[Endpoint, Wire] = {}
         self._resting: dict[Endpoint, tuple[float, str]] = {}
@@ -34,12 +41,23 @@ class Etcd:
     async def open(self) -> None:
         """Checks the configuration and loads gRPC, without connecting. Raises `Error`."""
         self._access.check()
+        if self._access.cipher_suites:
+            os.environ["GRPC_SSL_CIPHER_SUITES"] = self._access.grpc_cipher_suites
         try:
-            await asyncio.to_thread(importlib.import_module, "windvane.operators.calico.wire")
+            for module in ("wire", "discovery") if self._access.domain else ("wire",):
+                await asyncio.to_thread(importlib.import_module, f"windvane.operators.calico.{module}")
         except ModuleNotFoundError as error:
             raise wv.Error(
-                f"this needs the extra windvane[calico] (no module named {error.name!r}): pip install grpcio aetcd"
+                f"this needs the extra windvane[calico] (no module named {error.name!r}): "
+                "pip install grpcio aetcd dnspython"
             ) from None
+
+    async def discover(self) -> None:
+        """Looks the members up, if a domain stands for them."""
+        if self._access.domain:
+            from windvane.operators.calico.discovery import members_of
+
+            self._endpoints, self._current = await members_of(self._access.domain), 0
 
     async def close(self) -> None:
         while self._wires:
@@ -69,34 +87,39 @@ class Etcd:
             yield revision, entries
             after = entries[-1].key if entries else after
 
+    async def overtaken(self, prefix: str, after: int) -> list[str]:
+        """The keys put since revision `after`, from a member that may report a watch's progress ahead of its events."""
+        return await self._call(lambda wire: wire.overtaken(prefix, after))
+
     async def watch(self, prefix: str, after: int, nudge: asyncio.Event) -> AsyncGenerator["Batch", None]:
         """The changes under `prefix` since revision `after`, until the first fault. Call it straight after `scan`."""
         async with (
-            self._using(self._access.endpoints[self._current]) as wire,
+            self._using(self._endpoints[self._current]) as wire,
             aclosing(wire.watch(prefix, after, nudge)) as batches,
         ):
             async for batch in batches:
                 yield batch
 
-    async def commit(self, changes: Sequence[Change], *, fenced: bool = True) -> bool:
+    async def commit(self, changes: Sequence[Change], *, leader_only: bool = True) -> bool:
         """Makes all the changes or, if any key has changed since it was read, none and returns `False`."""
-        return await self._call(lambda wire: wire.commit(changes), fenced=fenced)
+        steps = ", ".join(f"{'delete' if each.value is None else 'put'} {each.key}" for each in changes)
+        return await self._call(lambda wire: wire.commit(changes), f"{steps} in etcd", leader_only)
 
-    async def update(self, key: str, edit: Callable[[bytes | None], bytes | None], *, fenced: bool = True) -> bool:
+    async def update(self, key: str, edit: Callable[[bytes | None], bytes | None]) -> bool:
         """Replaces the value with `edit(value)`, where `None` is absence. Returns whether that took a write."""
         while True:
             entry = await self.get(key)
             value = edit(entry.value)
             if value == entry.value:
                 return False
-            if await self.commit([entry.becomes(value)], fenced=fenced):
+            if await self.commit([entry.becomes(value)]):
                 return True
 
     async def swap(self, key: str, version: int, value: bytes) -> Swap:
-        return await self._call(lambda wire: wire.swap(key, version, value), fenced=True)
+        return await self._call(lambda wire: wire.swap(key, version, value), f"put {key} in etcd")
 
     async def compact(self, revision: int) -> None:
-        await self._call(lambda wire: wire.compact(revision), fenced=True)
+        await self._call(lambda wire: wire.compact(revision), "compact etcd's history")
 
     async def _read(self, keys: Sequence[str]) -> "Batch":
         return await self._call(lambda wire: wire.get(keys))
@@ -104,14 +127,15 @@ class Etcd:
     async def _page(self, prefix: str, after: str | None, revision: int) -> "tuple[Batch, bool]":
         return await self._call(lambda wire: wire.page(prefix, after, revision, _PAGE))
 
-    async def _call(self, call: Callable[["Wire"], Awaitable[T]], *, fenced: bool = False) -> T:
+    async def _call(self, call: Callable[["Wire"], Awaitable[T]], write: str = "", leader_only: bool = True) -> T:
         # Every write is conditional, so one that may have landed is safe to repeat on the next member.
         async def attempt(wire: "Wire") -> T:
-            if fenced:
-                await self._fence()  # last, after connecting and signing in, which can take seconds
+            if write and self._fence is not None:
+                # Last, after connecting and signing in, which can take seconds.
+                await self._fence(write, leader_only=leader_only)
             return await call(wire)
 
-        endpoints, faults = self._access.endpoints, []
+        endpoints, faults = self._endpoints, []
         for endpoint in endpoints[self._current :] + endpoints[: self._current]:
             try:
                 async with self._using(endpoint) as wire:
@@ -154,8 +178,8 @@ class Etcd:
                 del self._wires[endpoint]
                 self._resting[endpoint] = time.monotonic() + _REST, str(error)
             # Moved on here, so that a caller who gives up before the next member answers still starts there next time.
-            if self._access.endpoints[self._current] == endpoint:
-                self._current = (self._current + 1) % len(self._access.endpoints)
+            if self._endpoints[self._current] == endpoint:
+                self._current = (self._current + 1) % len(self._endpoints)
             raise
         finally:
             wire.users -= 1

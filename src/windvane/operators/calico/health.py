@@ -21,15 +21,27 @@ class Health:
         self._file = Path(status_file)
         self._once = wv.LogOnce(log)
         # Each condition's reason for not holding, or "" while it holds.
-        self._reasons = dict.fromkeys((STARTUP, DATASTORE, API_SERVER) if probing else (STARTUP,), "starting")
-        for name in self._reasons:
+        self._reasons = {STARTUP: "starting"}
+        self._probing = asyncio.Event()
+        if probing:
+            self._reasons |= dict.fromkeys((DATASTORE, API_SERVER), "starting")
+            self._probing.set()
+        for name in (STARTUP, DATASTORE, API_SERVER):
             mgr.check(name, partial(self._problem, name))
         if port:
             mgr.serve(f":{port}", {"/liveness": self._liveness, "/readiness": self._readiness})
 
     def set(self, name: str, reason: str) -> None:
-        if self._reasons[name] != reason:
+        if self._reasons.get(name, reason) != reason:
             self._reasons[name] = reason
+            self.publish()
+
+    def set_probing(self, probing: bool) -> None:
+        """Without probing, the only condition is `Startup`."""
+        if probing != self._probing.is_set():
+            (self._probing.set if probing else self._probing.clear)()
+            probed = (DATASTORE, API_SERVER) if probing else ()
+            self._reasons = {STARTUP: self._reasons[STARTUP]} | dict.fromkeys(probed, "starting")
             self.publish()
 
     def publish(self) -> None:
@@ -48,15 +60,15 @@ class Health:
 
     async def watch(self, name: str, probe: Callable[[], Awaitable[object]]) -> None:
         """Keeps a condition for ever. It holds while `probe` raises no `Error`."""
-        while True:
+        while await self._probing.wait():
             reason = await attempt(probe, _PROBE_DEADLINE)
-            if reason and reason != self._reasons[name]:
+            if reason and reason != self._reasons.get(name):
                 log.warning("%s is not ready: %s", name, reason)
             self.set(name, reason)
             await asyncio.sleep(_WHILE_FAILING if reason else _WHILE_WELL)
 
     def _problem(self, name: str) -> str | None:
-        return self._reasons[name] or None
+        return self._reasons.get(name) or None
 
     def _status(self) -> object:
         return {"Readiness": {name: {"Ready": not why, "Reason": why} for name, why in self._reasons.items()}}
@@ -70,12 +82,14 @@ class Health:
         return self._status()
 
 
-async def attempt(action: Callable[[], Awaitable[object]], seconds: float) -> str:
+async def attempt(
+    action: Callable[[], Awaitable[object]], seconds: float, faults: tuple[type[Exception], ...] = (wv.Error,)
+) -> str:
     """Why `action` failed, or `""`."""
     try:
         async with asyncio.timeout(seconds):
             await action()
-    except wv.Error as error:
+    except faults as error:
         return str(error)
     except TimeoutError:
         return "no answer in time"

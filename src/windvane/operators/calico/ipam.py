@@ -1,80 +1,49 @@
-"""Gives a departed node's addresses and blocks back. Every step can be repeated."""
+"""Gives back the addresses and blocks of a node that is being removed from etcd. Every step can be repeated."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Collection
+from functools import partial
 
-from windvane.operators.calico.blocks import IPAM, Address, Block, candidate_keys, decrement
+from windvane.operators.calico.blocks import MAX_HOST_BITS, Address, Allocation, Block
 from windvane.operators.calico.etcd import Etcd
-from windvane.operators.calico.records import Entry
-from windvane.operators.calico.values import encode, parse, section
+from windvane.operators.calico.etcd_store import EtcdStore, key_of, name_of
+from windvane.operators.calico.ledger import Ledger
+from windvane.operators.calico.store import AFFINITY, BLOCK, Corrupt
+from windvane.operators.calico.values import IPAM
 
 log = logging.getLogger(__name__)
-
-_HANDLES_AT_ONCE = 60
 
 
 async def release_addresses(etcd: Etcd, node: str, addresses: Collection[Address]) -> None:
     """Frees those of `addresses` that no other node has been given since."""
-    cooldown = section(parse((await etcd.get(f"{IPAM}/config")).value)).get("ipCooldownSeconds")
     # Asking for every key that a block could have costs the same in any cluster; listing the blocks would not.
-    candidates = {address: candidate_keys(address) for address in addresses}
-    found = await etcd.get_many(key for keys in candidates.values() for key in keys)
-    by_block: dict[str, list[Address]] = defaultdict(list)
-    for address, keys in candidates.items():
-        for key in keys:
-            if found[key].value is not None:
-                by_block[key].append(address)
-    for key, inside in by_block.items():
-        await _release_from(etcd, key, node, inside, cool_down=isinstance(cooldown, int) and cooldown > 0)
+    inside: dict[str, set[Address]] = defaultdict(set)
+    for address in addresses:
+        for bits in range(MAX_HOST_BITS + 1):
+            inside[f"{type(address)(int(address) >> bits << bits)}/{address.max_prefixlen - bits}"].add(address)
+    found = await etcd.get_many(key_of(BLOCK, cidr) for cidr in inside)
+    for (cidr, held), entry in zip(inside.items(), found.values(), strict=True):
+        if entry.value is not None:
+            try:
+                await Ledger(EtcdStore(etcd)).release(cidr, partial(_held, node, held))
+            except Corrupt as error:
+                log.warning("%s", error)
 
 
-async def _release_from(etcd: Etcd, key: str, node: str, addresses: list[Address], *, cool_down: bool) -> None:
-    while True:  # until a read finds nothing left to free, which covers both long lists and lost races
-        entry = await etcd.get(key)
-        block = _block(entry)
-        if block is None or not (ordinals := block.held(addresses, node)):
-            return
-        counts = block.release(ordinals[:_HANDLES_AT_ONCE], cool_down=cool_down)
-        changes = [entry.becomes(None if block.empty and not block.affinity else encode(block.document))]
-        handles = await etcd.get_many(f"{IPAM}/handle/{name}" for name in counts)
-        for handle, count in zip(handles.values(), counts.values(), strict=True):
-            if (old := parse(handle.value)) is None:
-                if handle.value is not None:
-                    log.warning("skipping %r: it is not a JSON object", handle.key)
-            elif (new := decrement(old, block.cidr, count)) != old:
-                changes.append(handle.becomes(None if new is None else encode(new)))
-        await etcd.commit(changes)
+def _held(node: str, addresses: set[Address], block: Block) -> list[Allocation]:
+    return [each for each in block.allocations if each.node in ("", node) and each.address in addresses]
 
 
 async def release_affinities(etcd: Etcd, node: str) -> None:
     """Deletes the node's empty blocks, disowns those that others have borrowed from, and forgets the host."""
     host = f"{IPAM}/host/{node}"
     for key in [entry.key async for _, page in etcd.scan(f"{host}/") for entry in page]:
-        block_key = f"{IPAM}/assignment{key.removeprefix(host)}"
-        while not await _release_affinity(etcd, node, key, block_key):
-            log.debug("%r changed meanwhile: reading it again", block_key)
+        owner, _, cidr = name_of(AFFINITY, key).partition("/")
+        try:
+            if cidr and await Ledger(EtcdStore(etcd)).give_up(owner, cidr, lambda _: True, departed=True):
+                continue
+        except Corrupt as error:
+            log.warning("%s", error)
+        await etcd.update(key, lambda _: None)
     await etcd.update(host, lambda _: None)
-
-
-async def _release_affinity(etcd: Etcd, node: str, key: str, block_key: str) -> bool:
-    affinity, entry = (await etcd.get_many([key, block_key])).values()
-    if affinity.value is None:
-        return True
-    changes = [affinity.becomes(None)]
-    block = _block(entry)
-    if block is not None and block.affinity in ("", f"host:{node}"):
-        if block.empty:
-            changes.append(entry.becomes(None))
-        elif block.affinity:
-            block.disown()
-            changes.append(entry.becomes(encode(block.document)))
-    return await etcd.commit(changes)
-
-
-def _block(entry: Entry) -> Block | None:
-    try:
-        return None if entry.value is None else Block(entry.value)
-    except ValueError as error:
-        log.warning("skipping %r: %s", entry.key, error)
-        return None

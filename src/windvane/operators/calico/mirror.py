@@ -8,8 +8,9 @@ import asyncio
 import logging
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Protocol
 
 import windvane as wv
@@ -28,7 +29,7 @@ class Subscriber(Protocol):
     def begin(self) -> None:
         """A sweep starts. What is put until `finish` replaces everything."""
 
-    def put(self, key: str, document: Json | None) -> None:
+    def put(self, entry: Entry, document: Json | None) -> None:
         """`document` is `None` for a value that is not a JSON object."""
 
     def remove(self, key: str) -> None: ...
@@ -39,13 +40,14 @@ class Subscriber(Protocol):
 class Mirror:
     """Sweeps the prefix, then watches it until the next sweep is due or the watch breaks."""
 
-    def __init__(self, etcd: Etcd, prefix: str, period: float) -> None:
+    def __init__(self, etcd: Etcd, prefix: str, pause: Callable[[], Awaitable[None]]) -> None:
         self.prefix = prefix
         self.subscribers: list[Subscriber] = []
         self.problem: str | None = None  # why the prefix cannot be read
         self._etcd = etcd
-        self._period = period
+        self._pause = pause
         self._revision = 0  # 0 while the subscribers may be incomplete
+        self.delivered = 0  # that of the last sweep or event, where the other may be only a member's word
         self._corrupt: set[str] = set()  # so that each is reported once, and not at every sweep
         self._moved = asyncio.Event()
         self._nudge = asyncio.Event()
@@ -92,22 +94,30 @@ class Mirror:
                 self._deliver(entry)
         for subscriber in self.subscribers:
             subscriber.finish()
-        self.problem = None
+        self.problem, self.delivered = None, revision
         self._reached(revision)
 
     async def _watch(self) -> None:
+        async def end_when_due() -> None:
+            await self._pause()
+            if self._watching is not None and not self._watching.expired():
+                self._watching.reschedule(0)
+
+        timer = asyncio.create_task(end_when_due())
         try:
             async with (
                 aclosing(self._etcd.watch(self.prefix, self._revision, self._nudge)) as batches,
-                asyncio.timeout(self._period or None) as self._watching,
+                asyncio.timeout(None) as self._watching,
             ):
                 async for revision, entries in batches:
                     for entry in entries:
                         self._deliver(entry)
+                        self.delivered = entry.revision
                     self._reached(revision)
         except TimeoutError:
             return
         finally:
+            timer.cancel()
             self._watching = None
 
     def _reached(self, revision: int) -> None:
@@ -118,33 +128,45 @@ class Mirror:
         document = parse(entry.value)
         if entry.value is None or document is not None:
             self._corrupt.discard(entry.key)
-        elif entry.key not in self._corrupt:
+        elif entry.key not in self._corrupt and entry.key.startswith(RESOURCES):
             self._corrupt.add(entry.key)
             log.warning("the value of %r is not a JSON object", entry.key)
         for subscriber in self.subscribers:
             if entry.value is None:
                 subscriber.remove(entry.key)
             else:
-                subscriber.put(entry.key, document)
+                subscriber.put(entry, document)
 
 
 class Mirrors:
-    """One mirror for each prefix, however many controllers ask for it. They run on the leader."""
+    """One mirror for each prefix, however many controllers ask for it."""
 
-    def __init__(self, mgr: wv.Manager, etcd: Etcd, period: float) -> None:
+    def __init__(self, mgr: wv.Manager, etcd: Etcd, pause: Callable[[str], Awaitable[None]]) -> None:
+        """`pause` waits for as long as a controller leaves between its sweeps."""
         self.etcd = etcd
         self._mgr = mgr
-        self._period = period
+        self._pause = pause
         self._mirrors: dict[str, Mirror] = {}
 
-    def follow(self, path: str, subscriber: Subscriber) -> Mirror:
-        if path not in self._mirrors:
-            mirror = self._mirrors[path] = Mirror(self.etcd, f"{RESOURCES}/{path}", self._period)
+    def follow(self, path: str, subscriber: Subscriber, controller: str = "node") -> Mirror:
+        return self.follow_prefix(f"{RESOURCES}/{path}", subscriber, controller)
+
+    def follow_prefix(
+        self, prefix: str, subscriber: Subscriber, controller: str = "node", *, background: bool = False
+    ) -> Mirror:
+        """A mirror runs on the leader and counts in readiness. A `background` one runs everywhere and does not."""
+        if prefix not in self._mirrors:
+            mirror = self._mirrors[prefix] = Mirror(self.etcd, prefix, partial(self._wait, controller))
+            path = prefix.removeprefix(RESOURCES).removeprefix("/calico")
             name = f"etcd-{path.strip('/.').replace('/', '-')}"
-            self._mgr.task(name=name)(mirror.run)
-            self._mgr.check(name, lambda: mirror.problem)
-        self._mirrors[path].subscribers.append(subscriber)
-        return self._mirrors[path]
+            self._mgr.task(name=name, on="all" if background else "leader")(mirror.run)
+            if not background:
+                self._mgr.check(name, lambda: mirror.problem)
+        self._mirrors[prefix].subscribers.append(subscriber)
+        return self._mirrors[prefix]
+
+    async def _wait(self, controller: str) -> None:
+        await self._pause(controller)
 
 
 Row = tuple[tuple[str, bytes], ...]
@@ -179,7 +201,8 @@ class View:
     def begin(self) -> None:
         self._rows, self._owners, self._sweeping = {}, {}, True
 
-    def put(self, key: str, document: Json | None) -> None:
+    def put(self, entry: Entry, document: Json | None) -> None:
+        key = entry.key
         summary = self._summarise(key, document)
         if summary is None or self._owners.get(key, summary[0]) != summary[0]:
             self.remove(key)
@@ -218,17 +241,20 @@ class ByNode:
     def __init__(self, mirrors: Mirrors, path: str) -> None:
         self._keys: dict[str, set[str]] = {}
         self._nodes: dict[str, str] = {}
+        self._etcd = mirrors.etcd
         self._mirror = mirrors.follow(path, self)
 
     async def get(self, node: str) -> list[str]:
+        """All of the node's keys, and perhaps a few others."""
         await self._mirror.catch_up()
-        return sorted(self._keys.get(node, ()))
+        known = set(self._keys.get(node, ()))
+        return sorted(known.union(await self._etcd.overtaken(self._mirror.prefix, self._mirror.delivered)))
 
     def begin(self) -> None:
         self._keys, self._nodes = {}, {}
 
-    def put(self, key: str, document: Json | None) -> None:
-        self.remove(key)
+    def put(self, entry: Entry, document: Json | None) -> None:
+        self.remove(key := entry.key)
         if node := text(document, "spec", "node"):
             self._nodes[key] = sys.intern(node)
             self._keys.setdefault(node, set()).add(key)

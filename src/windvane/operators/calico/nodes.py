@@ -5,18 +5,20 @@ from collections.abc import Mapping
 from functools import partial
 
 import windvane as wv
-from windvane.operators.calico.kinds import Node, keep_labels
+from windvane.operators.calico.configuration import Configuration
+from windvane.operators.calico.hosts import kubernetes_name
+from windvane.operators.calico.kinds import AddressedNode, Node
 from windvane.operators.calico.mirror import RETRY, Mirrors, View
 from windvane.operators.calico.removal import Remover
-from windvane.operators.calico.values import Json, encode, fingerprint, items, parse, section, text
+from windvane.operators.calico.values import Json, encode, fingerprint, parse, section, text
 
 log = logging.getLogger(__name__)
 
 _RECORD = "projectcalico.org/kube-labels"
 
 
-def declare(mgr: wv.Manager, mirrors: Mirrors, workers: int, *, sync_labels: bool) -> None:
-    nodes = mgr.cache(Node, "get", metadata_only=True, trim=keep_labels)
+def declare(mgr: wv.Manager, mirrors: Mirrors, nodes: wv.Cache[AddressedNode], config: Configuration) -> None:
+    workers = config.options.node_workers
     stored = View(mgr.table("etcd nodes/"), _summarise)
     mirrors.follow("nodes/", stored)
     remover = Remover(mirrors)
@@ -42,15 +44,14 @@ def declare(mgr: wv.Manager, mirrors: Mirrors, workers: int, *, sync_labels: boo
             if node is None:
                 await stored.invalidate(owner, key)
                 await remove(owner, key)
-            elif sync_labels and found != _wanted(node.metadata.labels):
+            elif (await config.get()).sync_labels and found != _wanted(node.metadata.labels):
                 await stored.invalidate(owner, key)
                 if await mirrors.etcd.update(key, partial(_edit, node)):
                     log.info("labelled %s", key)
 
 
 def _owner(document: Json | None) -> wv.Key | None:
-    references = (each for each in items(document, "spec", "orchRefs") if text(each, "orchestrator") == "k8s")
-    name = text(next(references, None), "nodeName")
+    name = kubernetes_name(section(document, "spec"))
     return wv.Key("", name) if name else None
 
 

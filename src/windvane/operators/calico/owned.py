@@ -103,7 +103,7 @@ ACCOUNTS = Family(
 def declare(mgr: wv.Manager, mirrors: Mirrors, family: Family[R], workers: int) -> None:
     objects = mgr.cache(family.model, metadata_only=family.kind == "Profile", trim=keep_labels)
     stored = View(mgr.table(f"etcd {family.path}"), family.summarise)
-    mirrors.follow(family.path, stored)
+    mirrors.follow(family.path, stored, family.controller)
     reported: dict[wv.Key, list[str]] = {}
 
     @mgr.controller(objects.keys(), stored.table.keys(), name=family.controller, workers=workers, backoff=RETRY)

@@ -1,5 +1,6 @@
 """Calico's keys and JSON values: reading, comparing and composing them. No I/O."""
 
+import base64
 import hashlib
 import re
 import uuid
@@ -11,6 +12,7 @@ from typing import Any
 import msgspec
 
 RESOURCES = "/calico/resources/v3/projectcalico.org"
+IPAM = "/calico/ipam/v2"
 API_VERSION = "projectcalico.org/v3"
 
 Json = dict[str, Any]
@@ -68,6 +70,11 @@ def fingerprint(**fields: object) -> bytes:
     return hashlib.blake2b(_encode_sorted(without_empty(fields)), digest_size=15).digest()
 
 
+def digest(name: str) -> str:
+    """As Calico shortens a name."""
+    return re.sub("[-_=]", "", base64.urlsafe_b64encode(hashlib.sha256(name.encode()).digest()).decode())
+
+
 def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
@@ -79,7 +86,7 @@ def is_sound(document: Json, kind: str, name: str, namespace: str = "") -> bool:
         (document.get("kind"), document.get("apiVersion")) == (kind, API_VERSION)
         and (metadata.get("name"), metadata.get("namespace") or "") == (name, namespace)
         and bool(text(metadata, "uid") and _TIME.fullmatch(text(metadata, "creationTimestamp")))
-        and all(_strings(metadata.get(part)) == (metadata.get(part) or {}) for part in ("labels", "annotations"))
+        and all(strings(metadata.get(part)) == (metadata.get(part) or {}) for part in ("labels", "annotations"))
     )
 
 
@@ -93,10 +100,10 @@ def compose(
     if not _TIME.fullmatch(text(metadata, "creationTimestamp")):
         metadata["creationTimestamp"] = now()
     for part in ("labels", "annotations"):
-        metadata[part] = extra.get(part, {}) | _strings(metadata.get(part)) or None
+        metadata[part] = extra.get(part, {}) | strings(metadata.get(part)) or None
     metadata = {field: value for field, value in metadata.items() if value is not None}
     return encode((old or {}) | {"kind": kind, "apiVersion": API_VERSION, "metadata": metadata, "spec": spec})
 
 
-def _strings(value: object) -> Json:
+def strings(value: object) -> Json:
     return {name: item for name, item in section(value).items() if isinstance(item, str)}

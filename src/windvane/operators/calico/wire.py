@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
@@ -40,6 +41,9 @@ _OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
 )
 _UNAVAILABLE = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+# Their codes differ between releases, and another member may well answer.
+_THIS_MEMBER = ("rpc not supported for learner", "too many requests")
+_KEY_TYPES = " (TLS could not be agreed: etcd's certificate needs an RSA, P-256 or P-384 key, and TLS_* must suit it)"
 _STALE_TOKEN = ("invalid auth token", "user name is empty", "revision of auth store is old", "revision in header")
 
 Batch = tuple[int, Sequence[Entry]]
@@ -62,6 +66,7 @@ class Wire:
         self._channel.get_state(try_to_connect=True)
         self._kv = rpc.KVStub(self._channel)
         self._has_connected = False
+        self._orders_progress: bool | None = None
 
     @property
     def dropped(self) -> bool:
@@ -104,6 +109,23 @@ class Wire:
         request = rpc.RangeRequest(key=start, range_end=_end(prefix), revision=revision, limit=limit)
         reply = await self._call(self._kv.Range, request, f"list {prefix}")
         return (revision or reply.header.revision, [_entry(kv) for kv in reply.kvs]), reply.more
+
+    async def overtaken(self, prefix: str, after: int) -> list[str]:
+        if self._orders_progress is None:
+            try:
+                status = await self._call(
+                    rpc.MaintenanceStub(self._channel).Status, rpc.StatusRequest(), "ask its version"
+                )
+                version = tuple(map(int, re.findall(r"\d+", status.version)[:3]))
+                self._orders_progress = version >= (3, 5, 8) or (3, 4, 25) <= version < (3, 5)
+            except Forbidden:  # only later releases keep their status from some users
+                self._orders_progress = True
+        if self._orders_progress:
+            return []
+        request = rpc.RangeRequest(
+            key=_bytes(prefix), range_end=_end(prefix), keys_only=True, min_mod_revision=after + 1
+        )
+        return [_entry(kv).key for kv in (await self._call(self._kv.Range, request, f"list {prefix}")).kvs]
 
     async def commit(self, changes: Sequence[Change]) -> bool:
         request = rpc.TxnRequest()
@@ -183,8 +205,9 @@ class Wire:
         # A stale token and a compacted revision share their codes with other faults: only etcd's fixed words differ.
         if error.code() == grpc.StatusCode.UNAUTHENTICATED or any(text in details for text in _STALE_TOKEN):
             kind = TokenRefused
-        elif error.code() in _UNAVAILABLE:
+        elif error.code() in _UNAVAILABLE or any(text in details for text in _THIS_MEMBER):
             kind = Unavailable
+            details += _KEY_TYPES if "HANDSHAKE_FAILURE" in details else ""
         elif error.code() == grpc.StatusCode.PERMISSION_DENIED:
             kind = Forbidden
         elif "has been compacted" in details:
