@@ -8,6 +8,8 @@ import pytest
 
 import windvane as wv
 from windvane._flags.parse import parse
+from windvane._manager.operator import declare
+from windvane._manifests.companions import monitor
 from windvane._serve.self_signed import write_self_signed
 
 
@@ -48,6 +50,14 @@ async def test_secure_metrics_admit_only_callers_who_may_get_them(plane, ns, tmp
 
         answers = [await scrape(each) for each in (allowed.token, other.token, "wrong", "")]
         assert answers == [(200, True), (403, False), (401, False), (401, False)]
+
+
+@pytest.mark.parametrize(("secure", "scheme"), [("true", "https"), ("false", None)])
+def test_a_service_monitor_scrapes_as_the_port_serves(secure, scheme):
+    flags = [f"--metrics-secure={secure}", "--metrics-bind-address=:8443"]
+    plan = declare(wv.Operator("guarded", lambda mgr: None), flags, {}, offline=True).plan
+    (endpoint,) = monitor(plan)["spec"]["endpoints"]
+    assert (endpoint.get("scheme"), "bearerTokenFile" in endpoint) == (scheme, scheme is not None)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,11 @@ def monitor(plan: Plan) -> Json:
     names, exposed = Names.of(plan), service(plan)
     if exposed is None or not any(port["name"] == "metrics" for port in exposed["spec"]["ports"]):
         raise Error("a ServiceMonitor needs a metrics port: give the operator --metrics-bind-address=:8080")
-    spec = {"selector": {"matchLabels": names.labels}, "endpoints": [{"port": "metrics"}]}
+    endpoint: Json = {"port": "metrics"}
+    if plan.flags.metrics_secure:  # no CA that we know of vouches for its certificate
+        token = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+        endpoint |= {"scheme": "https", "bearerTokenFile": token, "tlsConfig": {"insecureSkipVerify": True}}
+    spec = {"selector": {"matchLabels": names.labels}, "endpoints": [endpoint]}
     return _object(names, MONITORING, "ServiceMonitor", names.deployment, spec)
 
 
