@@ -5,7 +5,9 @@ import pytest
 import windvane as wv
 from tests.rehearsal import subject
 from tests.rehearsal.subject import Db, Spec
+from windvane._manifests.crd import crd
 from windvane._rehearsal.trials import KINDS
+from windvane.kinds.core_v1 import ConfigMap
 
 pytestmark = pytest.mark.xdist_group("rehearsal")
 
@@ -89,3 +91,23 @@ async def test_the_plane_is_left_as_it_was_found(plane):
     await explore(plane, trial="crash:1:create/secrets/team/shop-root/1")
     for resource in ("secrets", "configmaps"):
         assert (await plane.request("GET", f"/api/v1/namespaces/team/{resource}"))["items"] == []
+
+
+async def test_a_webhook_can_read_the_cluster_in_every_life(plane):
+    def setup(mgr):
+        maps = mgr.api(ConfigMap, "list")
+
+        @mgr.validate(Db, "/validate")
+        async def reads(review):
+            seen.append(await maps.list())
+
+    async def create():
+        await dbs.create(Db(metadata=wv.Meta(name="shop"), spec=Spec(replicas=2)))
+
+    async def delete():
+        await dbs.delete("shop")
+
+    seen, dbs = [], plane.api(Db, await plane.namespace("team"))
+    await plane.apply(crd(Db))
+    await plane.explore(wv.Operator("reader", setup), create, delete, trial="down:1")
+    assert len(seen) == 3  # two undisturbed runs, and the trial

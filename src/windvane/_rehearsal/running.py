@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -18,7 +18,7 @@ from windvane._plan.plan import Plan
 from windvane._rehearsal.documents import as_written
 from windvane._rehearsal.faults import Crashed, Life, Tape
 from windvane._rehearsal.objects import Ref, is_custom
-from windvane._rehearsal.stage import Restless, Stopped
+from windvane._rehearsal.stage import Restless, Stopped, alone
 from windvane._rehearsal.states import State, state_of
 from windvane._rehearsal.world import World
 
@@ -84,7 +84,10 @@ class Run:
             self._life = life = Life(self.tape)
             life.lets_work_run = works
             try:
-                await life.start(setting.declare(), setting.plan, setting.connection)
+                declared = setting.declare()
+                # A webhook's handler reads through the manager that declared it, so each life serves its own.
+                plan = replace(alone(declared.plan), settings=setting.plan.settings)
+                await life.start(declared, plan, setting.connection)
                 if setting.plan.webhook_address is not None:
                     await setting.installation.webhooks_in_effect()  # it may have put its own CA into them
                 return
