@@ -47,6 +47,7 @@ class Health:
     def publish(self) -> None:
         temporary = self._file.parent / f".{self._file.name}.tmp"
         try:
+            self._file.parent.stat()  # outside a pod there is none, and `windvane diff` would report the attempt
             temporary.write_bytes(encode(self._status()))
             temporary.replace(self._file)
         except OSError as error:

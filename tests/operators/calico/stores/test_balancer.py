@@ -2,7 +2,10 @@
 
 import asyncio
 
+import pytest
+
 from tests.operators.calico.stores.world import (
+    affinity,
     becomes,
     block,
     configuration,
@@ -111,3 +114,16 @@ async def test_without_new_blocks_it_borrows_unless_affinity_is_strict(world):
         await world.apply(settings(False))
         await running.settle(advance=30)
         assert await world.ingress() == {"web": ["192.0.2.8"]}
+
+
+@pytest.mark.parametrize("world", ["v1"], indirect=True)
+async def test_its_own_old_affinities_are_labelled_at_start(world):
+    ours = affinity("load-balancer", "192.0.2.0/29")
+    ours["spec"]["type"] = "virtual"
+    await world.apply(ours, affinity("a", "10.0.0.0/29"))
+    async with world.run("loadbalancer"):
+        found = (await world.read("BlockAffinity")).values()
+    assert [each["metadata"].get("labels", {}).get("projectcalico.org/affinity-type") for each in found] == [
+        None,
+        "virtual",
+    ]

@@ -1,4 +1,4 @@
-"""The image's programs and the printed manifests, beside upstream's Deployment."""
+"""The image's programs, discovery, and what `windvane manifests` and `windvane diff` print."""
 
 import asyncio
 import os
@@ -8,6 +8,7 @@ import sys
 import pytest
 import yaml
 
+from tests.operators.calico.stores.world import pool, versions
 from windvane import testing
 from windvane.operators.calico import entrypoint
 
@@ -85,3 +86,25 @@ def test_the_manifests_for_kubernetes_ask_for_no_right_that_upstreams_role_lacks
     (pod,) = (each["spec"]["template"]["spec"] for each in ours if each["kind"] == "Deployment")
     (container,) = theirs["Deployment"]["spec"]["template"]["spec"]["containers"]
     assert not pod.get("hostNetwork") and all(each in pod["containers"][0]["env"] for each in container["env"])
+
+
+@pytest.mark.parametrize("world", ["etcd"], indirect=True)
+async def test_a_rehearsal_describes_the_writes_to_etcd_and_makes_none(world):
+    await world.service("web")
+    await world.apply(pool("services", "192.0.2.0/29", 29, "LoadBalancer"))
+    before = await versions(world)
+    env = (
+        os.environ
+        | world.env
+        | {"KUBECONFIG": str(world.plane.kubeconfig), "ENABLED_CONTROLLERS": "profile,loadbalancer"}
+    )
+    command = [sys.executable, "-m", "windvane", "diff", "calico"]
+    done = await asyncio.to_thread(subprocess.run, command, env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "Incomplete" not in done.stdout and await versions(world) == before
+    for key in (
+        "clusterinformations/default",
+        "tiers/default",
+        "kns.shop",
+        "192.0.2.0-29, put /calico/ipam/v2/assignment",
+    ):
+        assert key in done.stdout
