@@ -33,6 +33,11 @@ def installed():
             return definitions, None
         upstream = Path(folder, "vpc-resources")
         definitions = [yaml.safe_load(path.read_text()) for path in sorted((upstream / "crds").iterdir())]
+        (cni_node,) = [each for each in definitions if each["spec"]["names"]["kind"] == "CNINode"]
+        fields = cni_node["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+        # As upstream has had them since our copy was taken.
+        fields["spec"]["properties"]["managedBy"] = {"type": "string"}
+        fields["status"]["x-kubernetes-preserve-unknown-fields"] = True
         roles = [upstream / "deploy/role.yaml", upstream / "deploy/leader_election_role.yaml"]
         subject = {"kind": "ServiceAccount", "name": "vpc-resource-controller", "namespace": "kube-system"}
         account = await plane.service_account(subject["namespace"], subject["name"])

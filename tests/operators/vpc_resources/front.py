@@ -1,11 +1,15 @@
-"""A front to moto's EC2. It adds trunks, paging, client tokens and refusals that moto lacks, and injects faults.
+"""A front to moto's EC2. It adds trunks, prefixes, client tokens and refusals that moto lacks, and injects faults.
 
-Every request and reply is checked against botocore's model of EC2. What it adds has not been compared with real EC2.
+It is as harsh as EC2's documentation allows. Reads lag, and a new interface is unknown to every call for as long. A
+page is cut before it is filtered, and may be short or empty. Each action has a token bucket, and signing scope counts.
+Every request and reply is checked against botocore's model of EC2. None of it has been compared with real EC2.
 """
 
 import copy
 import ipaddress
 import itertools
+import os
+import random
 import re
 import secrets
 import threading
@@ -20,7 +24,9 @@ from botocore import xform_name
 from botocore.exceptions import ClientError
 from botocore.validate import ParamValidator
 
-from tests.support.moto import ACCOUNT
+from tests.support.moto import ACCOUNT, REGION
+
+SEED = int(os.environ.get("WINDVANE_SEED", "1"))
 
 
 class Refusal(Exception):
@@ -91,6 +97,14 @@ class Front:
         self.calls, self.faults = [], []
         self.mistakes = []  # requests and replies that the model does not allow
         self.associations = {}  # by id
+        self.lag = 0.1  # seconds
+        self.buckets = {
+            "Describe": (100, 20),
+            "": (100, 5),
+        }  # by the start of an action: the size, and refills a second
+        self.region = REGION
+        self.fragmented = False  # no subnet has a free /28
+        self.dice = random.Random(SEED)
         self.hidden = set()  # interfaces and addresses that listings do not show yet
         self.attaching = 0  # for how many more reads a trunk is still attaching
         self.sts = lambda status, body: (status, body)  # may change AssumeRole's answers
@@ -98,6 +112,10 @@ class Front:
         self._own = {}  # by interface, what moto forgets or gets wrong
         self._permitted, self._terminating, self._tokens = set(), set(), {}
         self._reads, self._each = {}, {}  # moto is slow, and tests poll
+        self._ids, self._instances = {}, {}  # every interface there has been; the instances that moto is spared
+        self._past = {}  # by interface: when the operator changed it, and what it was before
+        self._levels = {}  # by action: the tokens left, and when they were counted
+        self._prefixes = itertools.count(256)
         self._hosts = itertools.count(256)  # moto picks addresses at random, and sometimes twice
 
     def __enter__(self):
@@ -146,16 +164,30 @@ class Front:
             return getattr(self, f"_{xform_name(operation)}", lambda given: self._moto(operation, given))(params)
 
     def interfaces(self, vpc):
+        """As they really are."""
         with self.lock:
-            reply = self._moto("DescribeNetworkInterfaces", {"Filters": [{"Name": "vpc-id", "Values": [vpc]}]})
-            return [self._corrected(each) for each in reply["NetworkInterfaces"]]
+            return [self._one(name) for name, home in self._ids.items() if home == vpc]
+
+    def plant(self, interfaces, instance=None):
+        """Adds to what reads show, for a test that needs more than moto could make in time."""
+        for each in interfaces:
+            self._ids[each["NetworkInterfaceId"]], self._each[each["NetworkInterfaceId"]] = each["VpcId"], each
+        if instance:
+            self._instances[instance["InstanceId"]] = instance
+
+    def amend(self, name, **fields):
+        """Gives an interface what moto does not know of."""
+        self._own[name] = self._own.get(name, {}) | fields
 
     def _answer(self, body, headers):
         query = dict(parse_qsl(body.decode(), keep_blank_values=True))
         if "Action" not in query:
             return None  # its sender was killed
         operation, _ = query.pop("Action"), query.pop("Version")
-        key, service = re.search(r"Credential=([^/]+)/[^/]+/[^/]+/([^/]+)", headers["Authorization"]).groups()
+        scope = re.search(r"Credential=([^/]+)/[^/]+/([^/]+)/([^/]+)", headers.get("Authorization", ""))
+        key, region, service = scope.groups() if scope else ("", self.region, "sts")  # web identity signs nothing
+        if region != self.region:
+            self.mistakes.append(f"{operation} is signed for {region}")
         if service != "ec2":
             self.calls.append(Call(operation, query, key, headers))
             answer = self.moto.send("POST", "/", body, {**headers, "Host": f"127.0.0.1:{self.moto.port}"})
@@ -173,8 +205,11 @@ class Front:
             if fault and not fault.lose:
                 fault.cleared.wait()
             with self.lock:
+                self._spend_token(operation)
                 token = call.params.get("ClientToken") or object()
-                reply = self._tokens[token] = self._tokens.get(token) or self.do(operation, **call.params)
+                reply = self._tokens.get(token) or self._lagging(operation, copy.deepcopy(call.params))
+                if "ClientToken" in call.params:
+                    self._tokens[token] = reply
         except Refusal as refusal:
             call.refusal = refusal.code
             error = f"<Error><Code>{refusal.code}</Code><Message>Refused.</Message></Error>"
@@ -188,6 +223,33 @@ class Front:
         shape = model.output_shape
         content = write_xml(shape, self._checked(shape, reply)) if shape else ""
         return 200, f"<{operation}Response>{content}</{operation}Response>".encode()
+
+    def _spend_token(self, operation):
+        size, rate = next(each for start, each in self.buckets.items() if operation.startswith(start))
+        now = time.monotonic()
+        level, counted = self._levels.get(operation, (size, now))
+        if (level := min(size, level + (now - counted) * rate)) < 1:
+            raise Refusal("RequestLimitExceeded", 503)
+        self._levels[operation] = level - 1, now
+
+    def _lagging(self, operation, params):
+        """Carries out one of the operator's calls. Reads show the change only after `lag`."""
+        association = self.associations.get(params.get("AssociationId"), params)
+        name = params.get("NetworkInterfaceId") or association.get("BranchInterfaceId")
+        before = self._one(name) if self._ids.get(name) else None
+        if before and self._seen(name) is None:
+            raise Refusal("InvalidNetworkInterfaceID.NotFound")
+        reply = self.do(operation, **params)
+        if name := name or reply.get("NetworkInterface", {}).get("NetworkInterfaceId"):
+            self._past.setdefault(name, []).append((time.monotonic(), before))
+        return reply
+
+    def _seen(self, name):
+        """The interface as a read shows it, or None."""
+        for changed, before in self._past.get(name, ()):
+            if changed + self.lag > time.monotonic():
+                return before
+        return self._one(name) if self._ids.get(name) else None
 
     def _checked(self, shape, value):
         report = ParamValidator().validate(value, shape)
@@ -217,8 +279,6 @@ class Front:
         interface |= self._own.get(interface["NetworkInterfaceId"], {})
         if attachment := interface.get("Attachment"):
             attachment["DeleteOnTermination"] = attachment["AttachmentId"] in self._terminating
-            if self.attaching and interface["InterfaceType"] == "trunk":
-                attachment["Status"], self.attaching = "attaching", self.attaching - 1
         if any(each["BranchInterfaceId"] == interface["NetworkInterfaceId"] for each in self.associations.values()):
             interface["Status"] = "in-use"
         return interface
@@ -233,36 +293,56 @@ class Front:
         subnet = self._moto("DescribeSubnets", {"SubnetIds": [subnet_id]})["Subnets"][0]
         return str(ipaddress.ip_network(subnet["CidrBlock"])[next(self._hosts)]), subnet
 
+    def _run_instances(self, params):
+        reply = self._moto("RunInstances", params)
+        for instance in reply["Instances"]:
+            self._ids |= {each["NetworkInterfaceId"]: instance["VpcId"] for each in instance["NetworkInterfaces"]}
+        return reply
+
     def _describe_instances(self, params):
+        if planted := self._instances.get(params["InstanceIds"][0]):
+            return {"Reservations": [{"Instances": [planted]}]}
         reply = self._moto("DescribeInstances", params)
         for instance in (each for group in reply["Reservations"] for each in group["Instances"]):
-            instance["NetworkInterfaces"] = [self._corrected(each) for each in instance["NetworkInterfaces"]]
+            seen = ((each, self._seen(each["NetworkInterfaceId"])) for each in instance["NetworkInterfaces"])
+            attached = [each for each, shown in seen if shown and shown.get("Attachment")]
+            instance["NetworkInterfaces"] = [self._corrected(each) for each in attached]
         return reply
 
     def _describe_network_interfaces(self, params):
-        size, after = params.pop("MaxResults", None), params.pop("NextToken", "")
-        if size is not None and ("NetworkInterfaceIds" in params or not 5 <= size <= 1000):
+        size, asked = params.get("MaxResults"), params.get("NetworkInterfaceIds")
+        if size is not None and (asked or not 5 <= size <= 1000):
             raise Refusal("InvalidParameterCombination")
-        filters = params.get("Filters", [])
-        statuses = [each["Values"] for each in filters if each["Name"] == "status"]
-        params["Filters"] = [each for each in filters if each["Name"] != "status"]
-        found = []
-        for each in map(self._corrected, self._moto("DescribeNetworkInterfaces", params)["NetworkInterfaces"]):
-            addresses = each["PrivateIpAddresses"]
-            each["PrivateIpAddresses"] = [one for one in addresses if one["PrivateIpAddress"] not in self.hidden]
-            name = each["NetworkInterfaceId"]
-            if name > after and name not in self.hidden and all(each["Status"] in values for values in statuses):
-                found.append(each)
-        found.sort(key=lambda each: each["NetworkInterfaceId"])
-        more = {"NextToken": found[size - 1]["NetworkInterfaceId"]} if size and len(found) > size else {}
-        return {"NetworkInterfaces": found[:size], **more}
+        if asked:
+            if None in (found := [self._shown(each) for each in asked]):
+                raise Refusal("InvalidNetworkInterfaceID.NotFound")
+            return {"NetworkInterfaces": found}
+        filters = [(each["Name"], set(each["Values"])) for each in params.get("Filters", ())]
+        start, names = int(params.get("NextToken", 0)), list(self._ids)
+        end = len(names) if size is None else start + self.dice.choice([0, size // 2, size, size, size])
+        page = filter(None, map(self._shown, names[start:end]))
+        found = [each for each in page if all(wanted & _values(each, name) for name, wanted in filters)]
+        return {"NetworkInterfaces": found, **({"NextToken": str(end)} if end < len(names) else {})}
+
+    def _shown(self, name):
+        if name in self.hidden or (interface := self._seen(name)) is None:
+            return None
+        addresses = [each for each in interface["PrivateIpAddresses"] if each["PrivateIpAddress"] not in self.hidden]
+        interface = interface | {"PrivateIpAddresses": addresses}
+        if self.attaching and interface["InterfaceType"] == "trunk" and interface.get("Attachment"):
+            self.attaching -= 1
+            interface["Attachment"] = interface["Attachment"] | {"Status": "attaching"}
+        return interface
 
     def _create_network_interface(self, params):
         if params.get("Groups"):
             self._moto("DescribeSecurityGroups", {"GroupIds": params["Groups"]})
         address, subnet = self._address(params["SubnetId"])
+        tracking = params.pop("ConnectionTrackingSpecification", None)
         interface = self._moto("CreateNetworkInterface", {**params, "PrivateIpAddress": address})["NetworkInterface"]
         own = {"InterfaceType": params.get("InterfaceType", "interface"), "Groups": interface["Groups"]}
+        own |= {"ConnectionTrackingConfiguration": tracking} if tracking else {}
+        self._ids[interface["NetworkInterfaceId"]] = subnet["VpcId"]
         self._own[interface["NetworkInterfaceId"]], self._each[interface["NetworkInterfaceId"]] = own, interface
         for block in subnet.get("Ipv6CidrBlockAssociationSet", ()):
             interface["Ipv6Address"] = str(ipaddress.ip_network(block["Ipv6CidrBlock"])[next(self._hosts)])
@@ -277,6 +357,10 @@ class Front:
     def _attach_network_interface(self, params):
         if self._one(params["NetworkInterfaceId"])["Status"] != "available":
             raise Refusal("InvalidNetworkInterface.InUse")
+        place = params["InstanceId"], params["DeviceIndex"]
+        attachments = (each.get("Attachment", {}) for each in self.interfaces(self._ids[params["NetworkInterfaceId"]]))
+        if any((each.get("InstanceId"), each.get("DeviceIndex")) == place for each in attachments):
+            raise Refusal("InvalidParameterValue")
         return self._moto("AttachNetworkInterface", params)
 
     def _modify_network_interface_attribute(self, params):
@@ -289,6 +373,7 @@ class Front:
         if self._one(name).get("Attachment"):
             raise Refusal("InvalidNetworkInterface.InUse")
         self.associations = {key: each for key, each in self.associations.items() if each["BranchInterfaceId"] != name}
+        self._ids[name] = None
         return self._moto("DeleteNetworkInterface", params)
 
     def _associate_trunk_interface(self, params):
@@ -312,12 +397,39 @@ class Front:
         return {"Return": True}
 
     def _assign_private_ip_addresses(self, params):
-        name, count = params["NetworkInterfaceId"], params["SecondaryPrivateIpAddressCount"]
-        interface = self._one(name)
-        if len(interface["PrivateIpAddresses"]) + count > 10:  # the most that any type in these tests can have
+        name, count = params["NetworkInterfaceId"], params.get("SecondaryPrivateIpAddressCount", 0)
+        interface, prefixes = self._one(name), params.get("Ipv4PrefixCount", 0)
+        held = interface.get("Ipv4Prefixes", [])
+        if bool(count) == bool(prefixes):
+            raise Refusal("InvalidParameterCombination")
+        if len(interface["PrivateIpAddresses"]) + len(held) + count + prefixes > 10:  # no type in these tests has more
             raise Refusal("PrivateIpAddressLimitExceeded")
+        if prefixes:
+            if self.fragmented:
+                raise Refusal("InsufficientCidrBlocks")
+            network = ipaddress.ip_network(self._address(interface["SubnetId"])[1]["CidrBlock"])
+            added = [{"Ipv4Prefix": f"{network[next(self._prefixes) * 16]}/28"} for _ in range(prefixes)]
+            self.amend(name, Ipv4Prefixes=held + added)
+            return {"NetworkInterfaceId": name, "AssignedIpv4Prefixes": added}
         added = [self._address(interface["SubnetId"])[0] for _ in range(count)]
         self._moto("AssignPrivateIpAddresses", {"NetworkInterfaceId": name, "PrivateIpAddresses": added})
         if "new addresses" in self.hidden:
             self.hidden.update(added)
         return {"NetworkInterfaceId": name, "AssignedPrivateIpAddresses": [{"PrivateIpAddress": a} for a in added]}
+
+    def _unassign_private_ip_addresses(self, params):
+        interface = self._one(name := params["NetworkInterfaceId"])
+        prefixes = [each["Ipv4Prefix"] for each in interface.get("Ipv4Prefixes", ())]
+        leaving = {*params.get("Ipv4Prefixes", ()), *params.get("PrivateIpAddresses", ())}
+        if leaving - {*prefixes, *(each["PrivateIpAddress"] for each in interface["PrivateIpAddresses"])}:
+            raise Refusal("InvalidParameterValue")
+        self.amend(name, Ipv4Prefixes=[{"Ipv4Prefix": each} for each in prefixes if each not in leaving])
+        return self._moto("UnassignPrivateIpAddresses", params) if "PrivateIpAddresses" in params else {}
+
+
+def _values(interface, name):
+    """What a filter of that name is compared with."""
+    tags = {each["Key"]: each["Value"] for each in interface.get("TagSet", ())}
+    if name.startswith("tag:"):
+        return {tags.get(name.removeprefix("tag:"))}
+    return {"tag-key": set(tags), "status": {interface["Status"]}, "vpc-id": {interface["VpcId"]}}[name]

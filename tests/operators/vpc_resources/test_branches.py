@@ -4,7 +4,8 @@ import time
 import pytest
 
 from tests.operators.vpc_resources.world import INSTANCE_TAG, POD_ENI, groups, tags
-from windvane.operators.vpc_resources import aws, release
+from windvane.operators._cloud import aws
+from windvane.operators.vpc_resources import release
 from windvane.testing import until
 
 WRITES = ("CreateNetworkInterface", "CreateNetworkInterfacePermission", "AssociateTrunkInterface")
@@ -196,13 +197,14 @@ async def test_a_namesake_never_receives_its_predecessors_branch(world):
         await until(lambda: not world.branches())
         await running.settle()
         assert await world.annotation("p") is None
+        assert running.metrics()["jobs_resource_not_found_count"] == 1
 
 
 async def test_a_branch_that_will_not_be_deleted_frees_its_vlan_id_and_is_not_forgotten(world, monkeypatch):
     monkeypatch.setattr(release, "retry_delay", lambda _: 0.2)
     await ready_node(world)
     await world.add_pod("a")
-    async with world.run() as running:
+    async with world.run("--ec2-lag-seconds=1") as running:
         await world.branch("a")
         fault = world.front.fail("DeleteNetworkInterface", "OperationNotPermitted")
         await world.remove_pod("a")
@@ -210,6 +212,7 @@ async def test_a_branch_that_will_not_be_deleted_frees_its_vlan_id_and_is_not_fo
         await world.add_pod("b")
         assert (await world.branch("b"))["vlanId"] == 1
         await until(lambda: fault.hits > 3)
+        assert running.metrics()['branch_eni_opeartions_failure_count{operation="delete_branch_error"}'] >= 3
         fault.clear()
         world.front.fail("DisassociateTrunkInterface", "OperationNotPermitted")
         await world.remove_pod("b")
@@ -220,7 +223,11 @@ async def test_a_branch_that_will_not_be_deleted_frees_its_vlan_id_and_is_not_fo
         world.front.do("DeleteNetworkInterface", NetworkInterfaceId=(await world.branch("c"))["eniId"])
         await world.remove_pod("c")
         await running.settle()
-        assert (await world.introspect(running, "/node/n"))[POD_ENI]["DeleteQueue"] == []
+
+        async def forgotten():
+            return (await world.introspect(running, "/node/n"))[POD_ENI]["DeleteQueue"] == []
+
+        await until(forgotten)
 
 
 async def test_a_restart_adopts_annotated_branches_and_cools_the_rest_on_every_page_and_in_any_subnet(world, caplog):

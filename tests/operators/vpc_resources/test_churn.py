@@ -1,16 +1,18 @@
+import ipaddress
 import itertools
 import json
-import os
 import random
+import time
 
 import pytest
 
+from tests.operators.vpc_resources.front import SEED
 from tests.operators.vpc_resources.test_cleaner import sweeps
 from tests.operators.vpc_resources.world import CNI_NODES, POD_ENI, PRIVATE_IP
 from windvane.testing import until
 
-SEED = int(os.environ.get("WINDVANE_SEED", "1"))
 NODES = {"l1": POD_ENI, "l2": POD_ENI, "l3": POD_ENI, "w1": PRIVATE_IP, "w2": PRIVATE_IP}
+CHANGES = "DeleteNetworkInterface", "AssignPrivateIpAddresses", "UnassignPrivateIpAddresses"
 ROUNDS, STEPS, PODS_PER_NODE = 3, 24, 4
 
 
@@ -36,7 +38,8 @@ async def check(world, live):
             held += [(node, entry["vlanId"]), entry["privateIp"]]
         elif value:
             held.append(value.partition("/")[0])
-            assert held[-1] in [each["PrivateIpAddress"] for each in on_node[0]["PrivateIpAddresses"][1:]]
+            blocks = world.prefixes(node) if value.endswith("/32") else world.secondaries(node)
+            assert any(ipaddress.ip_address(held[-1]) in ipaddress.ip_network(each) for each in blocks)
     assert len(held) == len(set(held))
     return sum(value is None for _, value in live.values())
 
@@ -54,7 +57,8 @@ async def served_down_to(world, live, waiting):
 @pytest.mark.timeout(900)
 async def test_pods_churn_through_ec2_faults_and_kills_and_then_it_comes_to_rest(world):
     dice, chaos, names = random.Random(SEED), random.Random(-SEED - 1), (f"p{n}" for n in itertools.count())
-    await world.configure(enable_windows_ipam="true", branch_eni_cooldown=0, warm_ip_target=2)
+    settings = {"enable_windows_ipam": "true", "branch_eni_cooldown": 0, "warm_ip_target": 2}
+    world.front.lag, world.front.buckets = 0.3, {"Describe": (20, 20), "": (3, 5)}
     for node, resource in NODES.items():
         await world.add_node(node, os="linux" if resource == POD_ENI else "windows")
     faults = [
@@ -67,9 +71,10 @@ async def test_pods_churn_through_ec2_faults_and_kills_and_then_it_comes_to_rest
         )
     ]
     live = {}
-    flags = "--min-cooldown-seconds=0.3", "--eni-cleanup-interval-seconds=1"
-    async with world.spawn(*flags) as process:
-        for _ in range(ROUNDS):
+    flags = "--min-cooldown-seconds=0.3", "--eni-cleanup-interval-seconds=1", "--enable-windows-prefix-delegation"
+    async with world.spawn(*flags, "--ec2-lag-seconds=3") as process:
+        for turn in range(ROUNDS):
+            await world.configure(**settings, enable_windows_prefix_delegation=turn == 1)
             await process.ready()
             for step in range(STEPS):
                 node = dice.choice(list(NODES))
@@ -101,12 +106,16 @@ async def test_pods_churn_through_ec2_faults_and_kills_and_then_it_comes_to_rest
             assert set(world.branches()) == branches and len(world.front.associations) == len(branches)
             assert len(world.interfaces()) == len(branches) + len(NODES) + 3 and len(world.trunks()) == 3
             for node in ("w1", "w2"):
-                assert len(world.secondaries(node)) == sum(each == node for each, _ in live.values()) + 2
+                held = [ipaddress.ip_interface(value) for each, value in live.values() if each == node]
+                in_prefixes = [each.ip for each in held if each.network.prefixlen == 32]
+                assert world.prefixes(node) == {str(ipaddress.ip_network((each, 28), False)) for each in in_prefixes}
+                assert len(world.secondaries(node)) == len(held) - len(in_prefixes) + 2
             return len((await world.request("GET", CNI_NODES))["items"]) == len(NODES)
 
         await until(nothing_leaked, timeout=180)
         await check(world, live)
         assert "stacktrace" not in process.output
+        await until(lambda: time.monotonic() > world.front.made(*CHANGES)[-1].time + world.front.lag)
     assert "InvalidVlanId.Duplicate" not in {call.refusal for call in world.front.calls}
 
     # A successor finds nothing to change, and then only sweeps and renews its lease.

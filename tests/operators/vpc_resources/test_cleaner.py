@@ -8,7 +8,8 @@ QUICK = "--eni-cleanup-interval-seconds=0.05"
 
 def sweeps(world):
     """The searches that begin a sweep."""
-    searches = world.front.made("DescribeNetworkInterfaces")
+    calls = world.front.made("DescribeNetworkInterfaces")
+    searches = [each for each in calls if "NextToken" not in each.params and not each.refusal]
     return [each for each in searches if "kubernetes.io/cluster" in str(each.params) and "'status'" in str(each.params)]
 
 
@@ -90,3 +91,15 @@ async def test_at_rest_a_resync_calls_nothing_and_writes_nothing(world):
         await running.settle(advance=3600)
         assert running.metrics()["controller_runtime_reconcile_total"] > runs
         assert (world.front.calls, running.writes) == ([], [])
+
+
+async def test_with_the_controllers_disabled_it_only_sweeps_and_takes_every_clusters_leaks_in_the_vpc(world):
+    await world.add_node()
+    leaked = {world.add_interface(OURS), world.add_interface({"eks:eni:owner": "amazon-vpc-cni"})}
+    world.add_interface({"eks:eni:owner": "someone"})
+    before = set(world.interfaces())
+    async with world.run(QUICK, "--disable-controller", f"--vpc-id={world.vpc}") as running:
+        await until(lambda: before - set(world.interfaces()) == leaked)
+        assert running.metrics()["sgp_enabled"] == 0 and running.writes == []
+        assert not {"serve", "webhooks"} & set(running.addresses)
+    assert {each.operation for each in world.front.calls} == {"DescribeNetworkInterfaces", "DeleteNetworkInterface"}

@@ -22,10 +22,12 @@ async def test_each_node_has_a_cninode_that_is_repaired_and_made_again_with_the_
         assert made["metadata"]["finalizers"] == [FINALIZER]
 
         spec = {"features": [{"name": "SecurityGroupsForPods"}], "tags": {"team": "a", INSTANCE_TAG: None}}
+        spec["managedBy"], status = "vpc-resource-controller", {"checkpoint": {"trunk": "eni-1"}}
+        await world.request("PATCH", PATH, {"status": status})
         await world.request("PATCH", PATH, {"metadata": {"labels": None, "finalizers": None}, "spec": spec})
         await running.settle()
         repaired = await world.find(PATH)
-        assert repaired["spec"] == {"features": spec["features"], "tags": tags | {"team": "a"}}
+        assert repaired["spec"] == spec | {"tags": tags | {"team": "a"}} and repaired["status"] == status
         assert repaired["metadata"]["labels"] == {"kubernetes.io/os": "linux"}
         assert repaired["metadata"]["finalizers"] == [FINALIZER] and await world.capacity() == "9"
 
@@ -90,7 +92,7 @@ async def test_the_finalizer_goes_in_the_end_although_the_clean_up_fails(world, 
         await running.settle()
         await world.request("DELETE", PATH)
         await until(lambda: fault.hits > 1)
-        assert await world.find(PATH)
+        assert await world.find(PATH) and running.metrics()["node_termination_eni_cleanup_failures_total"] >= 1
         monkeypatch.setattr(cninodes, "_PATIENCE", 0)
         await running.settle(advance=60)
         assert await world.find(PATH) is None
@@ -109,3 +111,15 @@ async def test_without_the_custom_kinds_labels_suffice_and_the_kinds_are_used_on
                 fault.clear()
             await running.settle(advance=10, allow_failing=True)
             await until(lambda: world.find(PATH))
+
+
+async def test_a_cninode_that_another_controller_manages_is_left_alone(world):
+    await world.add_node(labels={})
+    spec = {"managedBy": "eks-auto-mode", "features": [{"name": "SecurityGroupsForPods"}]}
+    theirs = {"apiVersion": "vpcresources.k8s.aws/v1alpha1", "kind": "CNINode", "spec": spec}
+    await world.request("POST", CNI_NODES, theirs | {"metadata": {"name": "n", "finalizers": [FINALIZER]}})
+    async with world.run() as running:
+        await running.settle()
+        await world.request("DELETE", PATH)
+        await running.settle()
+    assert running.writes == [] and world.trunks() == []

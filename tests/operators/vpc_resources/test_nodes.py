@@ -1,3 +1,5 @@
+from importlib import metadata
+
 import pytest
 
 from tests.operators.vpc_resources.world import (
@@ -32,6 +34,10 @@ async def test_a_labelled_node_gets_a_trunk_at_the_highest_free_index_and_then_i
         assert tags(trunk) == world.owned | {INSTANCE_TAG: instance} and groups(trunk) == {world.node_group}
         assert (trunk["Attachment"]["DeviceIndex"], trunk["Attachment"]["DeleteOnTermination"]) == (2, True)
         await world.event("n", "NodeTrunkInitiated", "Normal")
+        assert metadata.version("windvane") in await world.event("n", "ControllerVersionNotice", "Normal")
+        assert await world.events("n", "BranchENICoolDownPeriodUpdated") == []
+        await world.configure(branch_eni_cooldown=90)
+        assert "90 seconds" in await world.event("n", "BranchENICoolDownPeriodUpdated", "Normal")
 
         await running.settle()
         world.front.calls.clear()
@@ -88,6 +94,7 @@ async def test_a_refusal_is_one_event_that_names_the_policy_and_is_retried_until
 
         (event,) = await until(repeated)
         assert "UnauthorizedOperation" in event["message"] and "AmazonEKSVPCResourceController" in event["message"]
+        await world.event("n", "NodeTrunkFailedInit", "Normal")
         assert await world.capacity() is None
         fault.clear()
         await until(world.capacity)
@@ -131,6 +138,8 @@ async def test_custom_networking_waits_for_its_config_and_a_change_affects_new_b
         await world.label("n", {"vpc.amazonaws.com/eniConfig": "by-label"})
         assert "by-label" in await world.event("n", "TrunkENIConfigMismatch", "Warning")
         await running.settle()
+        for attribute in ("subnet", "security_groups"):
+            assert running.metrics()[f'unreconciled_trunk_network_interfaces{{attribute="{attribute}"}}'] == 1
         await world.add_pod("second")
         name = (await world.branch("second"))["eniId"]
         second = world.branches()[name]

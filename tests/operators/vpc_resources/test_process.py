@@ -2,6 +2,7 @@ import json
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from urllib.error import HTTPError
 
 import pytest
 import yaml
@@ -10,6 +11,7 @@ import windvane as wv
 from tests.operators.vpc_resources.world import fetch
 from tests.support.commands import command
 from tests.support.moto import ACCOUNT
+from windvane.operators.vpc_resources import health
 from windvane.operators.vpc_resources.setup import operator
 from windvane.testing import free_port, until
 
@@ -52,6 +54,7 @@ async def test_the_role_makes_every_call_but_those_on_associations_and_calls_kee
         monkeypatch.setenv(f"AWS_ENDPOINT_URL_{service}", world.front.url)
     await world.add_node()
     await world.add_pod("p")
+    world.front.region = "eu-west-1"
     flags = f'--role-arn="{ROLE}"', "--aws-region=eu-west-1", "--user-client-qps=10", "--user-client-burst=1"
     async with world.run(*flags):
         await world.branch("p")
@@ -119,6 +122,25 @@ async def test_a_missing_token_file_is_reported_on_the_node(world, monkeypatch, 
         assert "FileNotFoundError" in await world.event("n", "TrunkENICreationFailed", "Warning")
 
 
+async def test_each_of_upstreams_health_checks_answers_by_name_and_follows_its_controller(world, monkeypatch):
+    await world.configure(enable_windows_ipam="true")
+    await world.add_node(os="windows")
+    held = world.front.fail("AssignPrivateIpAddresses")
+    async with world.run() as running:
+        probes, pools = running.addresses["probes"], ["health-ipv4-provider", "health-ipv4-prefix-provider"]
+        await until(lambda: held.hits)
+        assert len(re.findall(r"\[\+\]health-[a-z0-9-]+ ok", await fetch(probes, "/healthz?verbose"))) == 16
+        await running.until(lambda: running.metrics()["controller_runtime_active_workers"] == 1)
+        monkeypatch.setattr(health, "_WEDGED_AFTER", 0)
+        for path, status in {"": 503, f"/{pools[0]}": 503, f"?exclude={pools[0]}": 503, "/health-other": 404}.items():
+            with pytest.raises(HTTPError, match=str(status)):
+                await fetch(probes, f"/healthz{path}")
+        others = [f"exclude={each}" for each in (*pools, "health-interface-cleaner", "health-node-controller")]
+        for path in ("/health-root-manager-ping", f"?{'&'.join(others)}"):
+            assert await fetch(probes, f"/healthz{path}") == "ok"
+        held.clear()
+
+
 async def test_only_the_leader_writes_and_it_stops_calling_ec2_when_it_loses_the_lease(world):
     election = "--enable-leader-election", "--leader-lease-renew-deadline=3", "--leader-lease-retry-period=0.3"
     await world.configure(branch_eni_cooldown=3600)
@@ -168,6 +190,10 @@ async def test_upstreams_flags_give_its_logs_and_metrics_and_sigterm_leaves_ec2_
             'annotate_pod_request_call_count{annotate_key="vpc.amazonaws.com/pod-eni"} 1.0',
             'jobs_failed_count{resource="vpc.amazonaws.com/pod-eni"} 1.0',
             "windows_ipam_enabled 0.0",
+            "sgp_enabled 1.0",
+            'branch_eni_opeartions_success_count{operation="created_branch_eni_succeeded"} 1.0',
+            'branch_eni_opeartions_success_count{operation="deleted_branch_succesfully"} 1.0',
+            'branch_eni_opeartions_failure_count{operation="creating_branch_eni_failed"} 1.0',
         ):
             assert f"\n{sample}\n" in text
         assert not re.search(r"_count_total\b", text)

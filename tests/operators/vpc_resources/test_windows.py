@@ -17,14 +17,14 @@ async def test_the_pool_follows_its_pods(world):
     await world.configure(enable_windows_ipam="true")
     await world.add_node(os="windows")
     async with world.run("--min-cooldown-seconds=3600") as running:
-        await running.settle()
+        await world.rest(running)
         assert await world.capacity(resource=PRIVATE_IP) == "9" and len(world.secondaries("n")) == 3
         pod = await world.add_pod("a", wants=PRIVATE_IP, count=2)
         await world.add_pod("b", wants=PRIVATE_IP)
         a, b = await world.address("a"), await world.address("b")
         assert a in await world.event("a", "ResourceAllocated", "Normal")
         await world.finish_pod("b")
-        await running.settle()
+        await world.rest(running)
         held = world.secondaries("n")
         assert a.endswith("/19") and {bare(a), bare(b)} < held and len(held) == 5
 
@@ -49,10 +49,10 @@ async def test_the_pool_follows_its_targets_and_keeps_what_is_used_or_cooling(wo
             await world.add_pod(name, wants=PRIVATE_IP)
         a, b = await world.address("a"), await world.address("b")
         await world.finish_pod("b")
-        await running.settle()
+        await world.rest(running)
         for targets, total in (({"minimum_ip_target": 50}, 9), ({"windows_minimum_ip_target": 1}, 3)):
             await world.configure(enable_windows_ipam="1", **targets)
-            await running.settle()
+            await world.rest(running)
             assert {bare(a), bare(b)} < world.secondaries("n") and len(world.secondaries("n")) == total
         assert running.metrics()["num_assigned_private_ip_address"] == 9
         assert running.metrics()["num_unassigned_private_ip_address"] == 6
@@ -80,11 +80,21 @@ async def test_an_address_is_handed_out_only_once_ec2_shows_it_and_lost_answers_
     async with world.run() as running:
         await until(lambda: len(world.front.made("DescribeNetworkInterfaces")) >= 6)
         assert await world.annotation("p", PRIVATE_IP) is None and len(world.secondaries("n")) == 1
-        faults = [world.front.fail(f"{each}PrivateIpAddresses", lose=True, times=3) for each in ("Assign", "Unassign")]
+        world.front.calls.clear()
+        world.front.fail("AssignPrivateIpAddresses", lose=True, times=1)
         world.front.hidden.clear()
         address = bare(await world.address("p"))
-        await until(lambda: faults[1].hits and len(world.secondaries("n")) == 2)
-        await running.settle(advance=5)
+        await until(lambda: len(world.secondaries("n")) == 2)
+        await until(lambda: world.front.calls[-1].operation.startswith("Describe"))
+        await world.rest(running)
+        assert len(world.front.made("AssignPrivateIpAddresses")) == 1  # it looked, and did not ask again
+
+        await world.configure(enable_windows_ipam="true", warm_ip_target=3)
+        await world.rest(running)
+        lost = world.front.fail("UnassignPrivateIpAddresses", lose=True, times=1)
+        await world.configure(enable_windows_ipam="true", warm_ip_target=1)
+        await until(lambda: lost.hits and len(world.secondaries("n")) == 2)
+        await world.rest(running)
         warm = (await world.introspect(running, "/node/n"))[PRIVATE_IP]["WarmResources"]
         assert world.secondaries("n") == {address, *map(bare, warm)}
 
@@ -97,7 +107,7 @@ async def test_a_restart_keeps_annotated_addresses_and_asks_ec2_about_a_type_mis
     await world.add_pod("old", wants=PRIVATE_IP)
     async with world.run() as running:
         old = await world.address("old")
-        await running.settle()
+        await world.rest(running)
     (spare,) = world.secondaries("n") - {bare(old)}
     await world.add_pod("new", wants=PRIVATE_IP)
     await world.add_pod("damaged", wants=PRIVATE_IP, annotations={PRIVATE_IP: "nonsense"})
@@ -106,7 +116,7 @@ async def test_a_restart_keeps_annotated_addresses_and_asks_ec2_about_a_type_mis
     async with world.run() as running:
         assert bare(await world.address("new")) == spare
         assert "zz9.large" in await world.event("odd", "Unsupported", "Warning")
-        await running.settle()
+        await world.rest(running)
         assert await world.capacity(resource=PRIVATE_IP) == "9" and "damaged has an unreadable" in caplog.text
         assert await world.annotation("damaged", PRIVATE_IP) == "nonsense"
 
@@ -122,14 +132,14 @@ async def test_ipam_is_off_while_the_old_controller_is_there_or_may_be_and_then_
             assert running.metrics()["windows_ipam_enabled"] == 0 and not world.front.made("DescribeInstances")
             unknown.clear()
             first = await world.address("first")
-            await running.settle()
+            await world.rest(running)
             assert running.metrics()["windows_ipam_enabled"] == 1
 
             template = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
             spec = {"selector": {"matchLabels": {"a": "b"}}, "template": template}
             path, _, name = OLD_DEPLOYMENT.rpartition("/")
             await world.request("POST", path, {"metadata": {"name": name}, "spec": spec})
-            await running.settle()
+            await world.rest(running)
             world.front.calls.clear()
             await world.add_pod("second", wants=PRIVATE_IP)
             await running.settle(advance=1800)
@@ -146,7 +156,7 @@ async def test_an_address_that_is_being_unassigned_is_not_handed_out_when_the_po
     await world.configure(enable_windows_ipam="true", warm_ip_target=3)
     await world.add_node(os="windows")
     async with world.run() as running:
-        await running.settle()
+        await world.rest(running)
         held = world.front.fail("UnassignPrivateIpAddresses")
         await world.configure(enable_windows_ipam="true", warm_ip_target=1)
         await until(lambda: held.hits)
@@ -163,7 +173,7 @@ async def test_an_address_that_is_being_unassigned_is_not_handed_out_when_the_po
         await world.event("b", "ResourceAllocationFailed", "Warning")
         held.clear()
         b = await world.address("b")
-        await running.settle()
+        await world.rest(running)
         assert {bare(a), bare(b)} < world.secondaries("n")
 
 
@@ -171,7 +181,7 @@ async def test_no_address_is_handed_out_once_ipam_is_off_although_the_nodes_are_
     await world.configure(enable_windows_ipam="true")
     await world.add_node(os="windows")
     async with world.run("--node-mgr-workers=1") as running:
-        await running.settle()
+        await world.rest(running)
         held = world.front.fail("DescribeInstances")
         await world.add_node("hanging")
         await until(lambda: held.hits)
@@ -184,9 +194,9 @@ async def test_no_address_is_handed_out_once_ipam_is_off_although_the_nodes_are_
 
 
 def test_an_offered_address_that_turns_up_on_another_pod_is_not_offered_again():
-    pool = Pool(SimpleNamespace(id="eni-1", address="10.0.0.1"), "n", "19", 30)
+    pool = Pool(SimpleNamespace(id="eni-1", address="10.0.0.1"), "n", "19", 30, 300)
     pool.show(["10.0.0.2", "10.0.0.3"], 0)
-    assert pool.take("first", 0) == "10.0.0.2"
+    assert pool.take("first", 0, prefixes=False) == "10.0.0.2"
     other = Pod(metadata=Meta(uid="other", annotations={PRIVATE_IP: "10.0.0.2/19"}))
     pool.observe([Pod(metadata=Meta(uid="first")), other], 1)
-    assert pool.take("first", 1) == "10.0.0.3"
+    assert pool.take("first", 1, prefixes=False) == "10.0.0.3"

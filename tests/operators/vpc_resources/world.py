@@ -128,12 +128,28 @@ class World:
     def trunks(self):
         return [each for each in self.interfaces().values() if each["InterfaceType"] == "trunk"]
 
-    def secondaries(self, node):
+    def primary(self, node):
         for each in self.interfaces().values():
             attachment = each.get("Attachment", {})
             if (attachment.get("InstanceId"), attachment.get("DeviceIndex")) == (self.instances[node], 0):
-                return {one["PrivateIpAddress"] for one in each["PrivateIpAddresses"] if not one["Primary"]}
+                return each
         raise LookupError(node)
+
+    def secondaries(self, node):
+        return {each["PrivateIpAddress"] for each in self.primary(node)["PrivateIpAddresses"] if not each["Primary"]}
+
+    def prefixes(self, node):
+        return {each["Ipv4Prefix"] for each in self.primary(node).get("Ipv4Prefixes", ())}
+
+    async def rest(self, running):
+        """Settles until EC2 has shown all that was done, and the operator has looked."""
+        while True:
+            await running.settle()
+            made = len(self.front.calls)
+            await asyncio.sleep(2.5 * self.front.lag)
+            await running.settle()
+            if len(self.front.calls) == made:
+                return
 
     async def add_node(self, name="n", *, os="linux", type="m5.large", labels=None, instance=None):
         if instance is None:

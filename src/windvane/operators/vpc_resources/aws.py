@@ -1,96 +1,71 @@
-"""The way to AWS: region, credentials, and each call's rate limit, retries and fence."""
+"""The way to EC2: the region, the credentials, and which of them makes each call."""
 
 import asyncio
-import functools
 import logging
 import os
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import AsyncExitStack, nullcontext
 from typing import Any
 
 import windvane as wv
+from windvane.operators._cloud import aws
+from windvane.operators._cloud.aws import Json
 from windvane.operators.vpc_resources.metrics import Metrics
 from windvane.operators.vpc_resources.options import Options
 
-ATTEMPTS = 3
-TIMEOUT = 30.0
-
+_ATTEMPTS = 3
 _SESSION_NAME = "amazon-vpc-resource-controller-k8s"
 _OWN_ACCOUNT = ("AssociateTrunkInterface", "DisassociateTrunkInterface")
-_THROTTLES = ("RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "EC2ThrottledException")
-
-Json = dict[str, Any]
-
-
-class AwsError(wv.Error):
-    """A call failed for good. If `uncertain`, one of its attempts may have been carried out all the same."""
-
-    def __init__(self, operation: str, code: str, detail: str = "", *, uncertain: bool = False) -> None:
-        super().__init__(f"{operation} failed: {code}{f': {detail}' if detail else ''}")
-        self.operation = operation
-        self.code = code
-        self.uncertain = uncertain
+_NOT_IDEMPOTENT = ("AssignPrivateIpAddresses",)
 
 
 class Aws:
-    def __init__(self, options: Options, metrics: Metrics, fence: Callable[[], Awaitable[None]]) -> None:
+    _sts: aws.Client
+    _user: aws.Client
+    _own: aws.Client
+
+    def __init__(self, options: Options, metrics: Metrics, fence: Callable[[str], Awaitable[None]]) -> None:
         self._options = options
         self._metrics = metrics
         self._fence = fence
-        self._user_limit = wv.RateLimiter(options.user_client_qps, options.user_client_burst)
-        self._own_limit = self._user_limit
-        if options.role_arn:
-            self._own_limit = wv.RateLimiter(options.instance_client_qps, options.instance_client_burst)
         self._account = ""
         self._asking = asyncio.Lock()
-        self._sts: Any = None
-        self._user: Any = None
-        self._own: Any = None
 
     async def connect(self) -> AsyncIterator[None]:
         """A start-up hook. Raises `Error` without a region or credentials; an outage at AWS does not stop it."""
-        loader = await asyncio.to_thread(_load_sdk)
-        from aiobotocore.config import AioConfig
+        models, options = await asyncio.to_thread(aws.loader, "ec2"), self._options
         from botocore.exceptions import BotoCoreError, ClientError
 
-        # The SDK's own retries would get past the rate limit.
-        config = AioConfig(
-            retries={"total_max_attempts": 1}, connect_timeout=10, read_timeout=TIMEOUT, max_pool_connections=64
-        )
+        user_limit = wv.RateLimiter(options.user_client_qps, options.user_client_burst)
+        own_limit = wv.RateLimiter(options.instance_client_qps, options.instance_client_burst)
         async with AsyncExitStack() as stack:
             sdk_log = logging.getLogger("aiobotocore.credentials")
             sdk_log.addFilter(_name_only)
             stack.callback(sdk_log.removeFilter, _name_only)
 
-            async def client(session: Any, service: str) -> Any:
-                made = await stack.enter_async_context(session.create_client(service, region, config=config))
-                made.meta.events.register("before-send.ec2", self._before_send)
-                return made
+            async def client(session: Any, service: str, limit: wv.RateLimiter | None = None) -> aws.Client:
+                opening = session.create_client(service, region, config=aws.config(max_pool_connections=64))
+                return aws.Client(await stack.enter_async_context(opening), self._fence, limit=limit)
 
             try:
-                base = _session(loader)
-                region = self._options.aws_region or await _find_region(base)
+                base = aws.session(models)
+                region = options.aws_region or await _find_region(base)
+                base.set_config_variable("region", region)  # or web identity would turn to the global STS
                 if await base.get_credentials() is None:
                     raise wv.Error(
                         "no AWS credentials: give the ServiceAccount or the instance a role, or set AWS_ACCESS_KEY_ID"
                     )
                 self._sts = await client(base, "sts")
-                self._own = self._user = await client(base, "ec2")
-                if self._options.role_arn:
-                    self._sts.meta.events.register("before-sign.sts.AssumeRole", self._name_source)
-                    assumed = _session(loader)
-                    assumed.register_component("credential_provider", _Role(self._sts, self._options.role_arn))
-                    self._user = await client(assumed, "ec2")
+                self._own = self._user = await client(base, "ec2", own_limit if options.role_arn else user_limit)
+                if options.role_arn:
+                    self._sts.sdk.meta.events.register("before-sign.sts.AssumeRole", self._name_source)
+                    assumed = aws.session(models)
+                    assumed.register_component("credential_provider", _Role(self._sts.sdk, options.role_arn))
+                    self._user = await client(assumed, "ec2", user_limit)
             except (BotoCoreError, ClientError, ValueError) as error:
                 raise wv.Error(f"cannot set up AWS access: {' '.join(str(error).split())}") from None
             yield
-
-    async def _before_send(self, event_name: str, **_: object) -> None:
-        """Runs after the rate limit and any refresh of credentials, as the request is about to leave."""
-        if not event_name.rpartition(".")[2].startswith("Describe"):
-            await self._fence()
 
     def _name_source(self, request: Any, **_: object) -> None:
         """Lets the role's trust policy tell which cluster is asking."""
@@ -101,59 +76,25 @@ class Aws:
             cluster = f"arn:{partition}:eks:{options.aws_region}:{account}:cluster/{options.cluster_name}"
             request.headers["x-amz-source-arn"] = cluster
 
-    async def account(self) -> str:
-        """The account of the base credentials."""
+    async def own_account(self) -> str | None:
+        """The account of the base credentials. None without a role, when it is the one that owns what we make."""
+        if not self._options.role_arn:
+            return None
         async with self._asking:
             if not self._account:
-                self._account = (await self._retrying(self._sts, None, "GetCallerIdentity", {}, ()))["Account"]
+                self._account = (await self._sts.call("GetCallerIdentity", {}, attempts=_ATTEMPTS))["Account"]
         return self._account
 
-    async def call(self, operation: str, *, retry_on: Collection[str] = (), **parameters: object) -> Json:
-        """One EC2 call. Throttles, outages and the codes in `retry_on` are tried again. Raises `AwsError`."""
-        client, limit = (self._own, self._own_limit) if operation in _OWN_ACCOUNT else (self._user, self._user_limit)
+    async def call(self, operation: str, subject: str = "", wait_on: Collection[str] = (), **given: object) -> Json:
+        """One EC2 call. Throttles, outages and the codes in `wait_on` are tried again. Raises `CloudError`."""
+        client = self._own if operation in _OWN_ACCOUNT else self._user
         metrics, began = self._metrics, time.monotonic()
-        attempts = metrics.ec2_calls.get(operation)
+        counter, attempts = metrics.ec2_calls.get(operation), 1 if operation in _NOT_IDEMPOTENT else _ATTEMPTS
         try:
-            with metrics.ec2.count(), attempts.count() if attempts else nullcontext():
-                return await self._retrying(client, limit, operation, parameters, retry_on)
+            with metrics.ec2.count(), counter.count() if counter else nullcontext():
+                return await client.call(operation, given, subject=subject, attempts=attempts, wait_on=wait_on)
         finally:
             metrics.latency.labels(metrics.api_label(operation)).observe((time.monotonic() - began) * 1000)
-
-    async def _retrying(
-        self, client: Any, limit: wv.RateLimiter | None, operation: str, parameters: Json, retry_on: Collection[str]
-    ) -> Json:
-        from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
-        from botocore.parsers import ResponseParserError
-
-        method = getattr(client, re.sub(r"(?<!^)(?=[A-Z])", "_", operation).lower())
-        uncertain, attempt = False, 0
-        while True:
-            failed = operation
-            if limit is not None:
-                await limit.wait()
-            try:
-                async with asyncio.timeout(TIMEOUT):
-                    reply: Json = await method(**parameters)
-                return reply
-            except ClientError as error:
-                said, failed = error.response.get("Error", {}), error.operation_name  # which may be AssumeRole
-                status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-                code = said.get("Code") or str(status)
-                # What follows is long and differs each time, so repeats would not aggregate.
-                detail = (said.get("Message") or "").partition("Encoded authorization failure")[0]
-                throttled = code in _THROTTLES or status == 429
-                lost = status >= 500 and not throttled
-                again = throttled or lost or code in retry_on
-            except ParamValidationError as error:
-                code, detail, lost, again = "InvalidParameter", str(error), False, False
-            except ResponseParserError:  # its text quotes the answer, and one from STS holds keys
-                code, detail, lost, again = "UnreadableAnswer", "", True, True
-            except (BotoCoreError, OSError) as error:  # a time-out, say, or a token file that is missing
-                code, detail, lost, again = type(error).__name__, str(error), True, True
-            uncertain, attempt = uncertain or lost, attempt + 1
-            if not again or attempt == ATTEMPTS:
-                raise AwsError(failed, code, " ".join(detail.split())[:300], uncertain=uncertain)
-            await asyncio.sleep(wv.backoff(attempt, 0.15, 1))
 
 
 class _Role:
@@ -188,24 +129,6 @@ def _name_only(record: logging.LogRecord) -> bool:
         record.msg, record.args = f"{record.getMessage()} Cause: {code or type(error).__name__}", ()
         record.exc_info = None
     return True
-
-
-@functools.cache
-def _load_sdk() -> object:
-    """Imports the SDK and reads EC2's large model, which would hold up the event loop. Sessions share the result."""
-    from aiobotocore.session import get_session
-
-    loader = get_session().get_component("data_loader")
-    loader.load_service_model("ec2", "service-2", api_version=None)
-    return loader
-
-
-def _session(loader: object) -> Any:
-    from aiobotocore.session import get_session
-
-    session = get_session()
-    session.register_component("data_loader", loader)
-    return session
 
 
 async def _find_region(session: Any) -> str:

@@ -4,9 +4,9 @@ import logging
 import time
 
 import windvane as wv
+from windvane.operators._cloud.errors import CloudError
 from windvane.operators.vpc_resources import annotations, names
 from windvane.operators.vpc_resources.annotations import Entry
-from windvane.operators.vpc_resources.aws import AwsError
 from windvane.operators.vpc_resources.kinds import Pod
 from windvane.operators.vpc_resources.names import POD_ENI
 from windvane.operators.vpc_resources.release import Release
@@ -22,8 +22,8 @@ class Branches:
     def __init__(self, mgr: wv.Manager, shared: Shared) -> None:
         self._shared = shared
         keys = shared.pods.keys(lambda pod: [pod.key] if pod.lacks(POD_ENI) else [])
-        pods = mgr.controller(keys, name="branches", workers=shared.options.max_pod_reconcile, **PACE)(self._reconcile)
-        self._release = Release(mgr, shared, pods)
+        declare = mgr.controller(keys, name="branches", workers=shared.options.max_pod_reconcile, **PACE)
+        self._release = Release(mgr, shared, declare(shared.health.watched("branches", self._reconcile)))
 
     async def _reconcile(self, key: wv.Key) -> None:
         shared = self._shared
@@ -33,7 +33,10 @@ class Branches:
         with shared.metrics.job(POD_ENI):
             with shared.metrics.get_pod.count():
                 live = await shared.pods.live.get(key)  # for its labels
-            if live is None or live.metadata.uid != pod.metadata.uid or not live.lacks(POD_ENI):
+            if live is None or live.metadata.uid != pod.metadata.uid:
+                shared.metrics.jobs_not_found.labels(POD_ENI).inc()
+                return
+            if not live.lacks(POD_ENI):
                 return
             groups = await shared.policies.groups(live)
             # Again, as the room may have gone meanwhile. Nothing yields between this and the reservation.
@@ -75,8 +78,8 @@ class Branches:
             while untried:
                 made.append(branch := untried.pop(0))
                 try:
-                    await self._build(trunk, branch, offer, groups)
-                except AwsError as error:
+                    await self._build(pod, trunk, branch, offer, groups)
+                except CloudError as error:
                     if error.code != "InvalidVlanId.Duplicate":
                         raise
                     # The id is in a tag, and tags are set only at creation: the next id takes another interface.
@@ -91,23 +94,28 @@ class Branches:
             for branch in untried:
                 trunk.drop(branch)
             for branch in made:
-                if branch.entry.eni_id or not isinstance(error, AwsError) or error.uncertain:
+                if branch.entry.eni_id or _may_have_landed(error):
                     branch.state = "doomed"
                 else:
                     trunk.drop(branch)
-            if isinstance(error, AwsError):
+            if isinstance(error, CloudError):
                 shared.metrics.trunk_errors.labels(shared.metrics.api_label(error.operation)).inc()
                 shared.metrics.branch_errors.labels("create_branch_eni").inc()
+                shared.metrics.branch_failures.labels("creating_branch_eni_failed").inc()
                 shared.events.warning(pod, "BranchAllocationFailed", f"Cannot make a branch interface: {error}")
             raise
         shared.metrics.branch_latency.labels("create_branch_eni", str(count)).observe(time.monotonic() - began)
+        shared.metrics.branch_successes.labels("created_branch_eni_succeeded").inc(count)
         return made
 
-    async def _build(self, trunk: Trunk, branch: Branch, offer: Offer, groups: list[str]) -> None:
+    async def _build(self, pod: Pod, trunk: Trunk, branch: Branch, offer: Offer, groups: list[str]) -> None:
         ec2, vlan = self._shared.ec2, branch.entry.vlan_id
         tags = names.common_tags(self._shared.options.cluster_name, trunk.instance_id)
         tags |= {names.TRUNK_TAG: trunk.interface.id, names.VLAN_TAG: str(vlan)}
-        interface = await ec2.create(_DESCRIPTION, offer.subnet.id, groups, tags)
+        subject = f"for pod {pod.key}"
+        interface = await ec2.create(
+            _DESCRIPTION, offer.subnet.id, groups, tags, subject=subject, tracking=offer.tracking
+        )
         entry = Entry(
             eni_id=interface.id,
             if_address=interface.mac,
@@ -118,7 +126,7 @@ class Branches:
             subnet_v6_cidr=offer.subnet.ipv6_cidr,
         )
         trunk.created(branch, entry)
-        await ec2.permit(interface.id)
+        await ec2.permit(interface)
         branch.entry = wv.replace(entry, association_id=await ec2.associate(trunk.interface.id, interface.id, vlan))
 
     async def _hand_over(self, pod: Pod, branches: list[Branch]) -> None:
@@ -148,4 +156,12 @@ class Branches:
             return False  # the patch may still be on its way: a write that etcd is slow to commit gives 500
         with self._shared.metrics.get_pod.count():
             live = await self._shared.pods.live.get(pod.key)
-        return live is None or live.metadata.uid != pod.metadata.uid or POD_ENI not in live.metadata.annotations
+        if live is None or live.metadata.uid != pod.metadata.uid:
+            self._shared.metrics.jobs_not_found.labels(POD_ENI).inc()
+            return True
+        return POD_ENI not in live.metadata.annotations
+
+
+def _may_have_landed(error: BaseException) -> bool:
+    """Any `Error` of another class is the fence's, which comes before the call is sent."""
+    return error.uncertain if isinstance(error, CloudError) else not isinstance(error, wv.Error)

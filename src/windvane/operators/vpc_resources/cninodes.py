@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import msgspec
 
 import windvane as wv
+from windvane.operators._cloud.errors import CloudError
 from windvane.operators.vpc_resources import cleaner, names
 from windvane.operators.vpc_resources.kinds import CNINode, Node
 from windvane.operators.vpc_resources.shared import PACE, Shared
@@ -35,7 +36,8 @@ class CNINodes:
     def __init__(self, mgr: wv.Manager, shared: Shared) -> None:
         self._shared = shared
         keys = shared.nodes.keys(), shared.cni_nodes.keys()
-        mgr.controller(*keys, name="cninodes", workers=shared.options.max_node_reconcile, **PACE)(self._reconcile)
+        declare = mgr.controller(*keys, name="cninodes", workers=shared.options.max_node_reconcile, **PACE)
+        declare(shared.health.watched("cninodes", self._reconcile))
 
     async def _reconcile(self, key: wv.Key) -> wv.Requeue | None:
         shared = self._shared
@@ -43,6 +45,8 @@ class CNINodes:
         if cni_node is None:
             if node is not None and not node.auto_mode and await shared.cni_nodes.served():
                 await self._create(node)
+        elif cni_node.foreign:
+            return None
         elif node is None or not cni_node.belongs_to(node):
             # The garbage collector deletes it. A successor gets its own once it has gone.
             if cni_node.metadata.deletion_timestamp is not None and FINALIZER in cni_node.metadata.finalizers:
@@ -80,10 +84,11 @@ class CNINodes:
         if linux and instance_id and not await shared.on_instance.get(instance_id):
             try:
                 async with asyncio.timeout(max(_PATIENCE - _age(deleted), 30)):
-                    found = await cleaner.unattached(shared, names.INSTANCE_TAG, instance_id)
-                    if failures := await cleaner.delete_unused(shared, [each.id for each in found]):
+                    found = await cleaner.unattached(shared.ec2, {names.INSTANCE_TAG: [instance_id]})
+                    if failures := await cleaner.delete_unused(shared.ec2, shared.in_use, [each.id for each in found]):
                         raise failures[0]
-            except (wv.Error, TimeoutError) as error:
+            except (CloudError, TimeoutError) as error:
+                shared.metrics.cleanup_failures.inc()
                 age, cause = _age(deleted), str(error) or "EC2 did not answer"
                 if age < _PATIENCE:
                     log.warning("cannot clear up after %s yet: %s", instance_id, cause)

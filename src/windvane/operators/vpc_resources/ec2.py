@@ -5,13 +5,17 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from windvane.operators.vpc_resources.aws import Aws, AwsError, Json
+from windvane.operators._cloud.aws import Json, failure
+from windvane.operators._cloud.errors import CloudError
+from windvane.operators._cloud.recent import Recent
+from windvane.operators.vpc_resources.aws import Aws
 from windvane.operators.vpc_resources.limits import Limits
 from windvane.operators.vpc_resources.metrics import Metrics
 from windvane.operators.vpc_resources.options import Options
 
 # EC2 is eventually consistent: it may also say this of an interface that it has only just made.
 NO_INTERFACE = "InvalidNetworkInterfaceID.NotFound"
+_TRACKING = ("TcpEstablishedTimeout", "UdpStreamTimeout", "UdpTimeout")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +37,15 @@ class Interface:
     mac: str
     address: str
     ipv6_address: str
-    secondary_addresses: tuple[str, ...]
+    blocks: tuple[str, ...]
+    """Its secondary addresses, and its IPv4 prefixes."""
+    owner_id: str
+    vpc_id: str
     subnet_id: str
     groups: tuple[str, ...]
     tags: Mapping[str, str]
+    tracking: Mapping[str, int]
+    """Those of the time-outs of connection tracking that are set."""
     attachment: Attachment | None
 
 
@@ -60,13 +69,23 @@ class Subnet:
 
 
 class Ec2:
-    """Every method raises `AwsError`."""
+    """Every method raises `CloudError`. What we have lately made or deleted outweighs what EC2 says of it."""
 
     def __init__(self, aws: Aws, options: Options, metrics: Metrics) -> None:
         self._aws = aws
         self._call = aws.call
         self._options = options
         self._metrics = metrics
+        self._made: Recent[Interface] = Recent(options.ec2_lag_seconds)
+        self._deleted: Recent[None] = Recent(options.ec2_lag_seconds)
+        self._unanswered: Recent[str] = Recent(options.ec2_lag_seconds)  # client tokens, by what a trunk was to be
+
+    def has_deleted(self, interface_id: str) -> bool:
+        return interface_id in self._deleted
+
+    def lately_made(self) -> list[Interface]:
+        """As they were when they were made."""
+        return self._made.values()
 
     async def instance(self, instance_id: str) -> Instance:
         reply = await self._call("DescribeInstances", InstanceIds=[instance_id])
@@ -75,7 +94,7 @@ class Ec2:
             for each in interfaces:
                 if each.attachment and each.attachment.index == each.attachment.card == 0:
                     return Instance(id=instance_id, type=found["InstanceType"], primary=each, interfaces=interfaces)
-        raise AwsError("DescribeInstances", "InvalidInstanceID.NotFound", f"{instance_id} has no primary interface")
+        raise failure("DescribeInstances", "InvalidInstanceID.NotFound", f"{instance_id} has no primary interface")
 
     async def subnet(self, subnet_id: str) -> Subnet:
         for found in (await self._call("DescribeSubnets", SubnetIds=[subnet_id])).get("Subnets", ()):
@@ -85,13 +104,13 @@ class Ec2:
                 if not each.get("Ipv6CidrBlockState", {}).get("State", "").startswith(("disassociat", "fail"))
             )
             return Subnet(id=subnet_id, cidr=found.get("CidrBlock", ""), ipv6_cidr=next(blocks, ""))
-        raise AwsError("DescribeSubnets", "InvalidSubnetID.NotFound", subnet_id)
+        raise failure("DescribeSubnets", "InvalidSubnetID.NotFound", subnet_id)
 
     async def limits(self, instance_type: str) -> Limits | None:
         """None for a type that EC2 does not know. No API tells the branch limit."""
         try:
             reply = await self._call("DescribeInstanceTypes", InstanceTypes=[instance_type])
-        except AwsError as error:
+        except CloudError as error:
             if error.code.startswith("InvalidInstanceType"):
                 return None
             raise
@@ -106,18 +125,20 @@ class Ec2:
 
     async def interface(self, interface_id: str) -> Interface:
         operation = "DescribeNetworkInterfaces"
-        reply = await self._call(operation, NetworkInterfaceIds=[interface_id], retry_on=[NO_INTERFACE])
+        reply = await self._call(operation, wait_on=self._lagging(interface_id), NetworkInterfaceIds=[interface_id])
         for found in reply.get("NetworkInterfaces", ()):
             return _interface(found)
-        raise AwsError(operation, NO_INTERFACE, interface_id)
+        raise failure(operation, NO_INTERFACE, interface_id)
 
-    async def search(self, tags: Mapping[str, Sequence[str]], *, status: str | None = None) -> list[Interface]:
-        """Every page of the interfaces that have, for each tag, one of its values."""
-        filters = {f"tag:{key}": values for key, values in tags.items()}
-        filters |= {"status": [status]} if status else {}
-        filters |= {"vpc-id": [self._options.vpc_id]} if self._options.vpc_id else {}
+    async def search(
+        self, tags: Mapping[str, Sequence[str] | None], *, status: str | None = None, vpc: str = ""
+    ) -> list[Interface]:
+        """Every page of the interfaces that have, for each tag, one of its values, or for None any value."""
+        filters = [("tag-key", [key]) if values is None else (f"tag:{key}", values) for key, values in tags.items()]
+        filters += [("status", [status])] if status else []
+        filters += [("vpc-id", [vpc])] if (vpc := self._options.vpc_id or vpc) else []
         query: Json = {
-            "Filters": [{"Name": name, "Values": [*map(_literal, values)]} for name, values in filters.items()],
+            "Filters": [{"Name": name, "Values": [*map(_literal, values)]} for name, values in filters],
             "MaxResults": self._options.describe_eni_page_size,
         }
         found: list[Interface] = []
@@ -126,84 +147,108 @@ class Ec2:
                 reply = await self._call("DescribeNetworkInterfaces", **query)
                 found += map(_interface, reply.get("NetworkInterfaces", ()))
                 if not reply.get("NextToken"):
-                    return found
+                    return [each for each in found if each.id not in self._deleted]
                 query["NextToken"] = reply["NextToken"]
 
     async def create(
-        self, description: str, subnet_id: str, groups: Iterable[str], tags: Mapping[str, str], *, trunk: bool = False
+        self,
+        description: str,
+        subnet_id: str,
+        groups: Iterable[str],
+        tags: Mapping[str, str],
+        *,
+        subject: str,
+        trunk: bool = False,
+        tracking: Mapping[str, int] | None = None,
     ) -> Interface:
+        await self._aws.own_account()  # `permit` needs it, and without it there would be an interface to undo
         listed = [{"Key": key, "Value": value} for key, value in tags.items()]
-        reply = await self._call(
-            "CreateNetworkInterface",
-            ClientToken=str(uuid.uuid4()),  # the same in each attempt, so that a lost answer makes no second one
-            Description=description,
-            SubnetId=subnet_id,
-            Groups=list(groups),
-            TagSpecifications=[{"ResourceType": "network-interface", "Tags": listed}],
+        given: Json = {
+            "Description": description,
+            "SubnetId": subnet_id,
+            "Groups": list(groups),
+            "TagSpecifications": [{"ResourceType": "network-interface", "Tags": listed}],
             **({"InterfaceType": "trunk"} if trunk else {}),
-        )
-        return _interface(reply["NetworkInterface"])
+            **({"ConnectionTrackingSpecification": dict(tracking)} if tracking else {}),
+        }
+        # The same in each attempt, so that a lost answer makes no second one. A lost branch is deleted, not resumed.
+        token = self._unanswered.pop(repr(given)) or str(uuid.uuid4())
+        try:
+            reply = await self._call("CreateNetworkInterface", subject, ClientToken=token, **given)
+        except CloudError as error:
+            if trunk and error.uncertain:
+                self._unanswered.put(repr(given), token)
+            raise
+        made = _interface(reply["NetworkInterface"])
+        self._made.put(made.id, made)
+        return made
 
-    async def permit(self, interface_id: str) -> None:
+    async def permit(self, interface: Interface) -> None:
         """Lets our own account use an interface that the role's account may own."""
-        await self._tolerating(
-            "InvalidPermission.Duplicate",
-            "CreateNetworkInterfacePermission",
-            NetworkInterfaceId=interface_id,
-            AwsAccountId=await self._aws.account(),
-            Permission="INSTANCE-ATTACH",
-            retry_on=[NO_INTERFACE],
-        )
+        account = await self._aws.own_account() or interface.owner_id
+        try:
+            await self._change(
+                "CreateNetworkInterfacePermission", interface.id, AwsAccountId=account, Permission="INSTANCE-ATTACH"
+            )
+        except CloudError as error:
+            if error.code != "InvalidPermission.Duplicate":
+                raise
 
     async def attach(self, interface_id: str, instance_id: str, index: int) -> str:
-        reply = await self._call(
-            "AttachNetworkInterface",
-            NetworkInterfaceId=interface_id,
-            InstanceId=instance_id,
-            DeviceIndex=index,
-            retry_on=[NO_INTERFACE],
-        )
+        reply = await self._change("AttachNetworkInterface", interface_id, InstanceId=instance_id, DeviceIndex=index)
         return str(reply["AttachmentId"])
 
     async def delete_on_termination(self, interface_id: str, attachment_id: str) -> None:
         attachment = {"AttachmentId": attachment_id, "DeleteOnTermination": True}
-        await self._call("ModifyNetworkInterfaceAttribute", NetworkInterfaceId=interface_id, Attachment=attachment)
+        await self._change("ModifyNetworkInterfaceAttribute", interface_id, Attachment=attachment)
 
     async def associate(self, trunk_id: str, branch_id: str, vlan: int) -> str:
         reply = await self._call(
             "AssociateTrunkInterface",
+            f"of {branch_id} with {trunk_id}",
+            self._lagging(branch_id),
             ClientToken=str(uuid.uuid4()),
             TrunkInterfaceId=trunk_id,
             BranchInterfaceId=branch_id,
             VlanId=vlan,
-            retry_on=[NO_INTERFACE],
         )
         return str(reply["InterfaceAssociation"]["AssociationId"])
 
     async def disassociate(self, association_id: str) -> None:
-        gone = "InvalidAssociationID.NotFound"
-        await self._tolerating(gone, "DisassociateTrunkInterface", AssociationId=association_id)
+        try:
+            await self._call("DisassociateTrunkInterface", f"of {association_id}", AssociationId=association_id)
+        except CloudError as error:
+            if error.code != "InvalidAssociationID.NotFound":
+                raise
 
     async def delete(self, interface_id: str) -> None:
-        await self._tolerating(NO_INTERFACE, "DeleteNetworkInterface", NetworkInterfaceId=interface_id)
+        try:
+            await self._call("DeleteNetworkInterface", f"of {interface_id}", NetworkInterfaceId=interface_id)
+        except CloudError as error:
+            if error.code != NO_INTERFACE or interface_id in self._made:
+                raise
+        self._made.pop(interface_id)
+        self._deleted.put(interface_id, None)
 
-    async def assign(self, interface_id: str, count: int) -> list[str]:
-        reply = await self._call(
-            "AssignPrivateIpAddresses", NetworkInterfaceId=interface_id, SecondaryPrivateIpAddressCount=count
-        )
-        self._metrics.assigned.inc(count)
+    async def assign(self, interface_id: str, count: int, *, prefixes: bool) -> list[str]:
+        asked = {"Ipv4PrefixCount" if prefixes else "SecondaryPrivateIpAddressCount": count}
+        reply = await self._change("AssignPrivateIpAddresses", interface_id, **asked)
+        (self._metrics.assigned_prefixes if prefixes else self._metrics.assigned).inc(count)
+        if prefixes:
+            return [each["Ipv4Prefix"] for each in reply.get("AssignedIpv4Prefixes", ())]
         return [each["PrivateIpAddress"] for each in reply.get("AssignedPrivateIpAddresses", ())]
 
-    async def unassign(self, interface_id: str, addresses: list[str]) -> None:
-        await self._call("UnassignPrivateIpAddresses", NetworkInterfaceId=interface_id, PrivateIpAddresses=addresses)
-        self._metrics.unassigned.inc(len(addresses))
+    async def unassign(self, interface_id: str, blocks: list[str], *, prefixes: bool) -> None:
+        given = {"Ipv4Prefixes" if prefixes else "PrivateIpAddresses": blocks}
+        await self._change("UnassignPrivateIpAddresses", interface_id, **given)
+        (self._metrics.unassigned_prefixes if prefixes else self._metrics.unassigned).inc(len(blocks))
 
-    async def _tolerating(self, code: str, operation: str, *, retry_on: Sequence[str] = (), **given: object) -> None:
-        try:
-            await self._call(operation, retry_on=retry_on, **given)
-        except AwsError as error:
-            if error.code != code:
-                raise
+    async def _change(self, operation: str, interface_id: str, **given: object) -> Json:
+        lagging = self._lagging(interface_id)
+        return await self._call(operation, f"on {interface_id}", lagging, NetworkInterfaceId=interface_id, **given)
+
+    def _lagging(self, interface_id: str) -> tuple[str, ...]:
+        return (NO_INTERFACE, "InvalidAttachmentID.NotFound") if interface_id in self._made else ()
 
 
 def _literal(value: str) -> str:
@@ -225,6 +270,8 @@ def _interface(found: Json) -> Interface:
     address = found.get("PrivateIpAddress", "")
     addresses = (each["PrivateIpAddress"] for each in found.get("PrivateIpAddresses", ()) if not each.get("Primary"))
     ipv6 = (each["Ipv6Address"] for each in found.get("Ipv6Addresses", ()))
+    prefixes = (each["Ipv4Prefix"] for each in found.get("Ipv4Prefixes", ()))
+    tracking = found.get("ConnectionTrackingConfiguration", {})
     return Interface(
         id=found["NetworkInterfaceId"],
         type=found.get("InterfaceType", ""),
@@ -233,9 +280,12 @@ def _interface(found: Json) -> Interface:
         mac=found.get("MacAddress", ""),
         address=address,
         ipv6_address=found.get("Ipv6Address") or next(ipv6, ""),
-        secondary_addresses=tuple(each for each in addresses if each != address),
+        blocks=(*(each for each in addresses if each != address), *prefixes),
+        owner_id=found.get("OwnerId", ""),
+        vpc_id=found.get("VpcId", ""),
         subnet_id=found.get("SubnetId", ""),
         groups=tuple(each["GroupId"] for each in found.get("Groups", ())),
         tags={each["Key"]: each.get("Value", "") for each in found.get("TagSet", ())},
+        tracking={name: tracking[name] for name in _TRACKING if name in tracking},
         attachment=attachment,
     )

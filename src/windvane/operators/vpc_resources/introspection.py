@@ -7,7 +7,7 @@ from typing import Any
 
 import windvane as wv
 from windvane.operators.vpc_resources.annotations import Entry
-from windvane.operators.vpc_resources.names import POD_ENI, PRIVATE_IP
+from windvane.operators.vpc_resources.names import FROM_PREFIX, POD_ENI, PRIVATE_IP
 from windvane.operators.vpc_resources.pool import Pool
 from windvane.operators.vpc_resources.shared import Shared
 from windvane.operators.vpc_resources.trunk import Trunk
@@ -18,11 +18,16 @@ Json = dict[str, Any]
 def declare(mgr: wv.Manager, shared: Shared) -> None:
     async def details(instance_ids: list[str]) -> dict[str, dict[str, Json]]:
         found: dict[str, dict[str, Json]] = {POD_ENI: {}, PRIVATE_IP: {}}
+        if shared.options.enable_windows_prefix_delegation:
+            found[FROM_PREFIX] = {}
         for instance_id in instance_ids:
             if trunk := await shared.trunks.get(instance_id):
                 found[POD_ENI][trunk.node_name] = _trunk(trunk)
             if (pool := await shared.pools.get(instance_id)) and await shared.offers.get(instance_id):
-                found[PRIVATE_IP][pool.node_name] = _pool(pool)
+                found[PRIVATE_IP][pool.node_name] = _pool(pool, prefixes=False)
+                detail = _pool(pool, prefixes=True)
+                if FROM_PREFIX in found or any(detail.values()):
+                    found.setdefault(FROM_PREFIX, {})[pool.node_name] = detail
         return found
 
     async def everything(_: Mapping[str, str]) -> dict[str, dict[str, Json]]:
@@ -37,11 +42,8 @@ def declare(mgr: wv.Manager, shared: Shared) -> None:
     async def summary(path: Mapping[str, str]) -> Json:
         found = await everything(path)
         return {
-            POD_ENI: {name: _trunk_summary(detail) for name, detail in found[POD_ENI].items()},
-            PRIVATE_IP: {
-                name: {f"{key}Count": len(value) for key, value in detail.items()}
-                for name, detail in found[PRIVATE_IP].items()
-            },
+            resource: {name: _summary(resource, detail) for name, detail in nodes.items()}
+            for resource, nodes in found.items()
         }
 
     routes = {"/resources": everything, "/resources/all": everything, "/resources/summary": summary}
@@ -61,7 +63,12 @@ def _trunk(trunk: Trunk) -> Json:
     return {**identity, "PodToBranchENI": used, "DeleteQueue": leaving}
 
 
-def _trunk_summary(detail: Json) -> Json:
+def _summary(resource: str, detail: Json) -> Json:
+    if resource != POD_ENI:
+        counts = {
+            key: sum(map(len, each.values())) if key == "WarmResources" else len(each) for key, each in detail.items()
+        }
+        return {f"{key}Count": count for key, count in counts.items()}
     return {
         "TrunkENIID": detail["TrunkENIID"],
         "InstanceID": detail["InstanceID"],
@@ -70,17 +77,21 @@ def _trunk_summary(detail: Json) -> Json:
     }
 
 
-def _pool(pool: Pool) -> Json:
+def _pool(pool: Pool, *, prefixes: bool) -> Json:
     def resource(address: str) -> Json:
-        return dict.fromkeys(("GroupID", "ResourceID"), pool.masked(address))
+        return {"GroupID": pool.prefix_of(address) or pool.masked(address), "ResourceID": pool.masked(address)}
+
+    def shown(address: str) -> bool:
+        return bool(pool.prefix_of(address)) == prefixes
 
     now, wall = time.monotonic(), datetime.now(UTC)
-    warm = pool.warm(now)
+    warm = [[*map(resource, addresses)] for addresses in pool.warm(now, prefixes=prefixes).values()]
     return {
-        "UsedResources": {uid: resource(address) for address, uid in pool.used.items()},
-        "WarmResources": {pool.masked(address): [resource(address)] for address in warm},
+        "UsedResources": {uid: resource(address) for address, uid in pool.used.items() if shown(address)},
+        "WarmResources": {group[0]["GroupID"]: group for group in warm},
         "CoolingResources": [
             {"Resource": resource(address), "DeletionTimestamp": wall - timedelta(seconds=now - since)}
             for address, since in pool.cooling.items()
+            if shown(address)
         ],
     }

@@ -47,10 +47,14 @@ class Feature(wv.Model):
 class CNINodeSpec(wv.Model):
     features: tuple[Feature, ...] = ()
     tags: Mapping[str, str] = {}
+    managed_by: str = ""
+    """The controller that keeps this object. If it is empty, that is vpc-resource-controller."""
 
 
 class CNINodeStatus(wv.Model):
-    """Reserved."""
+    """What other controllers store here is kept, and is not read."""
+
+    SCHEMA = wv.Schema(preserve_unknown=True)
 
 
 class CNINode(wv.Resource):
@@ -68,6 +72,10 @@ class CNINode(wv.Resource):
     )
     spec: CNINodeSpec = wv.field(default_factory=CNINodeSpec)
     status: CNINodeStatus | None = None
+
+    @property
+    def foreign(self) -> bool:
+        return self.spec.managed_by not in ("", names.CONTROLLER)
 
     def belongs_to(self, node: "Node") -> bool:
         """False for one that an earlier node of the same name left behind."""

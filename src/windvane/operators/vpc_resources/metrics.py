@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from prometheus_client import CollectorRegistry, Gauge, Metric, Summary
+from prometheus_client import CollectorRegistry, Counter, Gauge, Metric, Summary
 
 _REQUESTS = {
     "DescribeInstances": "describe_instances",
@@ -65,6 +65,8 @@ class Metrics:
             )
 
         self.windows_ipam = gauge("windows_ipam_enabled", "Whether Windows pods are given addresses")
+        self.prefix_delegation = gauge("windows_prefix_delegation_enabled", "Whether Nitro nodes' pools hold prefixes")
+        self.controllers_enabled = gauge("sgp_enabled", "0 with --disable-controller")
         self.ours_available = gauge("vpc_rc_created_available_eni_count", "Our unattached interfaces, last sweep")
         self.cni_available = gauge("vpc_cni_created_available_eni_count", "The CNI's unattached interfaces, last sweep")
         self.leaked = gauge("leaked_eni_count", "Interfaces that the last sweep could not delete")
@@ -80,6 +82,15 @@ class Metrics:
 
         self.assigned = count("num_assigned_private_ip_address", "Addresses added to Windows pools")
         self.unassigned = count("num_unassigned_private_ip_address", "Addresses taken out of Windows pools")
+        self.assigned_prefixes = count("num_assigned_ipv4_prefixes", "Prefixes added to Windows pools")
+        self.unassigned_prefixes = count("num_unassigned_ipv4_prefixes", "Prefixes taken out of Windows pools")
+        self.mismatched_trunks = count("unreconciled_trunk_network_interfaces", "Unlike their ENIConfig", "attribute")
+        self.cleanup_failures = Counter(
+            "node_termination_eni_cleanup_failures", "Failures to clear up after a node", registry=registry
+        )
+        # The spelling is upstream's, here and in the labels.
+        self.branch_successes = count("branch_eni_opeartions_success_count", "Steps on branches", "operation")
+        self.branch_failures = count("branch_eni_opeartions_failure_count", "Failed steps on branches", "operation")
         self.trunk_errors = count("trunk_eni_operations_err_count", "Failed steps on a trunk", "operation")
         self.branch_errors = count("branch_provider_operations_err_count", "Failures to serve a pod", "operation")
         self.branch_latency = Summary(
@@ -96,6 +107,7 @@ class Metrics:
             count("jobs_submitted_count", "Attempts to serve a pod", "resource"),
             count("jobs_failed_count", "Attempts to serve a pod that failed", "resource"),
         )
+        self.jobs_not_found = count("jobs_resource_not_found_count", "Pods that went while being served", "resource")
         self._completed = count("jobs_completed_count", "Attempts to serve a pod that ended well", "resource")
 
     @contextmanager

@@ -4,6 +4,7 @@ PREFIX = "vpc.amazonaws.com/"
 # Each is both an extended resource and the pod annotation that answers a request for it.
 POD_ENI = PREFIX + "pod-eni"
 PRIVATE_IP = PREFIX + "PrivateIPv4Address"
+FROM_PREFIX = PRIVATE_IP + "FromPrefix"  # a key of the introspection's answers, and nothing else
 
 TRUNK_LABEL = PREFIX + "has-trunk-attached"
 ENI_CONFIG_LABEL = PREFIX + "eniConfig"

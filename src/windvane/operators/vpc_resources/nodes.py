@@ -3,15 +3,16 @@
 import logging
 import time
 from dataclasses import dataclass, field
+from importlib import metadata
 
 import windvane as wv
+from windvane.operators._cloud.errors import CloudError
 from windvane.operators.vpc_resources import limits, names
 from windvane.operators.vpc_resources.attach import ensure_trunk
-from windvane.operators.vpc_resources.aws import AwsError
 from windvane.operators.vpc_resources.ec2 import Instance, Interface, Subnet
 from windvane.operators.vpc_resources.kinds import ENIConfig, Node
 from windvane.operators.vpc_resources.limits import Limits
-from windvane.operators.vpc_resources.pool import Pool
+from windvane.operators.vpc_resources.pool import PER_PREFIX, Pool
 from windvane.operators.vpc_resources.shared import PACE, Offer, Shared, instance_ids
 from windvane.operators.vpc_resources.trunk import Trunk
 
@@ -25,6 +26,7 @@ class _Known:
     identity: tuple[str, str]
     instance: Instance | None = None
     subnet: Subnet | None = None
+    greeted: bool = False
     said: dict[str, str] = field(default_factory=dict)
 
 
@@ -36,11 +38,29 @@ class Nodes:
         self._limits: dict[str, Limits | None] = {}
         # The pods yield no key, but no key runs until all sources have synced.
         keys: list[wv.Keys[str]] = [shared.nodes.keys(instance_ids), shared.pods.keys(lambda _: ())]
-        mgr.controller(*keys, name="nodes", workers=shared.options.node_mgr_workers, **PACE)(self._reconcile)
+        declare = mgr.controller(*keys, name="nodes", workers=shared.options.node_mgr_workers, **PACE)
+        declare(shared.health.watched("nodes", self._reconcile))
+        self._cooldown: float | None = None
+        mgr.singleton(name="cooldown")(self._announce_cooldown)
+        self._greeting = f"The node is managed by windvane's vpc-resources, version {metadata.version('windvane')}"
 
         @mgr.startup
         async def read_limits() -> None:
             self._limits.update(limits.load(shared.options.instance_limits_file))
+
+    async def _announce_cooldown(self) -> None:
+        cooldown = (await self._shared.settings.get()).cooldown
+        if self._cooldown not in (None, cooldown):
+            message = f"Released branch interfaces now cool down for {cooldown:g} seconds"
+            for node in await self._shared.nodes.list():
+                if not node.auto_mode:
+                    self._shared.events.normal(node, "BranchENICoolDownPeriodUpdated", message)
+        self._cooldown = cooldown
+
+    def _greet(self, node: Node, known: _Known) -> None:
+        if not known.greeted:
+            known.greeted = True
+            self._shared.events.normal(node, "ControllerVersionNotice", self._greeting)
 
     async def _reconcile(self, instance_id: str) -> None:
         shared = self._shared
@@ -78,13 +98,15 @@ class Nodes:
         features = await self._features(node)
         offer = None
         if names.TRUNK_LABEL in node.metadata.labels or "SecurityGroupsForPods" in features:
+            self._greet(node, known)
             config = node.metadata.labels.get(names.ENI_CONFIG_LABEL) or features.get("CustomNetworking")
             try:
                 offer = await self._trunked(node, known, config)
-            except AwsError as error:
+            except CloudError as error:
                 shared.metrics.trunk_errors.labels(shared.metrics.api_label(error.operation)).inc()
                 shared.metrics.branch_errors.labels("init").inc()
                 shared.events.warning(node, "TrunkENICreationFailed", _advice(error))
+                shared.events.normal(node, "NodeTrunkFailedInit", "The node's trunk interface could not be set up")
                 raise
         if offer is None and await shared.trunks.get(node.instance_id) is None:
             # A node that was managed once may still have branches to give back, even of pods that have gone.
@@ -97,6 +119,8 @@ class Nodes:
 
     async def _features(self, node: Node) -> dict[str, str]:
         cni_node = await self._shared.cni_nodes.get(node.key)
+        if cni_node is not None and cni_node.foreign:
+            return {}
         spec = cni_node.spec if cni_node is not None and cni_node.belongs_to(node) else node.carried_spec
         return {each.name: each.value for each in spec.features}
 
@@ -119,6 +143,7 @@ class Nodes:
             capacity=allowed.branch_enis,
             subnet=await self._subnet(known, config.spec.subnet if config else instance.primary.subnet_id),
             groups=(config.spec.security_groups if config else ()) or instance.primary.groups,
+            tracking=instance.primary.tracking,
         )
         trunk = await shared.trunks.get(instance.id)
         if trunk is None:
@@ -135,24 +160,30 @@ class Nodes:
                 f"The trunk {has.id} has {has.subnet_id} and {', '.join(sorted(has.groups))}, but ENIConfig "
                 f"{config_name} asks for {offer.subnet.id} and {', '.join(offer.groups)}. Only new branches follow it"
             )
-            self._warn(node, known, "TrunkENIConfigMismatch", message)
+            if self._warn(node, known, "TrunkENIConfigMismatch", message):
+                shared.metrics.mismatched_trunks.labels("subnet").inc(has.subnet_id != offer.subnet.id)
+                shared.metrics.mismatched_trunks.labels("security_groups").inc(set(has.groups) != set(offer.groups))
         return offer
 
     async def _load(self, node: Node, interface: Interface, *, new: bool) -> Trunk:
         shared = self._shared
         trunk = Trunk(interface, node.instance_id, node.key.name, shared.held)
         if not new:
-            listed = await shared.ec2.search({names.TRUNK_TAG: [interface.id]})
+            trunk.recheck_at = shared.caught_up_at
+            listed = await shared.inventory.branches(interface)
             pods = await shared.pods_on(node.instance_id)
             trunk.adopt(pods)
             trunk.merge(listed, (), time.monotonic())
             trunk.observe(pods, time.monotonic())
+            leaked = sum(each.state == "cooling" for each in trunk.branches)
+            shared.metrics.branch_successes.labels("leaked_branch_enis").inc(leaked)
         shared.trunks.put(node.instance_id, trunk)
         log.info("node %s has the trunk %s, with %d branches", node.key, interface.id, len(trunk.branches))
         return trunk
 
     async def _windows(self, node: Node, known: _Known) -> Offer | None:
         shared = self._shared
+        self._greet(node, known)
         instance = await self._instance(node, known)
         if instance.type not in self._limits:
             self._limits[instance.type] = await shared.ec2.limits(instance.type)
@@ -164,14 +195,18 @@ class Nodes:
         pool = await shared.pools.get(instance.id)
         if pool is None or await shared.offers.get(instance.id) is None:
             # A pool that was out of service keeps its ledger: an annotation may have been on its way to a pod.
-            prefix_length, cooldown = subnet.cidr.rpartition("/")[2], shared.options.min_cooldown_seconds
-            pool = pool or Pool(instance.primary, node.key.name, prefix_length, cooldown)
+            timing = shared.options.min_cooldown_seconds, shared.options.ec2_lag_seconds
+            pool = pool or Pool(instance.primary, node.key.name, subnet.cidr.rpartition("/")[2], *timing)
+            pool.doubt(shared.caught_up_at)
+            began = time.monotonic()
             interface = await shared.ec2.interface(pool.interface_id)
             pool.observe(await shared.pods_on(instance.id), time.monotonic())
-            pool.show(interface.secondary_addresses, time.monotonic())
+            pool.show(interface.blocks, began)
             shared.pools.put(instance.id, pool)
         pool.node_name = node.key.name
-        return Offer(resource=names.PRIVATE_IP, capacity=allowed.ipv4_per_eni - 1, subnet=subnet, groups=())
+        prefixes = bool(allowed.nitro) and (await shared.settings.get()).prefix_delegation
+        capacity = (allowed.ipv4_per_eni - 1) * (PER_PREFIX if prefixes else 1)
+        return Offer(resource=names.PRIVATE_IP, capacity=capacity, subnet=subnet, prefixes=prefixes)
 
     async def _instance(self, node: Node, known: _Known) -> Instance:
         known.instance = known.instance or await self._shared.ec2.instance(node.instance_id)
@@ -188,14 +223,17 @@ class Nodes:
             node, known, "Unsupported", f"The instance type {instance.type} is not known to have {what}; {advice}"
         )
 
-    def _warn(self, node: Node, known: _Known, reason: str, message: str) -> None:
-        if known.said.get(reason) != message:
-            known.said[reason] = message
-            self._shared.events.warning(node, reason, message)
-            log.warning("node %s: %s", node.key, message)
+    def _warn(self, node: Node, known: _Known, reason: str, message: str) -> bool:
+        """Returns whether it is news."""
+        if known.said.get(reason) == message:
+            return False
+        known.said[reason] = message
+        self._shared.events.warning(node, reason, message)
+        log.warning("node %s: %s", node.key, message)
+        return True
 
 
-def _advice(error: AwsError) -> str:
+def _advice(error: CloudError) -> str:
     """Only the code, so that repeats are one Event."""
     message = f"Cannot set up the trunk interface: {error.operation} failed with {error.code}"
     if error.code == "UnauthorizedOperation":

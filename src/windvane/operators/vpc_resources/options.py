@@ -42,6 +42,7 @@ class Options(wv.Model):
     instance_limits_file: Annotated[Path | None, Flag(help="CSV rows that add to the built-in limits")] = None
     min_cooldown_seconds: Annotated[Rate, Flag(help="the least time before a released address is reused")] = 30
     eni_cleanup_interval_seconds: Annotated[Seconds, Flag(help="between sweeps for leaked interfaces")] = 1800
+    ec2_lag_seconds: Annotated[Seconds, Flag(help="how long EC2's answers may be behind its own changes")] = 300
 
     metrics_addr: Annotated[str, Flag(help="the older name of --metrics-bind-address")] = ":8080"
     introspect_bind_addr: Annotated[str, Flag(help="serves /resources/all; 0 turns it off")] = ":22775"
@@ -62,7 +63,7 @@ class Options(wv.Model):
     enable_dev_logging: Annotated[bool, Flag(help="adds a stack trace to warnings and errors")] = False
 
     page_limit: Annotated[Count, Flag(help="pods in each page of a list")] = 1000
-    describe_eni_page_size: Annotated[int, Meta(ge=5, le=1000), Flag(help="interfaces in each page of a search")] = 100
+    describe_eni_page_size: Annotated[int, Meta(ge=5, le=1000), Flag(help="interfaces in a page of a search")] = 1000
     apiserver_qps: Annotated[Rate, Flag(help="requests a second to the API server; 0 is unlimited")] = 20
     apiserver_burst: Annotated[Burst, Flag(help="requests allowed at once above that")] = 30
     user_client_qps: Annotated[Rate, Flag(help="calls a second to EC2; 0 is unlimited")] = 12
@@ -73,11 +74,9 @@ class Options(wv.Model):
     max_node_reconcile: Annotated[Count, Flag(help="CNINodes kept at once")] = 10
     node_mgr_workers: Annotated[Count, Flag(help="nodes set up at once")] = 10
 
-    enable_windows_prefix_delegation: Annotated[bool, Flag(help="not supported: only false is accepted")] = False
-    disable_controller: Annotated[bool, Flag(help="not supported: only false is accepted")] = False
+    enable_windows_prefix_delegation: Annotated[bool, Flag(help="lets the ConfigMap's key of that name apply")] = False
+    disable_controller: Annotated[bool, Flag(help="runs only the cleaner, for every cluster in --vpc-id")] = False
 
     def __post_init__(self) -> None:
-        if self.enable_windows_prefix_delegation:
-            raise ValueError("--enable-windows-prefix-delegation is not supported: Windows pods get single addresses")
-        if self.disable_controller:
-            raise ValueError("--disable-controller is not supported: the cleaner runs only beside the controllers")
+        if self.disable_controller and not self.vpc_id:
+            raise ValueError("--disable-controller needs --vpc-id, or the cleaner would sweep the whole region")

@@ -9,8 +9,12 @@ from contextlib import suppress
 import windvane as wv
 from windvane.operators.vpc_resources import cleaner, introspection, names, webhooks
 from windvane.operators.vpc_resources.addresses import Addresses
+from windvane.operators.vpc_resources.aws import Aws
 from windvane.operators.vpc_resources.branches import Branches
 from windvane.operators.vpc_resources.cninodes import CNINodes
+from windvane.operators.vpc_resources.ec2 import Ec2
+from windvane.operators.vpc_resources.health import Health
+from windvane.operators.vpc_resources.metrics import Metrics
 from windvane.operators.vpc_resources.nodes import Nodes
 from windvane.operators.vpc_resources.options import SELF_SIGNED_VARIABLE, Options
 from windvane.operators.vpc_resources.shared import Shared
@@ -22,15 +26,22 @@ _NAME = "windvane-vpc-resources"
 def setup(mgr: wv.Manager, options: Options) -> None:
     _configure(mgr, options)
     _deploy(mgr, options)
-    shared = Shared(mgr, options)
-    Nodes(mgr, shared)
-    CNINodes(mgr, shared)
-    Branches(mgr, shared)
-    Addresses(mgr, shared)
-    cleaner.declare(mgr, shared)
-    webhooks.declare(mgr, shared)
-    introspection.declare(mgr, shared)
-    mgr.startup(shared.aws.connect)
+    metrics, health = Metrics(mgr.metrics), Health(mgr, options)
+    aws = Aws(options, metrics, mgr.fence)
+    ec2 = Ec2(aws, options, metrics)
+    metrics.controllers_enabled.set(not options.disable_controller)
+    if options.disable_controller:
+        cleaner.declare(mgr, options, metrics, ec2, health, None)
+    else:
+        shared = Shared(mgr, options, metrics, ec2, health)
+        Nodes(mgr, shared)
+        CNINodes(mgr, shared)
+        Branches(mgr, shared)
+        Addresses(mgr, shared)
+        cleaner.declare(mgr, options, metrics, ec2, health, shared.in_use)
+        webhooks.declare(mgr, shared)
+        introspection.declare(mgr, shared)
+    mgr.startup(aws.connect)
 
 
 def _configure(mgr: wv.Manager, options: Options) -> None:
@@ -69,6 +80,8 @@ def _deploy(mgr: wv.Manager, options: Options) -> None:
     if (limits := options.instance_limits_file) is not None and os.path.isfile(limits):  # noqa: PTH113
         with suppress(OSError):  # a run reports that at start-up
             mgr.deploy(files={limits: limits.read_bytes()})
+    if options.disable_controller:
+        return
     if options.self_signed_webhooks:
         from windvane import pki
 

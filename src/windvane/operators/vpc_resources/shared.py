@@ -1,20 +1,23 @@
 """The caches, tables and clients that the controllers share."""
 
+import functools
 import math
 import time
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 import windvane as wv
 from windvane.operators.vpc_resources import annotations, names
-from windvane.operators.vpc_resources.aws import Aws
 from windvane.operators.vpc_resources.ec2 import Ec2, Subnet
+from windvane.operators.vpc_resources.health import Health
+from windvane.operators.vpc_resources.inventory import Inventory
 from windvane.operators.vpc_resources.kinds import CNINode, Node, Pod, slim_node, slim_pod
 from windvane.operators.vpc_resources.metrics import Metrics
 from windvane.operators.vpc_resources.options import Options
 from windvane.operators.vpc_resources.policies import Policies
-from windvane.operators.vpc_resources.pool import Pool
+from windvane.operators.vpc_resources.pool import PER_PREFIX, Pool
 from windvane.operators.vpc_resources.settings import Current
 from windvane.operators.vpc_resources.trunk import Trunk
 
@@ -42,17 +45,22 @@ class Offer:
     resource: str
     capacity: int
     subnet: Subnet
-    groups: tuple[str, ...]
+    groups: tuple[str, ...] = ()
+    tracking: Mapping[str, int] = field(default_factory=dict)
+    prefixes: bool = False
+
+    @property
+    def slots(self) -> int:
+        """How many addresses or prefixes a Windows node's interface can hold."""
+        return self.capacity // PER_PREFIX if self.prefixes else self.capacity
 
 
 class Shared:
-    def __init__(self, mgr: wv.Manager, options: Options) -> None:
-        self.options = options
-        self.metrics = Metrics(mgr.metrics)
-        self.aws = Aws(options, self.metrics, mgr.fence)
-        self.ec2 = Ec2(self.aws, options, self.metrics)
+    def __init__(self, mgr: wv.Manager, options: Options, metrics: Metrics, ec2: Ec2, health: Health) -> None:
+        self.options, self.metrics, self.ec2, self.health = options, metrics, ec2, health
+        self.inventory = Inventory(ec2)
         self.events = mgr.events(component=names.CONTROLLER)
-        self.settings = Current(mgr, options.min_cooldown_seconds, self.metrics)
+        self.settings = Current(mgr, options, metrics)
         self.policies = Policies(mgr)
 
         self.pods = mgr.cache(Pod, "get", "patch", trim=slim_pod, page_size=options.page_limit)
@@ -68,6 +76,14 @@ class Shared:
         self.trunks: wv.Table[str, Trunk] = mgr.table("trunks", initial={})
         self.pools: wv.Table[str, Pool] = mgr.table("pools", initial={})
         self.held: Counter[str] = Counter()
+
+    @functools.cached_property
+    def caught_up_at(self) -> float:
+        """When EC2 is sure to show all that an earlier leader did. Only the leader's work may ask."""
+        return time.monotonic() + self.options.ec2_lag_seconds
+
+    async def in_use(self, interface_id: str) -> bool:
+        return bool(await self.holders.get(interface_id)) or interface_id in self.held
 
     async def pods_on(self, instance_id: str) -> list[Pod]:
         """The unfinished pods that want or hold something. An instance without a node has none."""

@@ -46,6 +46,7 @@ class Trunk:
         self.branches: list[Branch] = []
         self.waiting: dict[wv.Key, None] = {}  # pods that found no room, oldest first
         self.doubts = 0  # signs, since the last listing, that EC2 has branches which the ledger lacks
+        self.recheck_at = math.inf  # when a listing is sure to show what the last one may have been too early for
         self.list_after = 0.0
         self.list_failures = 0
         self._blocked: dict[int, float] = {}  # VLAN ids that EC2 says are taken, and until when we believe it
@@ -127,8 +128,10 @@ class Trunk:
 
     def next_deadline(self, cooldown: float) -> float:
         deadlines = [_deadline(each, cooldown) for each in self.branches]
-        listing = self.list_after if self.doubts or self.lost() else math.inf
-        return min([listing, *deadlines, *self._blocked.values()])
+        return min([self.next_listing(), *deadlines, *self._blocked.values()])
+
+    def next_listing(self) -> float:
+        return max(self.list_after, 0 if self.doubts or self.lost() else self.recheck_at)
 
     def _free(self) -> list[int]:
         taken = {each.entry.vlan_id for each in self.branches if each.associated}
