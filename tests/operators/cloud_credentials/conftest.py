@@ -9,8 +9,9 @@ from tests.operators.cloud_credentials.iam import Iam
 from tests.operators.cloud_credentials.support import APP, NS, Cluster
 from tests.support import moto
 from windvane import testing
-from windvane._manifests.crd import crd
-from windvane.operators.cloud_credentials.kinds import CredentialsRequest
+from windvane._manifests.crd import crd, schemaless_crd
+from windvane.operators.cloud_credentials import trust
+from windvane.operators.cloud_credentials.kinds import APIServer, CredentialsRequest
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -22,9 +23,10 @@ def no_proxies(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_system_store(monkeypatch):
+def no_system_store(monkeypatch, tmp_path):
     """Each of hundreds of starts would parse it, and no test has a use for a public authority."""
     monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
+    monkeypatch.setattr(trust, "CLUSTER_BUNDLE", tmp_path / "cluster-bundle")
 
 
 @pytest.fixture(scope="package")
@@ -60,7 +62,7 @@ def openshift_plane(upstream):
             for kind in ("Role", "ClusterRole")
         ]
         roles = [folder / "samples" / name for name in ("01-role.yaml", "01-cluster-role.yaml")]
-        await plane.apply(folder / "crds", roles, bindings, namespace=NS)
+        await plane.apply(folder / "crds", schemaless_crd(APIServer.KIND), roles, bindings, namespace=NS)
         return account
 
     with testing.Plane() as plane:

@@ -18,6 +18,7 @@ from windvane.operators.cloud_credentials.platforms.gcp_formats import TO_MINT
 
 PROJECT, NUMBER = "my-project", "4711"
 FILE = "service_account.json"
+SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 MANY = [f"compute.things{number}.get" for number in range(230)]
 _TYPES = {"string": str, "integer": int, "boolean": bool, "number": (int, float), "any": object}
 
@@ -81,6 +82,10 @@ class Google(Cloud):
         self.enabled = ["iam", "cloudresourcemanager", "serviceusage", "storage", "compute"]
         self.policy = {"etag": _etag(), "bindings": [{"role": "roles/owner", "members": ["user:a@example.com"]}]}
         self.issued, self.seen, self.own = [], [], set()
+        self.refuses_to_test = {"storage.untestable.get"}
+        self.testable += self.refuses_to_test
+        self.key_facts = {}  # by id, what a listing says beside the name
+        self.grants = {}  # by refresh token or subject token, the id of a key of the account that it stands for
 
     def user(self, allowed=None):
         """An account of the test's own, as a Secret's data. By default it may do anything."""
@@ -122,14 +127,16 @@ class Google(Cloud):
         return max(matching, key=lambda each: len(re.sub(r"\{\w+\}", "", each[0]["flatPath"])))
 
     async def name(self, request):
-        return "token" if request.path == "/token" else self._match(request)[0]["id"].partition(".")[2]
+        if request.path == "/token" or request.path.endswith(":generateAccessToken"):
+            return "token"
+        return self._match(request)[0]["id"].partition(".")[2]
 
     def refusal(self, status, code, message):
         return web.json_response({"error": {"code": status, "status": code, "message": message}}, status=status)
 
     async def answer(self, name, request):
         if name == "token":
-            return self._sign_in(await request.post())
+            return await self._sign_in(request)
         method, parts, schemas = self._match(request)
         for parameter, value in request.query.items():
             assert method["parameters"][parameter]["location"] == "query"
@@ -138,7 +145,8 @@ class Google(Cloud):
         assert (body is not None) == ("request" in method)
         if body is not None:
             check(body, method["request"], schemas)
-        caller = self.keys.get(self.tokens.get(request.headers["Authorization"].removeprefix("Bearer ")))
+        bearer = request.headers["Authorization"].removeprefix("Bearer ")
+        caller = self.keys.get(self._signer(bearer, None) if bearer.count(".") == 2 else self.tokens.get(bearer))
         if caller is None:
             return self.refusal(401, "UNAUTHENTICATED", "Request had invalid authentication credentials.")
         self.seen.append((caller, name))
@@ -149,31 +157,60 @@ class Google(Cloud):
             handler = getattr(self, "_" + "_".join(name.split(".")[-2:]))
             answer = handler(parts=parts, body=body, query=request.query, caller=caller, path=request.path[4:])
         except Refusal as refusal:
-            return self.refusal(*refusal.args, "refused")
+            return self.refusal(*(*refusal.args, "refused")[:3])
         check(answer, method["response"], schemas)
         return web.json_response(answer)
 
-    def _sign_in(self, form):
-        assert form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
-        header, claims, signature = (base64.urlsafe_b64decode(each + "==") for each in form["assertion"].split("."))
-        signed = form["assertion"].rpartition(".")[0].encode()
-        signing_key().public_key().verify(signature, signed, padding.PKCS1v15(), hashes.SHA256())
-        header, claims = json.loads(header), json.loads(claims)
-        assert (header["alg"], claims["aud"]) == ("RS256", f"{self.url}/token")
-        assert claims["iat"] <= time.time() < claims["exp"] <= claims["iat"] + 3600
-        if self.keys.get(header["kid"]) != claims["iss"]:
+    async def _sign_in(self, request):
+        if request.path != "/token":
+            assert (await request.json())["scope"] == [SCOPE]
+            assert self.tokens[request.headers["Authorization"].removeprefix("Bearer ")] == "federated"
+            key_id = next(key for key, email in self.keys.items() if f"/{email}:" in request.path)
+            return web.json_response({"accessToken": self._token(key_id), "expireTime": "2999-01-01T00:00:00Z"})
+        form = await request.post()
+        if form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer":
+            key_id = self._signer(form["assertion"], "https://oauth2.googleapis.com/token")
+        elif form["grant_type"] == "refresh_token":
+            key_id = form["client_id"] and form["client_secret"] and self.grants.get(form["refresh_token"])
+        else:
+            assert form["grant_type"] == "urn:ietf:params:oauth:grant-type:token-exchange"
+            assert form["scope"] in (SCOPE, "https://www.googleapis.com/auth/iam")
+            key_id = self.grants.get(form["subject_token"])
+        if not key_id:
             return web.json_response({"error": "invalid_grant", "error_description": "Invalid JWT"}, status=400)
-        self.tokens[token := f"ya29.{secrets.token_urlsafe()}"] = header["kid"]
-        self.issued += [token, form["assertion"][-40:]]
-        return web.json_response({"access_token": token, "expires_in": 3599})
+        return web.json_response({"access_token": self._token(key_id), "expires_in": 3599})
+
+    def _token(self, key_id):
+        self.tokens[token := f"ya29.{secrets.token_urlsafe()}"] = key_id
+        self.issued.append(token)
+        return token
+
+    def _signer(self, jwt, audience):
+        """The id of the key that signed it, if that key works. One with no audience is itself a bearer token."""
+        header, claims, signature = (base64.urlsafe_b64decode(each + "==") for each in jwt.split("."))
+        signing_key().public_key().verify(
+            signature, jwt.rpartition(".")[0].encode(), padding.PKCS1v15(), hashes.SHA256()
+        )
+        header, claims = json.loads(header), json.loads(claims)
+        assert (header["alg"], claims.get("aud"), claims["scope"]) == ("RS256", audience, SCOPE)
+        assert audience or claims["sub"] == claims["iss"]
+        assert claims["iat"] <= time.time() < claims["exp"] <= claims["iat"] + 3600
+        self.issued.append(jwt[-40:])
+        works = self.keys.get(header["kid"]) == claims["iss"] and self.shown(header["kid"], True)
+        return header["kid"] if works else None
+
+    def turn_off(self, key_id):
+        self.key_facts[key_id] = {"disabled": True}
 
     def _page(self, name, items, token, size):
-        start = int(token or 0)
+        if token is None:
+            return {"nextPageToken": "0"}
+        start = int(token)
         more = {"nextPageToken": str(start + size)} if start + size < len(items) else {}
         return {name: items[start : start + size], **more}
 
     def _found(self, things, name):
-        if name not in things:
+        if name not in things or not self.shown(name, True):
             raise Refusal(404, "NOT_FOUND")
         return things[name]
 
@@ -188,6 +225,8 @@ class Google(Cloud):
     def _projects_testIamPermissions(self, body, caller, **_):
         assert 0 < len(body["permissions"]) <= 100
         assert set(body["permissions"]) <= set(self.testable)
+        for each in self.refuses_to_test & set(body["permissions"]):
+            raise Refusal(400, "INVALID_ARGUMENT", f"Permission {each} is not valid for this resource.")
         allowed = self.allowed.get(caller, ())
         return {"permissions": [each for each in body["permissions"] if allowed is None or each in allowed]}
 
@@ -211,8 +250,10 @@ class Google(Cloud):
             assert binding["members"]
             assert binding["role"] == "roles/owner" or not self.roles[binding["role"]].get("deleted")
             for kind, _colon, email in (each.partition(":") for each in binding["members"]):
-                if kind == "serviceAccount" and email not in self.accounts:
-                    raise Refusal(400, "INVALID_ARGUMENT")
+                if kind == "serviceAccount" and not self.shown(email, email in self.accounts):
+                    raise Refusal(400, "INVALID_ARGUMENT", f"Service account {email} does not exist.")
+            if not self.shown(binding["role"], True):
+                raise Refusal(400, "INVALID_ARGUMENT", f"Role ({binding['role']}) does not exist in the hierarchy.")
         self.policy = {**policy, "etag": _etag()}
         return self.policy
 
@@ -224,6 +265,7 @@ class Google(Cloud):
         assert len(body["role"]["title"]) <= 100
         if (name := f"{path}/{body['roleId']}") in self.roles:
             raise Refusal(409, "ALREADY_EXISTS")
+        self.changing(name, False)
         self.roles[name] = {**body["role"], "etag": _etag()}
         return self.roles[name]
 
@@ -245,6 +287,7 @@ class Google(Cloud):
         assert len(body["serviceAccount"]["displayName"]) <= 100
         if (email := f"{body['accountId']}@{PROJECT}.iam.gserviceaccount.com") in self.accounts:
             raise Refusal(409, "ALREADY_EXISTS")
+        self.changing(email, False)
         self.accounts[email] = {"email": email, **body["serviceAccount"]}
         return self.accounts[email]
 
@@ -263,17 +306,26 @@ class Google(Cloud):
         for binding in self.policy["bindings"]:
             binding["members"] = [f"deleted:{each}?uid=1" if each == member else each for each in binding["members"]]
 
+    def _keys_of(self, email):
+        return [key for key, owner in self.keys.items() if owner == email]
+
     def _keys_list(self, parts, query, path, **_):
         self._found(self.accounts, parts[1])
-        ids = [key for key, owner in self.keys.items() if owner == parts[1]]
-        ids += [] if query.get("keyTypes") == "USER_MANAGED" else ["googles-own"]
-        return {"keys": [{"name": f"{path}/{each}"} for each in ids]} if ids else {}
+        ids = self.shown(("keys", parts[1]), self._keys_of(parts[1]))
+        ids = ids + ([] if query.get("keyTypes") == "USER_MANAGED" else ["googles-own"])
+        lasting = {"validBeforeTime": "9999-12-31T23:59:59Z"}
+        return {"keys": [{"name": f"{path}/{id}", **self.key_facts.get(id, lasting)} for id in ids]} if ids else {}
 
-    def _keys_create(self, parts, **_):
+    def _keys_create(self, parts, path, **_):
         self._found(self.accounts, parts[1])
-        return {"privateKeyData": base64.b64encode(self.new_key(parts[1]).encode()).decode()}
+        self.changing(("keys", parts[1]), self._keys_of(parts[1]))
+        file = self.new_key(parts[1])
+        self.changing(key_id := json.loads(file)["private_key_id"], False)
+        return {"name": f"{path}/{key_id}", "privateKeyData": base64.b64encode(file.encode()).decode()}
 
     def _keys_delete(self, parts, **_):
-        assert self._found(self.keys, parts[2]) == parts[1]
+        if self.keys.get(parts[2]) != parts[1]:
+            raise Refusal(404, "NOT_FOUND")
+        self.changing(("keys", parts[1]), self._keys_of(parts[1]))
         del self.keys[parts[2]]
         return {}

@@ -22,9 +22,11 @@ TOKEN = "a-token-for-graph"
 
 
 class Graph(Cloud):
+    throttle = 429, "TooManyRequests"
+
     def __init__(self):
         super().__init__()
-        self.applications = {}  # display names by id
+        self.applications = {}  # display names by id; each one's appId is its id too
         self.scopes = []
 
     async def name(self, request):
@@ -48,4 +50,8 @@ class Graph(Cloud):
             return web.Response(status=204)
         assert request.path == "/v1.0/applications"
         wanted = re.fullmatch(r"displayName eq '((?:[^']|'')*)'", request.query["$filter"])[1].replace("''", "'")
-        return web.json_response({"value": [{"id": id} for id, each in self.applications.items() if each == wanted]})
+        # One to a page, and cut before it is filtered. The first is empty.
+        start, listed = int(request.query.get("$skiptoken", 0)), [(None, None), *self.applications.items()]
+        page = {"value": [{"id": id, "appId": id} for id, each in listed[start : start + 1] if each == wanted]}
+        link = {"@odata.nextLink": str(request.url.update_query({"$skiptoken": start + 1}))}
+        return web.json_response(page | (link if start + 1 < len(listed) else {}))

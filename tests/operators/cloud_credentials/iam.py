@@ -4,17 +4,26 @@ import asyncio
 import fnmatch
 import re
 import secrets
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from aiohttp import web
 
 from tests.operators.cloud_credentials.clouds import Cloud
 
 PAGE = 4
+_OUTDATES = {
+    "CreateUser": "GetUser",
+    "TagUser": "GetUser",
+    "PutUserPolicy": "GetUserPolicy",
+    "CreateAccessKey": "ListAccessKeys",
+    "DeleteAccessKey": "ListAccessKeys",
+}
 _XMLNS = 'xmlns="https://iam.amazonaws.com/doc/2010-05-08/"'
 
 
 class Iam(Cloud):
+    throttle = 400, "Throttling"
+
     def __init__(self, moto):
         super().__init__()
         self.moto, self.client = moto, moto.client("iam")
@@ -25,6 +34,7 @@ class Iam(Cloud):
         self.account_root = None
         self.seen = []  # the user and the form of each call
         self.own = set()
+        self.signing_region = "us-east-1"
 
     def user(self, allowed=("*",), name=None):
         """A user of the test's own, as a Secret's data."""
@@ -54,6 +64,9 @@ class Iam(Cloud):
         listed = {name: self.client.list_access_keys(UserName=name)["AccessKeyMetadata"] for name in names}
         return {name: [each["AccessKeyId"] for each in keys] for name, keys in listed.items()}
 
+    def turn_off(self, key_id):
+        self.client.update_access_key(UserName=self.keys[key_id][0], AccessKeyId=key_id, Status="Inactive")
+
     def writes(self):
         return [each for each in self.calls if not each.startswith(("Get", "List", "Simulate"))]
 
@@ -66,8 +79,10 @@ class Iam(Cloud):
 
     async def answer(self, action, request):
         form = dict(parse_qsl(await request.text()))
-        key_id = re.search(r"Credential=([^/]+)/", request.headers["Authorization"])[1]
-        if key_id not in self.keys:
+        key_id, region = re.search(r"Credential=([^/]+)/[^/]+/([^/]+)/iam/", request.headers["Authorization"]).groups()
+        if region != self.signing_region:
+            return self.refusal(403, "SignatureDoesNotMatch", "Credential should be scoped to a valid region.")
+        if key_id not in self.keys or not self.shown(key_id, True):
             return self.refusal(403, "InvalidClientTokenId", f"The key {key_id} is invalid.")
         caller, target = self.keys[key_id][0], form.get("UserName")
         self.seen.append((caller, form))
@@ -81,10 +96,23 @@ class Iam(Cloud):
         if action == "DeleteUser" and any(name == target for name, _ in self.keys.values()):
             return self.refusal(409, "DeleteConflict", "Cannot delete entity, must delete access keys first.")
         headers = {name: request.headers[name] for name in ("Authorization", "Content-Type")}
-        status, body = await asyncio.to_thread(self.moto.send, "POST", "/", await request.read(), headers)
+        headers["Authorization"] = headers["Authorization"].replace(region, "us-east-1")  # moto's users are there
+
+        async def ask(form):
+            form = {name: value for name, value in form.items() if name != "Marker"}
+            return await asyncio.to_thread(self.moto.send, "POST", "/", urlencode(form), headers)
+
+        if read := _OUTDATES.get(action):
+            question = {name: form[name] for name in ("Version", "UserName", "PolicyName") if name in form}
+            self.changing((read, target), await ask({"Action": read, **question}))
+        status, body = self.shown((action, target), None) or await ask(form)
         text = body.decode()
+        if status == 200 and action == "ListAccessKeys" and "Marker" not in form:  # an empty page comes first
+            text = re.sub("<member>.*</member>", "", text, flags=re.DOTALL)
+            text = text.replace("false</IsTruncated>", "true</IsTruncated><Marker>1</Marker>")
         if status == 200 and action == "CreateAccessKey":
             self._issue(target, *(re.search(f"<{tag}>(.*?)<", text)[1] for tag in ("AccessKeyId", "SecretAccessKey")))
+            self.changing(self.issued[-2], False)
         if status == 200 and action == "DeleteAccessKey":
             del self.keys[form["AccessKeyId"]]
         if action == "GetUser" and target is None:

@@ -2,11 +2,13 @@
 
 import base64
 import contextlib
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import windvane as wv
 from windvane.operators.cloud_credentials.platforms import PLATFORMS
+from windvane.operators.cloud_credentials.platforms.keys import STAMP
 from windvane.operators.cloud_credentials.setup import operator
 
 G = "cloudcredential.openshift.io"
@@ -165,6 +167,13 @@ class Cluster:
         """Makes the last sync long ago."""
         await self.patch(f"{request_path(name)}/status", status={"lastSyncTimestamp": "2020-01-01T00:00:00Z"})
 
+    async def later(self, name):
+        """Makes the Secret's key ten minutes old, and the last sync as old."""
+        stamp = (await self.get(secret_path(name)))["metadata"]["annotations"][STAMP]
+        then = f"{datetime.now(UTC) - timedelta(minutes=10):%Y-%m-%dT%H:%M:%SZ}"
+        await self.patch(secret_path(name), metadata={"annotations": {STAMP: f"{then} {stamp.split()[1]}"}})
+        await self.patch(f"{request_path(name)}/status", status={"lastSyncTimestamp": then})
+
     async def identity(self, name):
         recorded = (await self.status(name)).get("providerStatus", {})
         return recorded.get("user") or recorded.get("serviceAccountID")
@@ -182,6 +191,6 @@ class Cluster:
         paths += [f"/api/v1/namespaces/{NS}/configmaps", f"/apis/coordination.k8s.io/v1/namespaces/{NS}/leases"]
         if self.openshift:
             paths += [f"{CONFIG}/{each}" for each in ("infrastructures", "clusterversions", "clusteroperators")]
-            paths += [f"{CONFIG}/authentications", CLOUD_CREDENTIAL]
+            paths += [f"{CONFIG}/authentications", f"{CONFIG}/apiservers", CLOUD_CREDENTIAL]
         for path in paths:
             await self.delete(path)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.operators.cloud_credentials.support import FAILURE, NOWHERE, G, on_openshift, request_path, secret_path
 from windvane import pki
+from windvane.operators.cloud_credentials import trust
 from windvane.operators.cloud_credentials.platforms.aws_formats import POLICY_ANNOTATION, TO_PASS_THROUGH
 
 # moto refuses a bare number here, which AWS takes.
@@ -146,10 +147,10 @@ async def test_a_policy_that_iam_refuses_is_a_condition_and_its_user_goes_with_t
 
 @pytest.mark.parametrize(
     ("flavour", "source"),
-    [("openshift", "trusted"), ("plain", "AWS_CA_BUNDLE"), ("plain", "config map"), ("plain", "system"), ("plain", "")],
+    [("openshift", "trusted"), *(("plain", each) for each in ("AWS_CA_BUNDLE", "config map", "system", "cluster", ""))],
     indirect=["flavour"],
 )
-async def test_iam_is_reached_over_tls_that_a_bundle_vouches_for(cluster, iam, source, tmp_path, monkeypatch):
+async def test_iam_is_reached_over_tls_that_a_bundle_vouches_for(cluster, iam, source, tmp_path, monkeypatch, caplog):
     authority = await pki.Authority.generate("clouds")
     pair = await authority.issue(["127.0.0.1"])
     (tmp_path / "pair").write_bytes(pair.cert + pair.key)
@@ -160,6 +161,8 @@ async def test_iam_is_reached_over_tls_that_a_bundle_vouches_for(cluster, iam, s
     if source == "config map":
         body = {"metadata": {"name": "kube-cloud-config"}, "data": {"ca-bundle.pem": authority.cert.decode()}}
         await cluster.plane.request("POST", maps, body)
+    if source == "cluster":  # and it holds only the server's own certificate, which is no root
+        trust.CLUSTER_BUNDLE.write_bytes(pair.cert)
     if source == "system":
         monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
     async with iam.serving(context) as url:
@@ -171,6 +174,16 @@ async def test_iam_is_reached_over_tls_that_a_bundle_vouches_for(cluster, iam, s
             await running.settle(allow_failing=True)
     await cluster.delete(maps)
     assert await cluster.grade() == ("mint" if source else None)
+    assert ("not trusted: self-signed certificate in" in caplog.text) == (not source)
+
+
+@pytest.mark.parametrize(("region", "scope"), [("us-gov-east-1", "us-gov-west-1"), ("cn-northwest-1", "cn-north-1")])
+async def test_a_custom_endpoint_is_signed_for_the_partitions_own_region(cluster, iam, region, scope):
+    iam.signing_region = scope
+    await cluster.install("AWS", root=iam.user())
+    async with cluster.run(f"--region={region}") as running:
+        await running.settle()
+    assert await cluster.grade() == "mint"
 
 
 async def test_cloud_calls_go_through_the_proxy(cluster, cloud, monkeypatch):

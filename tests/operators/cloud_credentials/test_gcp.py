@@ -1,9 +1,14 @@
 """What is particular to GCP."""
 
+import json
 import re
+from urllib.parse import urlsplit
+
+import pytest
 
 from tests.operators.cloud_credentials.gcp import FILE, MANY, PROJECT
 from tests.operators.cloud_credentials.support import FAILURE, G, on_openshift, request_path
+from windvane.operators.cloud_credentials.platforms.cloud import CloudHttp
 
 ROLE = f"projects/{PROJECT}/roles/myproject_imageregistryv2"
 
@@ -104,7 +109,7 @@ async def test_passthrough_tests_every_permission_even_when_it_was_chosen(cluste
         await running.settle(allow_failing=True)
     assert (await cluster.troubles("a"))[FAILURE].endswith(f"lacks {max(MANY)}")
     assert await cluster.data("a") is None
-    assert google.calls.count("permissions.queryTestablePermissions") == 2  # its pages, once for every try
+    assert google.calls.count("permissions.queryTestablePermissions") == 3  # its pages, once for every try
 
 
 async def test_the_probe_needs_the_services_to_be_enabled(cluster, google):
@@ -121,3 +126,86 @@ async def test_the_flag_chooses_the_project(cluster, google):
     async with cluster.run("--gcp-project=another") as running:
         await running.settle(allow_failing=True)
     assert "getting the project: HTTP 404" in (await cluster.troubles("a"))[FAILURE]
+
+
+async def test_a_new_account_that_takes_long_to_show_is_waited_for_and_is_no_failure(cluster, google):
+    await cluster.install("GCP", "Mint", root=google.user())
+    for name in ("kept", "regretted"):
+        await cluster.ask(name)
+    google.lag = 3600
+    async with cluster.run() as running:
+        await running.settle()
+        assert (await cluster.conditions("kept"), await cluster.data("kept")) == ({}, None)
+        await cluster.delete(request_path("regretted"))
+        await running.settle()
+        google.lag = 0
+        await running.settle(advance=5)
+    assert list(google.identities()) == [google.owner(await cluster.data("kept"))]
+    assert await cluster.conditions("kept") == {}
+
+
+async def test_an_expired_key_is_replaced(cluster, google):
+    await cluster.install("GCP", "Mint", root=google.user())
+    await cluster.ask("a")
+    async with cluster.run() as running:
+        await running.settle()
+        ((old,),) = google.identities().values()
+        google.key_facts[old] = {"validBeforeTime": "2020-01-01T00:00:00Z"}
+        google.catch_up()
+        await cluster.age("a")
+        await running.settle()
+    assert old not in google.keys and google.owner(await cluster.data("a"))
+
+
+@pytest.fixture
+def hosts(google, monkeypatch):
+    """Sends every call to the stand-in, and collects the hosts that they were meant for."""
+    seen, send = set(), CloudHttp.send
+
+    def on_loopback(http, what, method, url, **parts):
+        seen.add(urlsplit(url).hostname)
+        return send(http, what, method, google.url + urlsplit(url).path, **parts)
+
+    monkeypatch.setattr(CloudHttp, "send", on_loopback)
+    return seen
+
+
+async def test_a_root_of_another_universe_signs_its_own_token_and_calls_that_universes_hosts(cluster, google, hosts):
+    key = json.loads(google.user()[FILE]) | {"universe_domain": "apis.example"}
+    del key["token_uri"], cluster.endpoints["gcp"]
+    await cluster.install("GCP", root={FILE: json.dumps(key)})
+    await cluster.ask("a")
+    async with cluster.run() as running:
+        await running.settle()
+        assert google.owner(await cluster.data("a")) and "token" not in google.calls
+        assert hosts == {f"{each}.apis.example" for each in ("iam", "cloudresourcemanager", "serviceusage")}
+        await cluster.set_root({FILE: json.dumps(key | {"universe_domain": ""})})
+        await running.settle()
+    assert "oauth2.googleapis.com" in hosts and await cluster.grade() == "mint"
+
+
+@pytest.mark.parametrize("kind", ["authorized_user", "external_account", "impersonation"])
+async def test_other_kinds_of_root_sign_in_and_one_that_would_run_a_program_is_refused(
+    cluster, google, hosts, kind, tmp_path, caplog
+):
+    key = json.loads(google.user()[FILE])
+    google.grants["the-grant"] = "federated" if kind == "impersonation" else key["private_key_id"]
+    (token := tmp_path / "token").write_text("the-grant")
+    external = {"type": "external_account", "audience": "pool", "subject_token_type": "jwt"}
+    external |= {"token_url": key["token_uri"], "credential_source": {"file": str(token)}}
+    account = f"https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{key['client_email']}"
+    user = {"type": kind, "client_id": "a", "client_secret": "b", "refresh_token": "the-grant"}
+    file = {
+        "authorized_user": user | {"token_uri": key["token_uri"]},
+        "external_account": external,
+        "impersonation": external | {"service_account_impersonation_url": f"{account}:generateAccessToken"},
+    }[kind]
+    await cluster.install("GCP", root={FILE: json.dumps(file)})
+    await cluster.ask("a")
+    async with cluster.run(f"--gcp-project={PROJECT}") as running:
+        await running.settle()
+        assert google.owner(await cluster.data("a")) == await cluster.identity("a")
+        source = {"credential_source": {"executable": {"command": "true"}}}
+        await cluster.set_root({FILE: json.dumps(external | source)})
+        await running.settle(allow_failing=True)
+    assert await cluster.grade() == "insufficient" and "external_account with a token file" in caplog.text

@@ -1,12 +1,19 @@
 """What AWS and GCP have in common: the probe, the life of an identity, and interruptions."""
 
 import asyncio
+import contextlib
+import itertools
+import json
+import random
 
 import pytest
 
 import windvane as wv
+from tests.operators.cloud_credentials.clouds import SEED
 from tests.operators.cloud_credentials.support import FAILURE, NS, G, on_both, on_openshift, request_path, secret_path
-from windvane.operators.cloud_credentials.platforms import aws_formats, gcp_formats
+from windvane._base.errors import Rehearsed
+from windvane.operators.cloud_credentials.platforms import aws_formats, gcp_formats, keys
+from windvane.testing import until
 
 COPYING = {
     "AWS": aws_formats.TO_PASS_THROUGH,
@@ -19,10 +26,17 @@ CREATE_KEY = {"AWS": "CreateAccessKey", "GCP": "projects.serviceAccounts.keys.cr
 async def assert_minted(cluster, cloud, name, secret=None):
     """Its identity is the only one, and its Secret holds that identity's only key."""
     identity, identities = await cluster.identity(name), cloud.identities()
-    assert {each: len(keys) for each, keys in identities.items()} == {identity: 1}
+    assert {each: len(ids) for each, ids in identities.items()} == {identity: 1}
     assert cloud.owner(await cluster.data(secret or name)) == identity
     assert (await cluster.status(name))["provisioned"] is True
     assert await cluster.troubles(name) == {}
+
+
+async def catch_up(cluster, cloud, running, name):
+    """Lets the minutes pass for which the cloud's reads may be behind."""
+    cloud.catch_up()
+    await cluster.later(name)
+    await running.settle()
 
 
 @on_both
@@ -351,6 +365,7 @@ async def test_dying_after_any_cloud_call_leaks_nothing(cluster, cloud, step):
         async with cluster.run(**quickly(cluster)) as running:
             await running.settle()
             if interrupted and step != "deprovisioning":
+                await catch_up(cluster, cloud, running, "a")
                 await assert_minted(cluster, cloud, "a")
             if step == "minting":
                 await cluster.delete(request_path("a"))
@@ -399,7 +414,101 @@ async def test_a_lost_answer_to_making_a_key_leaves_one_key(cluster, cloud):
     cloud.after = lose_first
     async with cluster.run() as running:
         await running.settle()
+        await catch_up(cluster, cloud, running, "a")
     await assert_minted(cluster, cloud, "a")
+
+
+async def test_a_new_key_is_believed_even_after_a_restart_and_any_other_is_revoked(cluster, cloud):
+    await cluster.install(cloud.platform, "Mint", root=cloud.user())
+    await cluster.ask("a")
+
+    async def fall_behind(name):
+        if name == CREATE_KEY[cloud.platform]:
+            cloud.lag = 3600
+            for each in [each for each in cloud._past if "keys" not in str(each).lower()]:
+                del cloud._past[each]
+
+    cloud.after = fall_behind
+    async with cluster.run() as running:
+        await running.settle()
+    data = await cluster.data("a")
+    await cluster.age("a")
+    async with cluster.run() as running:
+        await running.settle()
+        assert cloud.calls.count(CREATE_KEY[cloud.platform]) == 1
+        cloud.new_key(cloud.owner(data) if cloud.platform == "AWS" else json.loads(*data.values())["client_email"])
+        await catch_up(cluster, cloud, running, "a")
+    assert await cluster.data("a") == data
+    await assert_minted(cluster, cloud, "a")
+
+
+async def test_a_key_that_was_turned_off_is_reported_and_not_replaced(cluster, cloud):
+    await cluster.install(cloud.platform, "Mint", root=cloud.user())
+    await cluster.ask("a")
+    async with cluster.run() as running:
+        await running.settle()
+        before = await cluster.data("a"), cloud.identities()
+        cloud.turn_off(*before[1][await cluster.identity("a")])
+        cloud.catch_up()
+        await cluster.age("a")
+        await running.settle(allow_failing=True)
+        assert "deactivated" in (await cluster.troubles("a"))[FAILURE]
+        assert (await cluster.data("a"), cloud.identities()) == before
+        await cluster.delete(secret_path("a"))
+        await running.settle()
+    await assert_minted(cluster, cloud, "a")
+
+
+async def test_requests_churn_through_lag_throttles_lost_answers_and_restarts(cluster, cloud, monkeypatch):
+    dice, chaos, live, count = random.Random(SEED), random.Random(-SEED), [], itertools.count()
+    monkeypatch.setattr(keys, "LAG", 3)
+    await cluster.install(cloud.platform, "Mint", root=cloud.user())
+
+    async def lose(_):
+        return chaos.random() < 0.08
+
+    cloud.lag, cloud.bucket, cloud.after = 0.4, (30, 30), lose
+    for _ in range(3):
+        async with cluster.run("--shutdown-grace=0s", **quickly(cluster)) as running:
+            for _ in range(5):
+                if len(live) < 2 or (roll := dice.random()) < 0.3:
+                    live.append(f"r{next(count)}")
+                    await cluster.ask(live[-1])
+                elif roll < 0.7:
+                    await cluster.delete(secret_path(dice.choice(live)))
+                else:
+                    await cluster.delete(request_path(live.pop(dice.randrange(len(live)))))
+                goal = len(cloud.calls) + dice.randrange(16)
+                with contextlib.suppress(TimeoutError):  # it may have had less than that to do
+                    await until(lambda goal=goal: len(cloud.calls) >= goal, timeout=0.7)
+    cloud.after = None
+    async with cluster.run(**quickly(cluster)) as running:
+
+        async def one_key_each():
+            await running.settle(allow_failing=True)
+            wanted = {await cluster.identity(name): await cluster.data(name) for name in live}
+            held = all(data and cloud.owner(data) == identity for identity, data in wanted.items())
+            return held and {each: len(ids) for each, ids in cloud.identities().items()} == dict.fromkeys(wanted, 1)
+
+        await until(one_key_each)
+
+
+async def test_no_write_gets_past_a_fence_that_raises_and_it_is_no_failure_of_the_request(cluster, cloud, monkeypatch):
+    asked = set()
+
+    async def fence(_, description=""):
+        asked.add(description)
+        raise Rehearsed("stopped")
+
+    monkeypatch.setattr(wv.Manager, "fence", fence)
+    await cluster.install(cloud.platform, "Mint", root=cloud.user())
+    await cluster.ask("a")
+    async with cluster.run() as running:
+        with pytest.raises(Rehearsed):
+            await running.settle()
+    (description,) = asked
+    assert await cluster.identity("a") in description
+    assert (cloud.writes(), await cluster.conditions("a")) == ([], {})
 
 
 async def test_a_replica_that_has_lost_the_lock_writes_to_no_cloud(cluster, cloud):

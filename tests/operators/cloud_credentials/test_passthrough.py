@@ -151,7 +151,7 @@ async def test_a_key_that_azures_root_lacks_is_copied_as_empty(cluster):
 async def test_an_old_app_registration_is_deleted_once_the_root_has_been_copied(cluster, graph):
     graph.applications = {"1": "o'ld", "2": "o'ld", "3": "another"}
     await cluster.install("Azure", root=azure.ROOT, details={"azure": {"cloudName": "AzureUSGovernmentCloud"}})
-    await cluster.ask("a", status=OLD)
+    await cluster.ask("a", status={"providerStatus": OLD["providerStatus"] | {"appID": ""}})
     async with cluster.run() as running:
         await running.settle(allow_failing=True)
         assert "2 registrations" in (await cluster.troubles("a"))["OrphanedCloudResource"]
@@ -184,3 +184,24 @@ async def test_an_app_registration_that_is_gone_or_out_of_reach_blocks_nothing(c
         await cluster.delete(request_path("gone"))
         await running.settle()
     assert await cluster.get(request_path("gone")) is None
+
+
+async def test_only_the_recorded_registration_goes_and_not_before_graph_says_to_come_back(cluster, graph):
+    graph.applications = {"9": "o'ld", "1": "o'ld"}
+    await cluster.install("Azure", root=azure.ROOT)
+    await cluster.ask("a", status=OLD)
+    await cluster.delete(request_path("a"))
+
+    async def throttle(name):
+        if name == "token":
+            graph.pause(2)
+
+    graph.after = throttle
+    async with cluster.run() as running:
+        await running.settle()
+        assert (graph.applications, len(graph.throttled)) == ({"9": "o'ld"}, 1)
+        graph.pause(3000)
+        await cluster.ask("b", status=OLD)
+        await cluster.delete(request_path("b"))
+        await running.settle(allow_failing=True)
+    assert "CredentialsDeprovisionFailure" in await cluster.troubles("b") and len(graph.throttled) == 2

@@ -16,7 +16,7 @@ from tests.operators.cloud_credentials import graph as azure
 from tests.operators.cloud_credentials.support import NS, G, on_both, on_openshift, request_path, secret_path
 from tests.support.commands import command
 from windvane import pki, testing
-from windvane.operators.cloud_credentials import kinds
+from windvane.operators.cloud_credentials import kinds, trust
 
 LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{NS}/leases/cloud-credential-operator-leader"
 ELECTING = {"CCO_SKIP_LEADER_ELECTION": ""}
@@ -80,7 +80,7 @@ async def test_any_value_skips_the_election(cluster):
     assert (await cluster.grade(), await cluster.get(LEASE)) == ("passthrough", None)
 
 
-async def test_a_changed_or_vanished_bundle_stops_it_and_a_new_one_does_not(cluster, tmp_path):
+async def test_a_changed_or_vanished_bundle_stops_it_and_a_new_one_does_not(cluster, tmp_path, monkeypatch):
     await cluster.install("VSphere")
     changed, vanished, new = (tmp_path / name for name in ("changed", "vanished", "new"))
     changed.write_text("one")
@@ -90,10 +90,14 @@ async def test_a_changed_or_vanished_bundle_stops_it_and_a_new_one_does_not(clus
         cluster.run(f"--trusted-ca-file={changed}") as first,
         cluster.run(f"--trusted-ca-file={vanished}") as second,
     ):
-        new.write_text("one")
-        changed.write_text("two")
-        vanished.unlink()
-        assert [await first.wait(), await second.wait()] == [f"{each} has changed" for each in (changed, vanished)]
+        monkeypatch.setattr(trust, "CLUSTER_BUNDLE", clusters := tmp_path / "clusters")
+        clusters.write_text("")
+        async with cluster.run() as third:
+            for path in (new, changed, clusters):
+                path.write_text("two")
+            vanished.unlink()
+            reasons = [await each.wait() for each in (first, second, third)]
+        assert reasons == [f"{each} has changed" for each in (changed, vanished, clusters)]
         await unmoved.settle()
 
 

@@ -92,8 +92,8 @@ def write_xml(shape, value):
 
 
 class Front:
-    def __init__(self, moto):
-        self.moto, self.ec2 = moto, moto.client("ec2")
+    def __init__(self, moto, host="127.0.0.1"):
+        self.moto, self.ec2, self._host = moto, moto.client("ec2"), host
         self.calls, self.faults = [], []
         self.mistakes = []  # requests and replies that the model does not allow
         self.associations = {}  # by id
@@ -137,8 +137,8 @@ class Front:
         class Server(ThreadingHTTPServer):
             request_queue_size = 128
 
-        self._server = Server(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._server = Server((self._host, 0), Handler)
+        self.url = f"http://{self._host}:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 

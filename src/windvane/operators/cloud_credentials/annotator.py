@@ -7,12 +7,12 @@ from typing import Any
 
 import windvane as wv
 from windvane.kinds.core_v1 import Secret
+from windvane.operators._cloud.errors import CloudError
 from windvane.operators.cloud_credentials import modes
 from windvane.operators.cloud_credentials.cluster import Cluster
 from windvane.operators.cloud_credentials.metrics import Metrics
 from windvane.operators.cloud_credentials.names import MODE
 from windvane.operators.cloud_credentials.platforms import base
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError
 
 log = logging.getLogger(__name__)
 

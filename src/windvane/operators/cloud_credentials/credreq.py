@@ -2,8 +2,10 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import windvane as wv
@@ -14,7 +16,7 @@ from windvane.operators.cloud_credentials.kinds import CredentialsRequest, Reque
 from windvane.operators.cloud_credentials.labeller import Labeller
 from windvane.operators.cloud_credentials.metrics import Metrics
 from windvane.operators.cloud_credentials.names import API_VERSION, FINALIZER, GROUP
-from windvane.operators.cloud_credentials.platforms import PLATFORMS, base
+from windvane.operators.cloud_credentials.platforms import PLATFORMS, base, keys
 from windvane.operators.cloud_credentials.platforms.base import Content, Data, Facts, Job, Platform, Root
 
 log = logging.getLogger(__name__)
@@ -100,11 +102,11 @@ class _Sync:
         fills = content is not None or not mode.tokens
         self._secret = await cluster.secrets.get(target) if fills else None
         earlier = await self._targets.earlier(self._request) if fills else []
-        age = _age(self._request, root, facts)
+        age = _age(self._request, root, facts) if self._second_look() > 0 else None
         if age is not None and not earlier and (not fills or self._is_right(platform, root, facts, content)):
             self._remember(facts)
             await self._store()
-            return wv.Requeue(after=_AGAIN - age)
+            return wv.Requeue(after=min(_AGAIN - age, max(self._second_look(), 0)))
 
         if fills:
             try:
@@ -119,7 +121,7 @@ class _Sync:
         self._stamp(root, facts)
         self._status = conditions.outcome(self._status, None)
         await self._store()
-        return wv.Requeue(after=_AGAIN)
+        return wv.Requeue(after=min(_AGAIN, max(self._second_look(), 0)))
 
     async def _fill(
         self,
@@ -139,8 +141,16 @@ class _Sync:
             if self._secret and self._secret.immutable and not self._is_whole(platform, root):
                 # Or each try would mint a key that has nowhere to go.
                 raise wv.Error(f"the Secret {self._secret.key} is immutable: delete it, and it will be made anew")
-            held = [each.data for each in (self._secret, *earlier) if each is not None]
+            held = [each for each in (self._secret, *earlier) if each is not None]
             await platform.provision(self._job(mode, root, facts, held), spec)
+
+    def _second_look(self) -> float:
+        """The seconds until a new key's identity is looked at once more, when the cloud has caught up."""
+        moment = keys.visible_at(self._secret.metadata.annotations) if self._secret else None
+        synced = self._status.last_sync_timestamp
+        if moment is None or (synced is not None and synced >= moment):
+            return math.inf
+        return (moment - datetime.now(UTC)).total_seconds()
 
     def _is_right(self, platform: Platform[Any], root: Root, facts: Facts, content: Content | None) -> bool:
         secret = self._secret
@@ -198,14 +208,15 @@ class _Sync:
                 await self._store()
             await cluster.requests.remove_finalizer(self._request, FINALIZER, if_unchanged=True)
 
-    def _job(self, mode: modes.Mode, root: Root, facts: Facts, held: Sequence[Data]) -> Job:
+    def _job(self, mode: modes.Mode, root: Root, facts: Facts, held: Sequence[Secret]) -> Job:
         return Job(
             name=self._request.key.name,
             recorded=self._status.provider_status or {},
             facts=facts,
             root=root,
             trusted=mode.name == modes.PASSTHROUGH,
-            held=held,
+            held=[each.data for each in held],
+            annotations=[each.metadata.annotations for each in held],
             reader=self._own_secret,
             record=self._record,
             deliver=self._deliver,

@@ -147,6 +147,26 @@ class Authentication(wv.Resource):
     spec: AuthenticationSpec = AuthenticationSpec()
 
 
+class CustomTls(wv.Model):
+    min_version: str = wv.field(default="", name="minTLSVersion")
+    ciphers: tuple[str, ...] = ()
+
+
+class TlsProfile(wv.Model):
+    type: str = ""
+    custom: CustomTls = CustomTls()
+
+
+class APIServerSpec(wv.Model):
+    tls_adherence: str = ""
+    tls_security_profile: TlsProfile = TlsProfile()
+
+
+class APIServer(wv.Resource):
+    KIND = wv.Kind(_CONFIG, "APIServer", "apiservers", namespaced=False)
+    spec: APIServerSpec = APIServerSpec()
+
+
 class ClusterVersionSpec(wv.Model):
     cluster_id: str = wv.field(default="", name="clusterID")
 

@@ -38,16 +38,16 @@ def _where(model: type[wv.Resource], options: Options) -> str | None:
     return options.namespace if model.KIND.namespaced else None
 
 
-def declare(mgr: wv.Manager, cluster: Cluster, metrics: Metrics) -> "PodIdentity | None":
+def declare(mgr: wv.Manager, cluster: Cluster, metrics: Metrics, tls_flags: list[str]) -> "PodIdentity | None":
     # Its certificate comes from OpenShift's service CA.
     if cluster.found.platform in cluster.options.webhook_images and Infrastructure in cluster.found.served:
-        return PodIdentity(mgr, cluster, metrics)
+        return PodIdentity(mgr, cluster, metrics, tls_flags)
     return None
 
 
 class PodIdentity:
-    def __init__(self, mgr: wv.Manager, cluster: Cluster, metrics: Metrics) -> None:
-        self._cluster, self._metrics = cluster, metrics
+    def __init__(self, mgr: wv.Manager, cluster: Cluster, metrics: Metrics, tls_flags: list[str]) -> None:
+        self._cluster, self._metrics, self._tls_flags = cluster, metrics, tls_flags
         self._caches: dict[type[wv.Resource], wv.Cache[Any]] = {
             model: mgr.cache(model, *_VERBS, namespace=_where(model, cluster.options), name=WEBHOOK) for model in MODELS
         }
@@ -91,14 +91,13 @@ class PodIdentity:
             secret = await self._tenants.get(AZURE_SECRET)
             if secret is None or not secret.data.get(AZURE_TENANT):
                 return None
-        flags = {"tls-min-version": options.tls_min_version, "tls-cipher-suites": ",".join(options.tls_cipher_suites)}
         return WebhookSettings(
             platform=cluster.found.platform,
             namespace=cluster.namespace,
             image=options.webhook_images[cluster.found.platform],
             region=(await cluster.facts()).region,
             single=infrastructure.status.infrastructure_topology == "SingleReplica",
-            flags=[f"--{name}={value}" for name, value in flags.items() if value],
+            flags=self._tls_flags,
         )
 
     async def _deploy(self) -> None:

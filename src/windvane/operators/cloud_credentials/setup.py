@@ -15,7 +15,6 @@ from windvane.operators.cloud_credentials import (
     names,
     pod_identity,
     status,
-    tls,
 )
 from windvane.operators.cloud_credentials.cluster import Cluster, Discovery, Found
 from windvane.operators.cloud_credentials.labeller import Labeller
@@ -24,6 +23,8 @@ from windvane.operators.cloud_credentials.options import Options
 from windvane.operators.cloud_credentials.platforms import PLATFORMS
 from windvane.operators.cloud_credentials.platforms.base import Platform
 from windvane.operators.cloud_credentials.platforms.cloud import CloudHttp
+from windvane.operators.cloud_credentials.tls_profile import TlsSettings
+from windvane.operators.cloud_credentials.trust import Trust
 
 log = logging.getLogger(__name__)
 
@@ -31,27 +32,21 @@ log = logging.getLogger(__name__)
 def setup(mgr: wv.Manager, options: Options) -> None:
     _declare_process(mgr, options)
     discovery, metrics = Discovery(mgr, options), Metrics(mgr)
+    trust, tls = Trust(mgr, options), TlsSettings(mgr, options)
 
     def controllers(child: wv.Manager, found: Found, platform: Platform[Any] | None = None) -> None:
-        _declare_controllers(child, Cluster(child, options, found, platform), metrics)
+        _declare_controllers(child, Cluster(child, options, found, platform), metrics, tls)
 
     mgr.permit_mount(controllers, discovery.at_most())
     pod_identity.permit(mgr, options)
-    _declare_secure_metrics(mgr, options)
-    bundle, trusted = mgr.file(options.trusted_ca_file, every=10), list[bytes]()
-
-    @mgr.singleton(on="all")
-    async def trusted_ca() -> None:
-        if trusted and await bundle.list() != trusted:
-            mgr.stop(f"{options.trusted_ca_file} has changed")
+    _declare_secure_metrics(mgr, options, tls)
 
     # Before the election, so that a replica that could never work says so at once.
     @mgr.startup
     async def discover() -> AsyncIterator[None]:
-        trusted.extend(await bundle.list())
         found = await discovery.run()
         log.info("the platform is %s", found.platform)
-        http = CloudHttp(options, mgr.fence, discovery.authorities, b"".join(trusted))
+        http = CloudHttp(options, mgr.fence, discovery.authorities, trust.certificates)
         platform = PLATFORMS[found.platform](http) if found.platform in PLATFORMS else None
         await mgr.mount("cluster", partial(controllers, platform=platform), found)
         try:
@@ -86,23 +81,24 @@ def _declare_process(mgr: wv.Manager, options: Options) -> None:
     )
 
 
-def _declare_secure_metrics(mgr: wv.Manager, options: Options) -> None:
+def _declare_secure_metrics(mgr: wv.Manager, options: Options, tls: TlsSettings) -> None:
     if "0" in (options.metrics, options.secure_metrics):
         return
     # Declared even without a certificate, since the pod may be given one that this machine lacks.
     certified = all(os.access(options.metrics_cert_dir / name, os.F_OK) for name in ("tls.crt", "tls.key"))
-    restrict = partial(tls.restrict, options.tls_min_version, options.tls_cipher_suites)
     try:
-        mgr.serve_metrics(options.secure_metrics if certified else "0", cert_dir=options.metrics_cert_dir, tls=restrict)
+        mgr.serve_metrics(
+            options.secure_metrics if certified else "0", cert_dir=options.metrics_cert_dir, tls=tls.restrict
+        )
     except wv.Error as error:
         raise wv.Error(f"--secure-metrics-bind-address: {error}") from None
 
 
-def _declare_controllers(mgr: wv.Manager, cluster: Cluster, metrics: Metrics) -> None:
+def _declare_controllers(mgr: wv.Manager, cluster: Cluster, metrics: Metrics, tls: TlsSettings) -> None:
     labeller = Labeller(mgr)
     annotator.declare(mgr, cluster, metrics)
     credreq.declare(mgr, cluster, labeller, metrics)
-    status.declare(mgr, cluster, labeller, pod_identity.declare(mgr, cluster, metrics), metrics)
+    status.declare(mgr, cluster, labeller, pod_identity.declare(mgr, cluster, metrics, tls.webhook_flags()), metrics)
     cleanup.declare(mgr, cluster, metrics)
     loglevel.declare(mgr, cluster, metrics)
     metrics.follow(mgr, cluster)

@@ -1,20 +1,25 @@
 """AWS: an IAM user for each request."""
 
+import json
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import windvane as wv
+from windvane.operators._cloud.errors import CloudError
 from windvane.operators.cloud_credentials.platforms import aws_formats as formats
-from windvane.operators.cloud_credentials.platforms import base
+from windvane.operators.cloud_credentials.platforms import base, keys
 from windvane.operators.cloud_credentials.platforms.aws_formats import KEY_ID, SECRET_KEY, Spec
 from windvane.operators.cloud_credentials.platforms.aws_iam import READ_ONLY, Iam, clients
-from windvane.operators.cloud_credentials.platforms.base import Content, Data, Facts, Job, NeedsRepair
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError, Readers
+from windvane.operators.cloud_credentials.platforms.base import Absent, Content, Data, Facts, Job, NeedsRepair
+from windvane.operators.cloud_credentials.platforms.cloud import Readers
 
 log = logging.getLogger(__name__)
 
 _ADVICE = "if organisation policies make the simulation wrong, choose the mode Mint or Passthrough explicitly"
+
+Writer = Callable[..., Iam]
 
 
 class Aws(base.Minting[Spec]):
@@ -40,6 +45,9 @@ class Aws(base.Minting[Spec]):
         # A copy of an earlier root passes too. Only IAM can tell those apart.
         roots = (job.root.data or {}).get(KEY_ID, b"").strip()
         return any(key and key[0] != roots for key in map(formats.key_in, job.held))
+
+    def lags(self, error: CloudError) -> bool:
+        return error.code == "NoSuchEntity"
 
     async def probe(self, root: Data, facts: Facts) -> str:
         async with clients(self._http, facts, root) as (iam,):
@@ -69,58 +77,78 @@ class Aws(base.Minting[Spec]):
             raise NeedsRepair
         async with clients(self._http, job.facts, job.root.data, read_only) as iams:
 
-            def writer() -> Iam:
+            def writer(need: type[NeedsRepair] = NeedsRepair) -> Iam:
                 if not repair:
-                    raise NeedsRepair
+                    raise need
                 return iams[-1]
 
+            async def steps() -> None:
+                user = await self._user(name, job.facts, readers, writer)
+                policy, which = formats.policy(spec, user["Arn"]), {"UserName": name, "PolicyName": policy_name}
+                stored = await readers.read(lambda iam: iam.find("GetUserPolicy", **which))
+                if stored is None:
+                    await writer(Absent).call("PutUserPolicy", PolicyDocument=policy, **which)
+                elif not formats.same_policy(stored["PolicyDocument"], policy) or (repair and _changed(job, policy)):
+                    await writer().call("PutUserPolicy", PolicyDocument=policy, **which)
+                key, stamp = await self._key(name, job, readers, writer, repair=repair)
+                content = formats.with_key(*key, policy)
+                await job.deliver(replace(content, annotations={**content.annotations, **stamp}))
+
             readers = Readers(iams)
-            user = await _user(name, job.facts, readers, writer)
-            policy = formats.policy(spec, user["Arn"])
-            stored = await readers.read(lambda iam: iam.find("get_user_policy", UserName=name, PolicyName=policy_name))
-            if stored is None or not formats.same_policy(stored["PolicyDocument"], policy):
-                await writer().call("put_user_policy", UserName=name, PolicyName=policy_name, PolicyDocument=policy)
-            await job.deliver(formats.with_key(*await _key(name, job, readers, writer), policy))
+            await self._patiently(name, steps)
 
     async def deprovision(self, job: Job) -> None:
         name = self.identity(job.recorded)
         policy_name = base.text(job.recorded, "policy") or f"{name}-policy"
         async with clients(self._http, job.facts, job.root.present()) as (iam,):
-            await iam.find("delete_user_policy", UserName=name, PolicyName=policy_name)
-            for key_id in await iam.key_ids(name):
-                await iam.find("delete_access_key", UserName=name, AccessKeyId=key_id)
-            await iam.find("delete_user", UserName=name)
+            await iam.find("DeleteUserPolicy", UserName=name, PolicyName=policy_name)
+            for key_id in self._other_keys(name, await iam.keys(name), None):
+                await iam.find("DeleteAccessKey", UserName=name, AccessKeyId=key_id)
+            await iam.find("DeleteUser", UserName=name)
         log.info("deleted the IAM user %s", name)
 
+    async def _user(self, name: str, facts: Facts, readers: Readers[Iam], writer: Writer) -> dict[str, Any]:
+        found = await readers.read(lambda iam: iam.find("GetUser", UserName=name))
+        if found is None:
+            boundary = (await writer(Absent).call("GetUser"))["User"].get("PermissionsBoundary")
+            bounded = {"PermissionsBoundary": boundary["PermissionsBoundaryArn"]} if boundary else {}
+            self._unseen.put(name, None)
+            try:
+                found = await writer().call("CreateUser", UserName=name, **bounded)
+                log.info("created the IAM user %s", name)
+            except CloudError as error:
+                if error.code != "EntityAlreadyExists":  # IAM's reads lag behind its writes
+                    raise
+                found = await writer().call("GetUser", UserName=name)
+        user: dict[str, Any] = found["User"]
+        tagged = {each["Key"].lower(): each["Value"] for each in user.get("Tags", ())}  # a user's tag keys ignore case
+        tags = formats.tags(facts)
+        if missing := [{"Key": key, "Value": value} for key, value in tags.items() if tagged.get(key.lower()) != value]:
+            await writer().call("TagUser", UserName=name, Tags=missing)
+        return user
 
-async def _user(name: str, facts: Facts, readers: Readers[Iam], writer: Callable[[], Iam]) -> dict[str, Any]:
-    found = await readers.read(lambda iam: iam.find("get_user", UserName=name))
-    if found is None:
-        boundary = (await writer().call("get_user"))["User"].get("PermissionsBoundary")
-        bounded = {"PermissionsBoundary": boundary["PermissionsBoundaryArn"]} if boundary else {}
-        try:
-            found = await writer().call("create_user", UserName=name, **bounded)
-            log.info("created the IAM user %s", name)
-        except CloudError as error:
-            if error.code != "EntityAlreadyExists":  # IAM's reads lag behind its writes
-                raise
-            found = await writer().call("get_user", UserName=name)
-    user: dict[str, Any] = found["User"]
-    tagged = {each["Key"].lower(): each["Value"] for each in user.get("Tags", ())}  # a user's tag keys ignore case
-    tags = formats.tags(facts)
-    if missing := [{"Key": key, "Value": value} for key, value in tags.items() if tagged.get(key.lower()) != value]:
-        await writer().call("tag_user", UserName=name, Tags=missing)
-    return user
+    async def _key(
+        self, name: str, job: Job, readers: Readers[Iam], writer: Writer, *, repair: bool
+    ) -> tuple[tuple[bytes, bytes], Mapping[str, str]]:
+        """The user's only key, and its stamp: the one that a Secret of the request holds, else a new one."""
+        listed, held = await readers.read(lambda iam: iam.keys(name)), [*map(formats.key_in, job.held)]
+        ids = [key and key[0].decode("latin-1") for key in held]
+        index = keys.choose(name, ids, job.annotations, listed)
+        if repair:
+            for key_id in self._other_keys(name, listed, None if index is None else ids[index]):
+                await writer().find("DeleteAccessKey", UserName=name, AccessKeyId=key_id)
+        if index is not None and (key := held[index]):
+            return key, keys.carried(job.annotations[index])
+        created = (await writer().call("CreateAccessKey", UserName=name))["AccessKey"]
+        self._last_keys.put(name, key_id := created["AccessKeyId"])
+        log.info("created a key for the IAM user %s, in place of %d", name, len(listed))
+        return (key_id.encode(), created["SecretAccessKey"].encode()), keys.stamp(name, key_id)
 
 
-async def _key(name: str, job: Job, readers: Readers[Iam], writer: Callable[[], Iam]) -> tuple[bytes, bytes]:
-    """The key that a Secret of the request holds if it is the user's, else a new one in place of all others."""
-    ids = await readers.read(lambda iam: iam.key_ids(name))
-    for key in map(formats.key_in, job.held):
-        if key is not None and key[0] in map(str.encode, ids):
-            return key
-    for key_id in ids:
-        await writer().find("delete_access_key", UserName=name, AccessKeyId=key_id)
-    created = (await writer().call("create_access_key", UserName=name))["AccessKey"]
-    log.info("created a key for the IAM user %s, in place of %d", name, len(ids))
-    return created["AccessKeyId"].encode(), created["SecretAccessKey"].encode()
+def _changed(job: Job, policy: str) -> bool:
+    """Whether we last applied another policy. A read that is behind may show this one from the time before."""
+    applied = next((each.get(formats.POLICY_ANNOTATION, "") for each in job.annotations), "")
+    try:
+        return not formats.same_policy(json.loads(applied), policy)
+    except (ValueError, RecursionError):
+        return False

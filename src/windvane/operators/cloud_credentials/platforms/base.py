@@ -1,15 +1,19 @@
 """What the controllers ask of a platform, and what they hand it. A platform never writes to Kubernetes itself."""
 
+import asyncio
 import secrets
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 import windvane as wv
+from windvane.operators._cloud.errors import CloudError
+from windvane.operators._cloud.recent import Recent
 from windvane.operators.cloud_credentials.names import API_VERSION, MODE, ROOT_NAMESPACE
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError, CloudHttp
+from windvane.operators.cloud_credentials.platforms import keys
+from windvane.operators.cloud_credentials.platforms.cloud import CloudHttp
 
 S = TypeVar("S", bound=wv.Model)
 Data = Mapping[str, bytes]
@@ -30,6 +34,10 @@ class Orphaned(wv.Error):
 
 class NeedsRepair(Exception):
     """A minted identity is not as it should be, and there is no root that may mint."""
+
+
+class Absent(NeedsRepair):
+    """A read did not find a part of it, which may only mean that the read is behind."""
 
 
 class NoSpec(wv.Model):
@@ -106,6 +114,8 @@ class Job:
     """The mode is Passthrough by the administrator's choice, and not by our probe."""
     held: Sequence[Data]
     """What its Secrets hold now: the target, read live, and then any earlier targets."""
+    annotations: Sequence[Mapping[str, str]]
+    """Of the same Secrets."""
     reader: Callable[[str], Awaitable[Data | None]]
     """Gets a Secret of the operator's namespace."""
     record: Callable[[Mapping[str, str]], Awaitable[None]]
@@ -172,6 +182,33 @@ class Minting(Platform[S]):
 
     accepts_mint = True
 
+    def __init__(self, http: CloudHttp) -> None:
+        super().__init__(http)
+        self._unseen: Recent[None] = Recent(keys.LAG)  # identities with a part that the cloud may not know of yet
+        self._last_keys: Recent[str] = Recent(keys.LAG)  # by identity
+
+    @abstractmethod
+    def lags(self, error: CloudError) -> bool:
+        """Whether the cloud would say this of something that it has only just made."""
+
+    async def _patiently(self, identity: str, steps: Callable[[], Awaitable[None]]) -> None:
+        """Goes through the steps again while the cloud catches up. A long wait holds no worker, and is no failure."""
+        for pause in (0, 0.25, 0.5, 1):
+            await asyncio.sleep(pause)
+            try:
+                await steps()
+            except CloudError as error:
+                if not (identity in self._unseen and self.lags(error)):
+                    raise
+            else:
+                self._unseen.pop(identity)
+                return
+        raise _waiting(identity)
+
+    def _other_keys(self, identity: str, listed: Iterable[str], kept: str | None) -> list[str]:
+        known = dict.fromkeys((*listed, self._last_keys.get(identity)))
+        return [each for each in known if each and each != kept]
+
     @abstractmethod
     async def mint(self, job: Job, spec: S, *, repair: bool) -> None:
         """Checks each step before taking it. Without `repair`, raises `NeedsRepair` in place of a cloud write."""
@@ -191,8 +228,9 @@ class Minting(Platform[S]):
         if self.identity(job.recorded) and self.holds_own_key(job):
             try:
                 await self.mint(job, spec, repair=False)
-            except NeedsRepair:
-                pass
+            except NeedsRepair as need:
+                if isinstance(need, Absent) and any(map(keys.is_new, job.annotations)):
+                    raise _waiting(self.identity(job.recorded)) from None
             except CloudError as error:
                 if error.refused:
                     job.root.to_copy()  # if the root is at fault, that is the better thing to report
@@ -203,6 +241,10 @@ class Minting(Platform[S]):
         content = self.copy(root)
         await self.vouch(job, spec, root)
         await job.deliver(content)
+
+
+def _waiting(identity: str) -> wv.Waiting:
+    return wv.Waiting("CloudCatchingUp", f"the cloud does not show all of {identity} yet", after=5)
 
 
 def text(recorded: Mapping[str, Any], name: str) -> str:

@@ -1,4 +1,4 @@
-"""What every cloud client shares: trust, proxies, the fence, and errors that are safe to show."""
+"""What every cloud client shares: trust, proxies, the fence, and patience with throttling."""
 
 import asyncio
 import importlib
@@ -6,10 +6,15 @@ import json
 import logging
 import re
 import ssl
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 import windvane as wv
+from windvane.operators._cloud.errors import CloudError, scrubbed
 from windvane.operators.cloud_credentials.options import Options
 
 if TYPE_CHECKING:
@@ -21,44 +26,17 @@ T = TypeVar("T")
 C = TypeVar("C")
 
 _TIMEOUT = 30
-_THROTTLE_PAUSES = (0.25, 1)
+_PATIENCE = 60  # for how long one call waits out throttling
+_LONGEST_PAUSE = 3600
+_PUBLIC_FIELDS = ("grant_type", "scope", "audience", "subject_token_type", "requested_token_type")
 _LARGEST_ANSWER = 16 << 20
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
-# Request ids, times and links differ on every try, and would make each retry a status write. Key ids are withheld too.
-_VARYING = re.compile(
-    r"https?://\S+|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\b[A-Z0-9]{16,}\b|\b[0-9a-f]{24,}\b|\S{200,}"
-    r"|\d{4}-?\d\d-?\d\d[T ]\d\d:?\d\d:?\d\d\S*"
-)
 
 
-class CloudError(wv.Error):
-    """A call failed. `status` is 0 if no answer came. `refused` means a bad key or a lack of permission."""
-
-    def __init__(
-        self, message: str, *, status: int = 0, code: str = "", refused: bool = False, throttled: bool = False
-    ) -> None:
-        super().__init__(message)
-        self.status, self.code, self.refused, self.throttled = status, code, refused, throttled
-
-
-def scrubbed(message: object, hidden: Iterable[str]) -> str:
-    """A cloud's own words, without the credentials that it was sent and without what varies between tries."""
-    words = str(message or "")
-    for each in filter(None, hidden):
-        words = words.replace(each, "...")
-    return _VARYING.sub("...", words.strip().partition("\n")[0])[:400].strip()
-
-
-async def retry_throttled(call: Callable[[], Awaitable[T]]) -> T:
-    """Repeats only a throttled call, which was not carried out. After any other failure, look before acting again."""
-    for pause in _THROTTLE_PAUSES:
-        try:
-            return await call()
-        except CloudError as error:
-            if not error.throttled:
-                raise
-        await asyncio.sleep(pause)
-    return await call()
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
 
 
 class Readers(Generic[C]):
@@ -85,7 +63,7 @@ class CloudHttp:
     def __init__(
         self,
         options: Options,
-        fence: Callable[[], Awaitable[None]],
+        fence: Callable[[str], Awaitable[None]],
         authorities: Callable[[wv.Key], Awaitable[bytes]],
         trusted: bytes,
     ) -> None:
@@ -96,48 +74,60 @@ class CloudHttp:
         self._trusted = trusted
         self._context: tuple[bytes, ssl.SSLContext] | None = None
         self._session: aiohttp.ClientSession | None = None
+        self._resume_at: dict[str, float] = {}  # by host, as its Retry-After asked
 
-    async def request(
+    async def request(self, what: str, method: str, url: str, **parts: Any) -> dict[str, Any]:
+        """As `exchange`, for an answer that is a JSON object."""
+        answer = _json_object(await self.exchange(what, method, url, **parts))
+        if answer is None:
+            raise CloudError(f"{what}: the answer is not a JSON object")
+        return answer
+
+    async def exchange(
         self,
         what: str,
         method: str,
         url: str,
         *,
         write: bool = False,
-        token: str = "",
-        query: Mapping[str, str] | None = None,
-        body: object = None,
+        headers: Mapping[str, str] | None = None,
         form: Mapping[str, str] | None = None,
-    ) -> dict[str, Any]:
-        """One JSON call, which `what` names in errors. Raises `CloudError`."""
+        **parts: Any,
+    ) -> bytes:
+        """One call, which `what` names in errors. A `form` is a sign-in's. Raises `CloudError`.
 
-        async def attempt() -> dict[str, Any]:
-            headers = {"Authorization": f"Bearer {token}"} if token else {}
-            status, raw = await self.send(
-                what, method, url, write=write, headers=headers, params=query, json=body, data=form
-            )
-            answer = _json_object(raw)
-            if 200 <= status < 300:
-                if answer is None:
-                    raise CloudError(f"{what}: the answer is not a JSON object", status=status)
-                return answer
-            error = (answer or {}).get("error")
-            # OAuth gives a word, and a description that is made of request ids.
-            details = error if isinstance(error, dict) else {"status": error}
-            hidden = (token, *(value for name, value in (form or {}).items() if name in ("assertion", "client_secret")))
-            code = scrubbed(details.get("status") or details.get("code"), hidden)
-            throttled = status == 429 or (status == 403 and code == "RESOURCE_EXHAUSTED")
-            refused = (status in (401, 403) and not throttled) or (status == 400 and form is not None)
-            words = filter(None, (what, f"HTTP {status} {code}".strip(), scrubbed(details.get("message"), hidden)))
-            raise CloudError(": ".join(words), status=status, code=code, refused=refused, throttled=throttled)
-
-        return await retry_throttled(attempt)
+        Only a throttled call is repeated, as it was not carried out. After any other failure, look before acting again.
+        """
+        try:
+            host, path = urlsplit(url)[1:3]
+        except ValueError:
+            raise CloudError(f"{what}: its URL is not valid") from None
+        hidden = [value for name, value in (form or {}).items() if name not in _PUBLIC_FIELDS]
+        hidden += [
+            value.rpartition(" ")[2] for name, value in (headers or {}).items() if name.lower() == "authorization"
+        ]
+        description = scrubbed(f"{what}: {method} {host}{path}") if write else ""
+        deadline, attempts = time.monotonic() + _PATIENCE, 0
+        while True:
+            if (resume_at := self._resume_at.get(host, 0)) > deadline:
+                raise CloudError(f"{what}: the cloud has asked for a pause", throttled=True)
+            await asyncio.sleep(resume_at - time.monotonic())
+            answer = await self.send(what, method, url, write=description, headers=headers, **{"data": form, **parts})
+            if 200 <= answer.status < 300:
+                return answer.body
+            error, attempts = _failure(what, answer, hidden, signing_in=form is not None), attempts + 1
+            if (asked := _retry_after(answer)) and (error.throttled or answer.status == 503):
+                self._resume_at[host] = max(self._resume_at.get(host, 0), time.monotonic() + asked)
+            if not error.throttled or time.monotonic() + asked > deadline:
+                raise error
+            await asyncio.sleep(wv.backoff(attempts, 0.25, 10))
 
     async def send(
-        self, what: str, method: str, url: str, *, write: bool = False, authorities: bytes = b"", **parts: Any
-    ) -> tuple[int, bytes]:
-        """One exchange, with aiohttp's arguments as `parts`. Raises `CloudError` only if there is no answer.
+        self, what: str, method: str, url: str, *, write: str = "", authorities: bytes = b"", **parts: Any
+    ) -> Answer:
+        """One request, with aiohttp's arguments as `parts`. Raises `CloudError` only if there is no answer.
 
+        `write` describes one that must pass the fence.
         It trusts the trusted bundle, and `authorities` or else the system's store.
         """
         if self._session is None:
@@ -151,7 +141,7 @@ class CloudHttp:
             timeout = aiohttp.ClientTimeout(total=_TIMEOUT)
             self._session = aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
         if write:
-            await self.fence()
+            await self.fence(write)
         log.debug("calling %s", what)
         try:
             async with self._session.request(
@@ -162,14 +152,38 @@ class CloudHttp:
                     raw += chunk
                     if len(raw) > _LARGEST_ANSWER:
                         raise CloudError(f"{what}: the answer is larger than {_LARGEST_ANSWER >> 20} MiB")
+        except aiohttp.ClientConnectorCertificateError as error:
+            reason = getattr(error.certificate_error, "verify_message", "")
+            raise CloudError(f"{what}: the server's certificate is not trusted: {reason}") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             # Its own text may quote a header.
-            raise CloudError(f"{what}: no answer ({type(error).__name__})") from None
-        return response.status, bytes(raw)
+            raise CloudError(f"{what}: no answer ({type(error).__name__})", uncertain=True) from None
+        return Answer(response.status, response.headers, bytes(raw))
 
     async def close(self) -> None:
         if self._session is not None:
             await self._session.close()
+
+
+def _failure(what: str, answer: Answer, hidden: Iterable[str], *, signing_in: bool) -> CloudError:
+    error, status = (_json_object(answer.body) or {}).get("error"), answer.status
+    # OAuth gives a word, and a description that is made of request ids.
+    details = error if isinstance(error, dict) else {"status": error}
+    code, said = scrubbed(details.get("status") or details.get("code"), hidden), str(details.get("message") or "")
+    throttled = status == 429 or (status == 403 and code == "RESOURCE_EXHAUSTED")
+    refused = (status in (401, 403) and not throttled) or (status == 400 and signing_in)
+    words = filter(None, (what, f"HTTP {status} {code}".strip(), scrubbed(said, hidden)))
+    return CloudError(": ".join(words), status=status, code=code, said=said, refused=refused, throttled=throttled)
+
+
+def _retry_after(answer: Answer) -> float:
+    """The header gives either seconds or a date."""
+    text = answer.headers.get("Retry-After", "").strip()
+    try:
+        seconds = int(text) if text.isdigit() else (parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds()
+    except (TypeError, ValueError):
+        return 0
+    return min(max(seconds, 0), _LONGEST_PAUSE)
 
 
 def _json_object(raw: bytes) -> dict[str, Any] | None:
@@ -182,6 +196,7 @@ def _json_object(raw: bytes) -> dict[str, Any] | None:
 
 def _context(own: bytes, trusted: bytes) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, any certificate of a bundle is an anchor
     if not own:
         context.load_default_certs()
     for certificate in _PEM.findall(own + trusted):
@@ -194,7 +209,6 @@ def _context(own: bytes, trusted: bytes) -> ssl.SSLContext:
 
 def _proxy(url: str) -> str | None:
     """aiohttp's own `trust_env` would also send what it finds in ~/.netrc."""
-    from urllib.parse import urlsplit
     from urllib.request import getproxies, proxy_bypass
 
     parts = urlsplit(url)

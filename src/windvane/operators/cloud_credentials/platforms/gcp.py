@@ -4,14 +4,15 @@ import asyncio
 import base64
 import logging
 import re
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Awaitable, Callable, Mapping, Set
 
 import windvane as wv
-from windvane.operators.cloud_credentials.platforms import base
+from windvane.operators._cloud.errors import CloudError
+from windvane.operators.cloud_credentials.platforms import base, keys
 from windvane.operators.cloud_credentials.platforms import gcp_formats as formats
-from windvane.operators.cloud_credentials.platforms.base import Content, Data, Facts, Job, NeedsRepair
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError, CloudHttp, Readers
-from windvane.operators.cloud_credentials.platforms.gcp_api import IAM, PROJECTS, Google, Memory, private_key
+from windvane.operators.cloud_credentials.platforms.base import Absent, Content, Data, Facts, Job, NeedsRepair
+from windvane.operators.cloud_credentials.platforms.cloud import CloudHttp, Readers
+from windvane.operators.cloud_credentials.platforms.gcp_api import IAM, PROJECTS, Google, Memory
 from windvane.operators.cloud_credentials.platforms.gcp_formats import FILE, Spec
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,8 @@ log = logging.getLogger(__name__)
 _READ_ONLY = "cloud-credential-operator-gcp-ro-creds"
 _POLICY_ATTEMPTS = 5
 
-Writer = Callable[[], Google]
+Writer = Callable[..., Google]
+Creator = Callable[[str, str, object], Awaitable[None]]
 
 
 class Gcp(base.Minting[Spec]):
@@ -49,10 +51,13 @@ class Gcp(base.Minting[Spec]):
 
     def looks_minted(self, held: Data, annotations: Mapping[str, str], identity: str) -> bool:
         key = formats.key_in(held)
-        return key is not None and key["client_email"].startswith(f"{identity}@") and private_key(key) is not None
+        return key is not None and key["client_email"].startswith(f"{identity}@") and formats.has_private_key(key)
 
     def holds_own_key(self, job: Job) -> bool:
         return any(self.looks_minted(held, {}, self.identity(job.recorded)) for held in job.held)
+
+    def lags(self, error: CloudError) -> bool:
+        return error.code in ("NOT_FOUND", "ABORTED") or (error.status == 400 and "does not exist" in error.said)
 
     async def probe(self, root: Data, facts: Facts) -> str:
         (google,) = self._clients(facts, root)
@@ -74,9 +79,9 @@ class Gcp(base.Minting[Spec]):
         clients = await self._preferred(job)
         readers, project = Readers(clients), clients[-1].project
 
-        def writer() -> Google:
+        def writer(need: type[NeedsRepair] = NeedsRepair) -> Google:
             if not repair:
-                raise NeedsRepair
+                raise need
             return clients[-1]
 
         await _permissions(spec, readers)
@@ -88,23 +93,47 @@ class Gcp(base.Minting[Spec]):
 
         email = formats.email(account, project)
         path = f"projects/{project}/serviceAccounts/{email}"
-        if await readers.read(lambda google: google.find("getting the account", path)) is None:
-            details = {"displayName": formats.title(job.facts.cluster_name, job.name)}
-            body = {"accountId": account, "serviceAccount": details}
-            await writer().call("creating the account", IAM, "POST", path.rpartition("/")[0], body, write=True)
-            log.info("created the service account %s", email)
-        roles = set(spec.predefined_roles)
-        if spec.permissions:
-            roles.add(name := formats.role_name(f"projects/{project}/roles/{role}"))
-            await _role(name, formats.title(project, job.name), set(spec.permissions), readers, writer)
-        await self._bind(email, roles, readers, writer)
-        await job.deliver(Content({FILE: await self._key(job, account, path, readers, writer)}))
+
+        async def create(what: str, parent: str, body: object) -> None:
+            try:
+                await writer(Absent).call(what, IAM, "POST", parent, body, write=True)
+            except CloudError as error:
+                if error.code == "ALREADY_EXISTS" or error.uncertain or error.status >= 500:
+                    self._unseen.put(account, None)
+                if error.code != "ALREADY_EXISTS":
+                    raise
+                raise CloudError(f"{what}: it exists, but cannot be read yet", code="NOT_FOUND") from None
+            self._unseen.put(account, None)
+
+        async def steps() -> None:
+            if await readers.read(lambda google: google.find("getting the account", path)) is None:
+                details = {"displayName": formats.title(job.facts.cluster_name, job.name)}
+                body = {"accountId": account, "serviceAccount": details}
+                await create(f"creating the account {account}", path.rpartition("/")[0], body)
+                log.info("created the service account %s", email)
+            roles = set(spec.predefined_roles)
+            if spec.permissions:
+                roles.add(name := formats.role_name(f"projects/{project}/roles/{role}"))
+                await _role(name, formats.title(project, job.name), set(spec.permissions), readers, writer, create)
+            await self._bind(email, roles, readers, writer)
+            await job.deliver(await self._key(job, account, path, readers, writer, repair=repair))
+
+        await self._patiently(account, steps)
 
     async def deprovision(self, job: Job) -> None:
-        (google,) = self._clients(job.facts, job.root.present())
-        email = formats.email(self.identity(job.recorded), google.project)
+        (google,), account = self._clients(job.facts, job.root.present()), self.identity(job.recorded)
+        email = formats.email(account, google.project)
+
+        async def steps() -> None:
+            try:
+                path = f"projects/{google.project}/serviceAccounts/{email}"
+                await google.call("deleting the account", IAM, "DELETE", path, write=True)
+            except CloudError as error:
+                if error.code != "NOT_FOUND" or account in self._unseen:
+                    raise
+
         await self._bind(email, set(), Readers([google]), lambda: google)
-        await google.delete("deleting the account", f"projects/{google.project}/serviceAccounts/{email}")
+        await self._patiently(account, steps)
         log.info("deleted the service account %s", email)
 
     async def _preferred(self, job: Job) -> list[Google]:
@@ -115,13 +144,13 @@ class Gcp(base.Minting[Spec]):
         return self._clients(job.facts, *held)
 
     def _clients(self, facts: Facts, *held: Data) -> list[Google]:
-        keys = [formats.key_in(each) for each in held]
-        if keys[-1] is None:
-            raise CloudError(f"{FILE} is missing, or is not a service account's key file", refused=True)
-        project = facts.project or keys[-1].get("project_id", "")
+        files = [formats.file_in(each) or {} for each in held]
+        if not files[-1]:
+            raise CloudError(f"{FILE} is missing, or is not a credentials file of Google's", refused=True)
+        project = facts.project or str(files[-1].get("project_id", ""))
         if not re.fullmatch(r"\w[\w.:-]*", project):
             raise wv.Error("neither Infrastructure nor the root key names a project: pass --gcp-project")
-        return [Google(self._http, self._memory, key, project) for key in keys]
+        return [Google(self._http, self._memory, file, project) for file in files]
 
     async def _bind(self, email: str, roles: Set[str], readers: Readers[Google], writer: Writer) -> None:
         async with self._policy:
@@ -138,19 +167,26 @@ class Gcp(base.Minting[Spec]):
                         raise
                 await asyncio.sleep(0.1 * attempt)
 
-    async def _key(self, job: Job, account: str, path: str, readers: Readers[Google], writer: Writer) -> bytes:
-        """The key that a Secret of the request holds if it is the account's, else a new one in place of all others."""
-        keys, query = f"{path}/keys", {"keyTypes": "USER_MANAGED"}
-        listed = await readers.read(lambda google: google.call("listing keys", IAM, "GET", keys, query=query))
-        ids = [each["name"].rpartition("/")[2] for each in listed.get("keys", ())]
-        for held in job.held:
-            if self.looks_minted(held, {}, account) and (formats.key_in(held) or {}).get("private_key_id") in ids:
-                return held[FILE]
-        for key_id in ids:
-            await writer().delete("deleting a key", f"{keys}/{key_id}")
-        created = await writer().call("creating a key", IAM, "POST", keys, {}, write=True)
-        log.info("created a key for the service account %s, in place of %d", account, len(ids))
-        return base64.b64decode(created["privateKeyData"])
+    async def _key(
+        self, job: Job, account: str, path: str, readers: Readers[Google], writer: Writer, *, repair: bool
+    ) -> Content:
+        """The account's only key: the one that a Secret of the request holds, else a new one."""
+        parent, query = f"{path}/keys", {"keyTypes": "USER_MANAGED"}
+        page = await readers.read(lambda google: google.call("listing keys", IAM, "GET", parent, query=query))
+        listed = {each["name"].rpartition("/")[2]: formats.key_state(each) for each in page.get("keys", ())}
+        whole = (formats.key_in(each) if self.looks_minted(each, {}, account) else None for each in job.held)
+        ids = [key["private_key_id"] if key else None for key in whole]
+        index = keys.choose(account, ids, job.annotations, listed)
+        if repair:
+            for key_id in self._other_keys(account, listed, None if index is None else ids[index]):
+                await writer().delete("deleting a key", f"{parent}/{key_id}")
+        if index is not None:
+            return Content({FILE: job.held[index][FILE]}, keys.carried(job.annotations[index]))
+        created = await writer().call("creating a key", IAM, "POST", parent, {}, write=True)
+        data = {FILE: base64.b64decode(created["privateKeyData"])}
+        self._last_keys.put(account, key_id := (formats.key_in(data) or {}).get("private_key_id", ""))
+        log.info("created a key for the service account %s, in place of %d", account, len(listed))
+        return Content(data, keys.stamp(account, key_id))
 
 
 async def _permissions(spec: Spec, readers: Readers[Google]) -> set[str]:
@@ -171,13 +207,15 @@ async def _expanded(name: str, readers: Readers[Google]) -> list[str]:
     return list(role.get("includedPermissions", ()))
 
 
-async def _role(name: str, title: str, permissions: Set[str], readers: Readers[Google], writer: Writer) -> None:
+async def _role(
+    name: str, title: str, permissions: Set[str], readers: Readers[Google], writer: Writer, create: Creator
+) -> None:
     """Other clusters of the project share it, so it only ever gains permissions."""
     role = await readers.read(lambda google: google.find("getting the custom role", name))
     if role is None:
         parent, _, role_id = name.rpartition("/")
         body = {"roleId": role_id, "role": {"title": title, "stage": "GA", "includedPermissions": sorted(permissions)}}
-        await writer().call("creating the custom role", IAM, "POST", parent, body, write=True)
+        await create(f"creating the custom role {role_id}", parent, body)
         return
     if role.get("deleted"):
         guard = {"etag": role["etag"]}

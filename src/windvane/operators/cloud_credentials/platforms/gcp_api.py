@@ -1,39 +1,43 @@
-"""Google's IAM, Resource Manager and Service Usage APIs over REST, as one service account in one project."""
+"""Google's IAM, Resource Manager and Service Usage APIs over REST, as one caller in one project."""
 
-import base64
 import hashlib
 import json
+import re
 import time
 from collections.abc import Mapping, Set
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
+from windvane.operators._cloud.errors import CloudError
+from windvane.operators._cloud.recent import Recent
 from windvane.operators.cloud_credentials.platforms import gcp_formats as formats
-from windvane.operators.cloud_credentials.platforms.cloud import CloudError, CloudHttp
-
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from windvane.operators.cloud_credentials.platforms.cloud import CloudHttp
+from windvane.operators.cloud_credentials.platforms.gcp_auth import SignIn
 
 IAM, PROJECTS, SERVICES = "iam", "cloudresourcemanager", "serviceusage"
 
 _HOUR = 3600
 _BATCH = 100
+_UNTESTABLE = re.compile(r"Permission (\S+) is not valid for this resource")
 
 
 class Memory:
     """What is worth keeping between syncs, each with the time until which it is good."""
 
     def __init__(self) -> None:
-        self.tokens: dict[bytes, tuple[float, str]] = {}
+        self.sign_ins: Recent[SignIn] = Recent(_HOUR)
         self.testable: dict[str, tuple[float, frozenset[str]]] = {}
 
 
 class Google:
-    """Every failure is a `CloudError`. Without a `key`, every call is refused."""
+    """Every failure is a `CloudError`. Without a usable credentials `file`, every call is refused."""
 
-    def __init__(self, http: CloudHttp, memory: Memory, key: Mapping[str, str] | None, project: str) -> None:
-        self._http, self._memory, self._key, self.project = http, memory, key, project
-        self._digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).digest()
+    def __init__(self, http: CloudHttp, memory: Memory, file: Mapping[str, Any], project: str) -> None:
+        self._http, self._memory, self.project = http, memory, project
+        self._universe = formats.universe_of(file)
+        digest = hashlib.sha256(json.dumps(file, sort_keys=True).encode()).hexdigest()
+        self._sign_in = memory.sign_ins.get(digest) or SignIn(http, file)
+        memory.sign_ins.put(digest, self._sign_in)
 
     async def call(
         self,
@@ -46,13 +50,15 @@ class Google:
         *,
         write: bool = False,
     ) -> dict[str, Any]:
-        base = self._http.options.gcp_endpoint or f"https://{api}.googleapis.com"
-        url, token = f"{base}/v1/{quote(path, safe='/:@')}", await self._token()
+        if self._universe is None:
+            raise CloudError(f"the universe_domain in {formats.FILE} is not a domain", refused=True)
+        base = self._http.options.gcp_endpoint or f"https://{api}.{self._universe}"
+        url, headers = f"{base}/v1/{quote(path, safe='/:@')}", await self._sign_in.headers()
         try:
-            return await self._http.request(what, method, url, token=token, body=body, query=query, write=write)
+            return await self._http.request(what, method, url, headers=headers, json=body, params=query, write=write)
         except CloudError as error:
             if error.status == 401:
-                self._memory.tokens.pop(self._digest, None)
+                self._sign_in.forget()
             raise
 
     async def find(self, what: str, path: str, query: Mapping[str, str] | None = None) -> dict[str, Any] | None:
@@ -78,13 +84,21 @@ class Google:
 
     async def lacking(self, permissions: Set[str]) -> list[str]:
         """Those that the caller does not have, of those that can be tested on a project."""
-        asked, granted = sorted(permissions & await self._testable()), set()
-        for start in range(0, len(asked), _BATCH):
-            path, body = f"projects/{self.project}:testIamPermissions", {"permissions": asked[start : start + _BATCH]}
-            granted.update(
-                (await self.call("testing permissions", PROJECTS, "POST", path, body)).get("permissions", ())
-            )
-        return [each for each in asked if each not in granted]
+        asked, lacking = sorted(permissions & await self._testable()), list[str]()
+        path = f"projects/{self.project}:testIamPermissions"
+        while batch := asked[:_BATCH]:
+            try:
+                answer = await self.call("testing permissions", PROJECTS, "POST", path, {"permissions": batch})
+            except CloudError as error:
+                # Google lists some as testable that it then refuses to test.
+                named = _UNTESTABLE.search(error.said)
+                if error.status != 400 or not named or named[1] not in batch:
+                    raise
+                asked.remove(named[1])
+            else:
+                lacking += [each for each in batch if each not in answer.get("permissions", ())]
+                del asked[:_BATCH]
+        return lacking
 
     async def disabled(self, permissions: Set[str]) -> list[str]:
         """The services of these permissions that are not enabled."""
@@ -114,49 +128,3 @@ class Google:
             raise CloudError("listing permissions: the answer names none")
         self._memory.testable = {self.project: (time.monotonic() + _HOUR, frozenset(names))}
         return frozenset(names)
-
-    async def _token(self) -> str:
-        tokens, now = self._memory.tokens, time.monotonic()
-        for digest in [digest for digest, (until, _) in tokens.items() if until <= now]:
-            del tokens[digest]
-        if self._digest in tokens:
-            return tokens[self._digest][1]
-        signer = self._key and private_key(self._key)
-        if not (self._key and signer):
-            raise CloudError(f"{formats.FILE} is not a service account's key file", refused=True)
-        form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": _jwt(self._key, signer)}
-        answer = await self._http.request("signing in", "POST", self._key["token_uri"], form=form)
-        token, lifetime = answer.get("access_token"), answer.get("expires_in")
-        if not isinstance(token, str) or not token:
-            raise CloudError("signing in: the answer holds no token")
-        tokens[self._digest] = now + (lifetime if isinstance(lifetime, int) else 0) * 0.8, token
-        return token
-
-
-def private_key(key: Mapping[str, str]) -> "RSAPrivateKey | None":
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
-    from cryptography.hazmat.primitives.serialization import load_pem_private_key
-
-    try:
-        # Testing the primes would hold up the event loop, for each Secret. A wrong key only fails to sign in.
-        loaded = load_pem_private_key(key["private_key"].encode(), None, unsafe_skip_rsa_key_validation=True)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        return None
-    return loaded if isinstance(loaded, RSAPrivateKey) else None
-
-
-def _jwt(key: Mapping[str, str], signer: "RSAPrivateKey") -> str:
-    from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
-    from cryptography.hazmat.primitives.hashes import SHA256
-
-    now = int(time.time())
-    header = {"alg": "RS256", "typ": "JWT", "kid": key["private_key_id"]}
-    scope = "https://www.googleapis.com/auth/cloud-platform"
-    claims = {"iss": key["client_email"], "scope": scope, "aud": key["token_uri"], "iat": now, "exp": now + _HOUR}
-    signed = b".".join(_encoded(json.dumps(each).encode()) for each in (header, claims))
-    return (signed + b"." + _encoded(signer.sign(signed, PKCS1v15(), SHA256()))).decode()
-
-
-def _encoded(raw: bytes) -> bytes:
-    return base64.urlsafe_b64encode(raw).rstrip(b"=")

@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Set
+from datetime import UTC, datetime
 from typing import Any
 
 import windvane as wv
 from windvane.operators.cloud_credentials.platforms.base import Content, Data, joined, random_suffix
+from windvane.operators.cloud_credentials.platforms.keys import State
 
 FILE = "service_account.json"
 
@@ -37,16 +39,44 @@ class Spec(wv.Model):
     audience: str = ""
 
 
-def key_in(held: Data) -> Mapping[str, str] | None:
-    """A service account's key file, if that is what the Secret holds."""
+def file_in(held: Data) -> Mapping[str, Any] | None:
+    """A credentials file of any type, if that is what the Secret holds."""
     try:
-        key = json.loads(held.get(FILE, b""))
+        file = json.loads(held.get(FILE, b""))
     except (ValueError, RecursionError):
         return None
-    needed = ("client_email", "private_key", "private_key_id", "token_uri")
-    if not isinstance(key, dict) or not all(isinstance(key.get(name), str) and key[name] for name in needed):
-        return None
-    return {name: value for name, value in key.items() if isinstance(value, str)}
+    return file if isinstance(file, dict) else None
+
+
+def key_in(held: Data) -> Mapping[str, str] | None:
+    """A service account's key file, if that is what the Secret holds."""
+    key = {name: value for name, value in (file_in(held) or {}).items() if isinstance(value, str)}
+    return key if all(key.get(name) for name in ("client_email", "private_key", "private_key_id")) else None
+
+
+def has_private_key(key: Mapping[str, str]) -> bool:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        # Testing the primes would hold up the event loop, for each Secret.
+        load_pem_private_key(key["private_key"].encode(), None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        return False
+    return True
+
+
+def universe_of(file: Mapping[str, Any]) -> str | None:
+    """None unless it is a domain, since it goes into hosts' names."""
+    domain = file.get("universe_domain") or _UNIVERSE
+    return domain if isinstance(domain, str) and wv.is_dns_subdomain(domain) else None
+
+
+def key_state(listed: Mapping[str, Any]) -> State:
+    if listed.get("disabled"):
+        return "off"
+    # Both are RFC 3339 in UTC, so they sort as text.
+    return "expired" if listed.get("validBeforeTime", "9") < f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}" else "active"
 
 
 def role_name(name: str) -> str:
