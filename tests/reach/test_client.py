@@ -165,8 +165,9 @@ async def test_json_and_strategic_patches_are_read_back_at_once_and_spare_a_name
         await plane.apply(deployment("web"), namespace=ns)
         with pytest.raises(wv.Conflict, match="another object has taken its name"):
             await cache.patch(first, drop)
-        with pytest.raises(wv.ApiError):
-            await cache.patch(first, merge, strategic=True)
+        for strategic in (True, False):
+            with pytest.raises(wv.Conflict, match="another object has taken its name"):
+                await cache.patch(first, merge, strategic=strategic)
         stored = await plane.api(Deployment, ns).get("web")
         assert [each.image for each in stored.spec.template.spec.containers] == ["old", "old"]
 

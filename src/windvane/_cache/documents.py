@@ -9,6 +9,7 @@ from windvane._base.errors import Error, NotFound
 from windvane._cache.shelf import OWNER, Compartment, Shelf, identity
 from windvane._client import touched
 from windvane._client.api import Api
+from windvane._client.handle import check_object
 from windvane._client.ownership import controller_of
 from windvane._model import codec, rendered, selectors
 from windvane._model.base import replace
@@ -55,15 +56,17 @@ class Documents:
     ) -> Any:
         """`Cache.apply` for one document or a list of them, with the handle's labels added. Returns them as stored.
 
-        A list is checked before anything is sent, and its Namespaces and CRDs go first. A CRD is served by the time
-        that this goes on. Empty documents are skipped. One that names no namespace goes into `namespace`, else the
-        handle's, else the owner's.
+        A list's metadata is checked before anything is sent, and its Namespaces and CRDs go first. A CRD is served by
+        the time that this goes on. Empty documents are skipped. One that names no namespace goes into `namespace`,
+        else the handle's, else the owner's.
 
         A namespaced `owner` cannot be referred to from outside its namespace. There a child gets the annotation
         `windvane.local/owner`, which pruning follows and the garbage collector does not. Namespaces and CRDs get
         none, so they are shared, and stay.
         """
         self._need("apply")
+        if owner is not None:
+            check_object("owner=", owner)
         if not isinstance(namespace, str | None):
             raise Error(f"namespace is one name, not the {type(namespace).__name__} {namespace!r}")
         if isinstance(documents, str | bytes) or not isinstance(documents, Iterable | None):
@@ -112,6 +115,7 @@ class Documents:
         collector cannot follow, or in a controller that is no reconciler.
         """
         self._need("delete")
+        check_object("prune", owner)
         check_prunable(self._shelf)
         kept = touched.Touched()
         for each in rendered.read_all(keep):

@@ -22,7 +22,7 @@ from windvane._client import (
 )
 from windvane._client.cluster import Cluster
 from windvane._client.executing import Completed
-from windvane._client.handle import Handle
+from windvane._client.handle import Handle, check_object
 from windvane._client.scope import Scope
 from windvane._model import edits, selectors
 from windvane._model.base import Model
@@ -56,7 +56,10 @@ class Api(Generic[R]):
         return f"<{type(self).__name__} of {self._handle.scope}>"
 
     async def get(self, key: Key | str) -> R | None:
-        """The object, or None. A bare name is in the handle's namespace. The handle's selectors do not apply."""
+        """The object, or None. A bare name is in the handle's namespace. The handle's selectors do not apply.
+
+        It is also None if the server lacks the whole kind, which `served` tells.
+        """
         touched.note(self._handle, key)
         return await reading.get(self._handle, key)
 
@@ -97,8 +100,8 @@ class Api(Generic[R]):
     ) -> R | None:
         """Watches the object until the condition of this type is True, or this function of it is, and returns it.
 
-        It need not exist yet. With None, it waits until the object is gone. Raises `TimeoutError`. A reconciler should
-        raise `Waiting` instead, which holds no worker.
+        It need not exist yet. The function may be async. With None, it waits until the object is gone. Raises
+        `TimeoutError`. A reconciler should raise `Waiting` instead, which holds no worker.
         """
         return await following.wait(self._handle, self._handle.scope.key(key), until, timeout)
 
@@ -151,6 +154,7 @@ class Api(Generic[R]):
         patch is made whatever else has changed, though never to another object of the same name. So is a list of
         JSON patch operations, and with `strategic`, a strategic merge patch of a built-in kind.
         """
+        check_object("patch", old)
         touched.note(self._handle, old.key)
         return await patching.patch(
             self._handle, old, new, subresource=subresource, strategic=strategic, dry_run=dry_run
@@ -158,6 +162,7 @@ class Api(Generic[R]):
 
     async def set_status(self: "_Reads[_HasStatus[S]]", obj: R, status: S) -> R:
         """`patch` for the status subresource: `status` becomes the object's, and nothing is sent if it is already."""
+        check_object("set_status", obj)
         return await cast("Api[R]", self).patch(obj, edits.with_status(obj, status), subresource="status")
 
     async def add_finalizer(self, obj: R, name: str, *, if_unchanged: bool = False) -> R | None:
@@ -166,11 +171,13 @@ class Api(Generic[R]):
         Other programs' finalizers stay. If the object has changed since `obj` was read it is read again, or with
         `if_unchanged` this raises `Conflict`. It needs `patch`. Prefer `finalizer=` on a reconciler where that fits.
         """
+        check_object("add_finalizer", obj)
         touched.note(self._handle, obj.key)
         return await finalizers.edit(self._handle, obj, add=name, if_unchanged=if_unchanged)
 
     async def remove_finalizer(self, obj: R, *names: str, if_unchanged: bool = False) -> R | None:
         """Removes those of the finalizers that `obj` has, as `add_finalizer` adds one. None if it was already gone."""
+        check_object("remove_finalizer", obj)
         return await finalizers.edit(self._handle, obj, remove=names, if_unchanged=if_unchanged)
 
     async def delete(

@@ -1,5 +1,6 @@
 """The typed client on its own, for a script, a Job or a notebook."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Self, final
 
@@ -45,6 +46,8 @@ def connect(
 
     It calls no server yet. Raises `Error` if there is no configuration, or a bad one.
     """
+    if not isinstance(cluster, Connection | str | PathLike | None):
+        raise Error(f"connect takes a Connection or a kubeconfig's path, not a {type(cluster).__name__}")
     if not isinstance(cluster, Connection):
         cluster = Connection.load(cluster, context=context)
     elif context is not None:

@@ -6,7 +6,7 @@ import re
 from windvane._base.errors import ApiError, Error, Unreachable
 from windvane._base.run import current_run
 from windvane._client import enforcing, scaling
-from windvane._client.handle import Handle
+from windvane._client.handle import Handle, check_object
 from windvane._client.scope import addressable
 from windvane._client.sending import note_unconditional_write, send
 from windvane._model import codec, edits, grafting
@@ -66,6 +66,8 @@ async def apply(handle: Handle[R], obj: R, subresource: str | None, manager: str
 def desired(handle: Handle[R], obj: R, owner: Resource | None) -> R:
     if not isinstance(obj, Resource) or obj.KIND.name != handle.scope.kind.name:
         raise Error(f"a handle on {handle.scope} cannot write a {type(obj).__name__}")
+    if owner is not None:
+        check_object("owner=", owner)
     key = handle.scope.key(obj.key)
     if handle.scope.kind.namespaced and not key.namespace:
         raise Error(f"{handle.scope.kind.name} {key.name or obj.metadata.generate_name} needs a namespace")

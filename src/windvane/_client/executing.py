@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, final
 from urllib.parse import quote, urlencode
 
+from windvane._base.arguments import check_seconds
 from windvane._base.errors import ApiError, Error, Unreachable
 from windvane._base.run import current_fence, current_run
 from windvane._base.text import one_line
@@ -73,10 +74,16 @@ async def execute(
 ) -> Completed:
     key, path = pod_path(handle, key, "exec", "create")
     what = f"exec in pod {key}"
-    if isinstance(command, str | bytes) or not command or not all(isinstance(each, str) for each in command):
+    listed = isinstance(command, Sequence) and not isinstance(command, str | bytes)
+    if not listed or not command or not all(isinstance(each, str) for each in command):
         raise Error(f'{what}: the command is a list of strings, such as ["ls", "-l"], which no shell reads')
     if not isinstance(stdin, str | bytes | AsyncIterable | None):
         raise Error(f"{what}: stdin is text, bytes or an async iterator of bytes, not a {type(stdin).__name__}")
+    for name, sink in zip(("stdout", "stderr"), sinks, strict=True):
+        if not (sink is None or callable(sink)):
+            raise Error(f"{what}: {name} is a function, such as file.write, not a {type(sink).__name__}")
+    if timeout is not None:
+        check_seconds("timeout", timeout)
     query = [*(("command", each) for each in command), ("stdout", "true"), ("stderr", "true")]
     query += [("container", container)] if container else []
     query += [("stdin", "true")] if stdin is not None else []

@@ -1,6 +1,7 @@
 """`Api.watch` and `Api.wait`: a live stream of changes that outlasts cut connections, for code with no cache."""
 
 import asyncio
+import inspect
 import logging
 import time
 from collections.abc import AsyncGenerator, Callable
@@ -8,9 +9,11 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Literal, cast
 
+from windvane._base.arguments import check_seconds
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Error
 from windvane._base.once import LogOnce
+from windvane._base.text import one_line
 from windvane._client import watch
 from windvane._client.handle import Handle
 from windvane._client.scope import Scope
@@ -28,6 +31,7 @@ _HEALTHY_AFTER = 1.0
 class _Condition(Model):
     type: str = ""
     status: str = ""
+    reason: str = ""
     observed_generation: int | None = None
 
 
@@ -48,8 +52,12 @@ async def changes(handle: Handle[R], scope: Scope) -> AsyncGenerator[tuple[Event
 
 
 async def wait(handle: Handle[R], key: Key, until: str | Callable[[R], object] | None, timeout: float) -> R | None:
+    if not (isinstance(until, str | None) or callable(until)):
+        raise Error(f'wait takes a condition such as "Ready", a function or None, not a {type(until).__name__}')
+    if timeout is not None:
+        check_seconds("timeout", timeout)
     scope = replace(handle.scope, namespace=key.namespace or None, name=key.name, labels=(), fields=())
-    uid, seen = "", "it could not be read"
+    uid, seen = "", "the server has not answered yet"
     try:
         async with asyncio.timeout(timeout) as limit, aclosing(_follow(handle, scope)) as events:
             async for event, raw in events:
@@ -61,8 +69,13 @@ async def wait(handle: Handle[R], key: Key, until: str | Callable[[R], object] |
                     uid, seen = "", "it does not exist"
                     continue
                 uid, seen = handle.answer(raw, Resource).metadata.uid, "it exists"
-                if until is not None and (_holds(raw, until) if isinstance(until, str) else until(handle.decode(raw))):
-                    return handle.decode(raw)
+                if isinstance(until, str):
+                    if not (seen := _unmet(raw, until)):
+                        return handle.decode(raw)
+                elif until is not None:
+                    answer = until(obj := handle.decode(raw))
+                    if await answer if inspect.isawaitable(answer) else answer:
+                        return obj
     except TimeoutError:
         if not limit.expired():
             raise
@@ -70,15 +83,21 @@ async def wait(handle: Handle[R], key: Key, until: str | Callable[[R], object] |
     raise TimeoutError(f"{handle.resource} {key} is not {wanted} after {timeout:g} s: {seen}")
 
 
-def _holds(raw: bytes, wanted: str) -> bool:
-    """A condition that speaks of an earlier generation does not count."""
+def _unmet(raw: bytes, wanted: str) -> str:
+    """Why the condition does not hold, or nothing if it does. One that speaks of an earlier generation does not."""
     obj = codec.decode(raw, _Conditioned)
-    return any(
-        (each.type, each.status) == (wanted, "True")
-        and (each.observed_generation or obj.status.observed_generation or obj.metadata.generation)
-        >= obj.metadata.generation
-        for each in obj.status.conditions
-    )
+    generation, types = obj.metadata.generation, ", ".join(each.type for each in obj.status.conditions)
+    problem = f"its conditions are {types}" if types else "it has no conditions"
+    for each in obj.status.conditions:
+        if each.type != wanted:
+            continue
+        if each.status != "True":
+            problem = f"the condition is {each.status}" + (f" ({each.reason})" if each.reason else "")
+        elif (observed := each.observed_generation or obj.status.observed_generation or generation) < generation:
+            problem = f"the condition is about generation {observed}, not {generation}"
+        else:
+            return ""
+    return one_line(problem)
 
 
 async def _follow(handle: Handle[R], scope: Scope) -> AsyncGenerator[tuple[EventType, bytes], None]:

@@ -36,6 +36,11 @@ def kind_of(model: type[Resource]) -> Kind:
     return kind
 
 
+def check_object(what: str, obj: object) -> None:
+    if not isinstance(obj, Resource):
+        raise Error(f"{what} takes an object as a typed handle returned it, not a {type(obj).__name__}")
+
+
 @cache
 def bare_model(kind: Kind) -> type[Resource]:
     class Bare(Resource):

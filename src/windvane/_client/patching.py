@@ -18,6 +18,7 @@ _JSON_PATCH = "application/json-patch+json"
 _STRATEGIC = "application/strategic-merge-patch+json"
 _OPERATIONS = ("add", "remove", "replace", "move", "copy", "test")
 _NO_REASON = re.compile("rejected our request|test failed|does not apply")
+_OTHER_UID = "metadata.uid: Invalid value"
 # An attempt is lost only to another write that succeeded, so this is how many writers may race for one object.
 _ATTEMPTS = 50
 
@@ -36,6 +37,8 @@ async def patch(
     patcher = _Patcher(handle, old, subresource, _STRATEGIC if strategic else _MERGE)
     if strategic and not isinstance(new, Mapping):
         raise Error(f"{patcher}: a strategic merge patch is a mapping, not a {type(new).__name__}")
+    if isinstance(new, Mapping) and _is_operation(new):  # as a merge patch, the server would drop it without a word
+        raise Error(f"{patcher}: a JSON patch is a list of operations, even of one")
     if not isinstance(new, Mapping | list | tuple) and type(new) is not type(old):
         raise Error(f"{patcher}: cannot compare {type(old).__name__} with {type(new).__name__}")
     try:
@@ -136,7 +139,12 @@ class _Patcher(Generic[R]):
         if not self._by_update and (self.subresource is None or (self._native and self.subresource == "status")):
             # The server refuses to change a uid.
             change = {**change, "metadata": {**(change.get("metadata") or {}), "uid": meta.uid}}
-            return await self._send("PATCH", change, dry_run, self._merging)
+            try:
+                return await self._send("PATCH", change, dry_run, self._merging)
+            except ApiError as error:
+                if error.code == 422 and _OTHER_UID in str(error):
+                    raise self._replaced() from None
+                raise
         # Other subresources may drop the patched metadata unchecked, and only the version tells two objects apart.
         version, attempts = "" if self._by_update else meta.resource_version, 0
         while True:
@@ -181,8 +189,11 @@ class _Patcher(Generic[R]):
     async def _stored(self) -> Json:
         stored = await self._handle.whole(self.key)
         if self._old.metadata.uid not in ("", stored["metadata"].get("uid")):
-            raise Conflict(f"{self}: it was deleted, and another object has taken its name", code=409)
+            raise self._replaced()
         return stored
+
+    def _replaced(self) -> Conflict:
+        return Conflict(f"{self}: it was deleted, and another object has taken its name", code=409)
 
     def _writable(self, stored: Json, edited: Json) -> Json:
         """`edited`, less any change to what is not this write's to change."""
@@ -199,6 +210,11 @@ class _Patcher(Generic[R]):
         handle, verb = self._handle, "update" if method == "PUT" else "patch"
         path = handle.scope.path(*self.key, self.subresource)
         return await send(handle, verb, method, path, codec.encode(body), content_type, self.subresource, dry_run)
+
+
+def _is_operation(change: Mapping[str, Any]) -> bool:
+    pointer = str(change.get("path")).startswith("/")
+    return pointer and change.get("op") in _OPERATIONS and change.keys() <= {"op", "path", "value", "from"}
 
 
 def _at(change: Json, version: str) -> Json:

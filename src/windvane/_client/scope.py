@@ -8,10 +8,12 @@ from urllib.parse import quote
 from windvane._base.errors import Error
 from windvane._client.watched import Watched
 from windvane._model import selectors
-from windvane._model.meta import Key, Kind
+from windvane._model.meta import Key, Kind, Resource
 from windvane._model.selectors import Term, Terms
 
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9.-]*")  # nearly every name, and far quicker to tell than to quote
+_SEVERAL = "for several namespaces, run the operator with --watch-namespaces"
+_PART = (str, type(None))  # a key made of a field that is unset names nothing, and reads as absent
 
 
 def addressable(segment: str) -> bool:
@@ -43,10 +45,12 @@ class Scope:
             if not isinstance(text, str | None):
                 raise Error(
                     f"a handle on {self.kind} takes one namespace and name, not the {type(text).__name__} {text!r}: "
-                    "for several namespaces, run the operator with --watch-namespaces"
+                    f"{_SEVERAL}"
                 )
             if text is not None:
                 _segment(text)
+        if self.namespace is not None and "," in self.namespace:
+            raise Error(f"{self.namespace!r} is not one namespace: {_SEVERAL}")
 
     def __str__(self) -> str:
         chosen = ",".join(self.query().values())
@@ -86,8 +90,15 @@ class Scope:
         """The full key. Raises `Error` for one that the handle cannot see, which must not read as absent."""
         if isinstance(key, str):
             if self.kind.namespaced and self.namespace is None:
-                raise Error(f"{self.kind} is namespaced: give Key(namespace, {key!r}), not a bare name")
+                namespace, _, name = key.rpartition("/")
+                given = f"Key({repr(namespace) if namespace else 'namespace'}, {name!r})"
+                raise Error(f"{self.kind} is namespaced: give {given}, not a bare name")
             key = Key(self.namespace or "", key)
+        elif not isinstance(key, tuple):
+            hint = ": pass its .key" if isinstance(key, Resource) else ""
+            raise Error(f"a handle on {self.kind} takes a name or a Key, not a {type(key).__name__}{hint}")
+        elif not (isinstance(key[0], _PART) and isinstance(key[1], _PART)):
+            raise Error(f"a Key holds one namespace and one name, not {key[0]!r} and {key[1]!r}")
         elif not self.kind.namespaced:
             key = Key("", key[1]) if key[0] else key
         elif not key[0] and self.namespace is not None:

@@ -15,6 +15,7 @@ log = logging.getLogger("windvane.client")
 
 _MAX_WARNINGS = 1000
 _NAMES_ONLY = (401, 403, 404, 409, 410)
+_NO_SUCH_PATH = ("404 page not found", "the server could not find the requested resource")
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 # When a patched object does not decode, the server quotes the whole of it.
 _QUOTED_OBJECT = re.compile(r'"(?:\{|map\[)(?:[^"\\]++|\\.)*+"?')
@@ -60,6 +61,8 @@ def error_from_status(
         phrase = status.reason or HTTPStatus(code).phrase
     except ValueError:
         phrase = "error"
+    if code == 404 and " /api" in what and message.strip() in _NO_SUCH_PATH:
+        message = f"{message.strip()} (the server lacks this kind or version: is its CRD installed?)"
     kind = NotFound if code == 404 else Conflict if code == 409 else ApiError
     return kind(
         f"{what}: {code} {one_line(phrase)}" + (f": {message}" if message and message != phrase else ""),

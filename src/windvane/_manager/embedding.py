@@ -24,8 +24,10 @@ async def run(
     """
     if not isinstance(operator, Operator):
         raise Error(f"run takes a windvane.Operator, not a {type(operator).__name__}")
-    if isinstance(flags, str):
-        raise Error('flags is a list, such as ["--leader-elect"]')
+    if isinstance(flags, str) or not isinstance(flags, Sequence) or not all(isinstance(each, str) for each in flags):
+        raise Error('flags is a list of strings, such as ["--leader-elect"]')
+    if not isinstance(cluster, Connection | None):
+        raise Error(f"cluster is a Connection, not a {type(cluster).__name__}: for a file, pass --kubeconfig")
     try:
         declared = declare(
             operator, flags, os.environ if env is None else env, connection=cluster, program=operator.name

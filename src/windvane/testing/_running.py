@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import replace
 from typing import Any, TypeVar, final, overload
 
+from windvane._base.arguments import check_seconds
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
 from windvane._client.cluster import Write
@@ -54,6 +55,7 @@ class Running:
         Raises `TimeoutError`, with what is still going on, after `timeout` seconds.
         """
         __tracebackhide__ = True
+        check_seconds("advance", advance)
         try:
             async with asyncio.timeout(timeout) as limit:
                 await settle(self._process, advance, allow_failing=allow_failing)
