@@ -12,6 +12,7 @@ from windvane.kinds.core_v1 import ConfigMap, Secret
 
 LABELS = {"app": "subject"}
 BUCKETS = {}  # the outside system: each bucket's owner, by a random id
+CLOCK = {}  # what a coarse clock shows, which is written into the configuration
 
 
 class Spec(wv.Model):
@@ -36,6 +37,7 @@ class Db(wv.Resource):
 class Options(wv.Model):
     flaw: str = ""
     outside: bool = False
+    by_uid: bool = False
 
 
 def setup(mgr, options):
@@ -47,7 +49,7 @@ def setup(mgr, options):
     remembered = {}
 
     def meta(db, suffix, **more):
-        name = f"{db.key.name}-{suffix}"
+        name = f"{db.metadata.uid[:8] if options.by_uid and suffix == 'config' else db.key.name}-{suffix}"
         return wv.Meta(namespace=db.key.namespace, labels={**LABELS, "db": db.key.name}, **(more or {"name": name}))
 
     async def set_status(db, **fields):
@@ -66,7 +68,11 @@ def setup(mgr, options):
 
     async def publish(db, password, fresh):
         digest = hashlib.sha256(password).hexdigest()
-        config = ConfigMap(metadata=meta(db, "config"), data={"mode": db.spec.mode})
+        config = ConfigMap(metadata=meta(db, "config"), data={"mode": db.spec.mode, **CLOCK})
+        if flaw == "immutable-child":
+            config = wv.replace(config, immutable=True)
+        if flaw == "only-two-replicas" and db.spec.replicas != 2:
+            raise KeyError(db.spec.replicas)
         stamp = ConfigMap(metadata=meta(db, "digest"), data={"digest": digest})
         stale = flaw == "stale-digest" and await maps.get(stamp.key)
         if not stale and (fresh or flaw != "two-writes-one-check"):

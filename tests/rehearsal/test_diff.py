@@ -18,9 +18,11 @@ pytestmark = pytest.mark.xdist_group("rehearsal")
 
 READ = ["get", "list"]
 LEAKY = """
-import asyncio, logging, pathlib, subprocess, urllib.request
+import asyncio, logging, multiprocessing, os, pathlib, subprocess, tempfile, urllib.request
 import windvane as wv
 from windvane.kinds.core_v1 import ConfigMap, Secret
+
+WAYS = "socket", "thread", "program", "file", "client", "worker", "pipe", "descriptor"
 
 class Options(wv.Model):
     url: str = ""
@@ -38,8 +40,17 @@ def setup(mgr, options):
         await secrets.patch(secret, wv.replace(secret, data={"password": b"a-new-password", "user": b"somebody"}))
         raise wv.Terminal(f"cannot use {password}")
 
-    @mgr.controller(wv.Keys.of("fenced", "socket", "thread", "program", "file", "grpc"))
+    @mgr.controller(wv.Keys.of("fenced", "grpc", *WAYS))
     async def outside(way):
+        if way == "client":
+            async with wv.connect() as client:
+                await client.api(ConfigMap, "leaky").create(ConfigMap(metadata=wv.Meta(name="unseen")))
+        if way == "worker":
+            multiprocessing.get_context("spawn").Process(target=os.mkdir, args=(options.file,)).start()
+        if way == "pipe":
+            os.mkfifo(options.file)
+        if way == "descriptor":
+            os.unlink("leaky.py", dir_fd=os.open(os.path.dirname(options.file), os.O_RDONLY))
         if way == "fenced":
             await mgr.fence("create the bucket photos")
         if way in ("fenced", "socket"):
@@ -54,7 +65,29 @@ def setup(mgr, options):
             import grpc
             await grpc.aio.insecure_channel(options.url[7:]).unary_unary("/a/b")(b"", timeout=5)
 
+    @mgr.task()
+    async def slow():
+        await asyncio.sleep(3600)
+
+    @mgr.singleton()
+    async def later():
+        with tempfile.TemporaryDirectory() as folder:
+            pathlib.Path(folder, "scratch").write_text("")
+        return wv.Requeue(after=3600)
+
 operator = wv.Operator("leaky", setup, Options)
+"""
+OWN_CLIENT = """
+import windvane as wv
+from windvane.kinds.core_v1 import ConfigMap
+
+def setup(mgr):
+    @mgr.singleton()
+    async def make():
+        async with wv.connect() as client:
+            await client.api(ConfigMap, "default").create(ConfigMap(metadata=wv.Meta(name="unseen")))
+
+operator = wv.Operator("own", setup)
 """
 
 
@@ -140,8 +173,25 @@ async def test_nothing_outside_is_touched_and_no_secret_is_shown(plane, windvane
     assert "+  password: '*** (changed)'\n+  user: '***'" in out
     assert "=== outside the cluster, by outside fenced: create the bucket photos" in out
     stopped = {line.split()[3] for line in out.splitlines() if line.startswith("not seen: outside ")}
-    assert stopped == {"socket", "thread", "program", "file"}
+    assert stopped == {"socket", "thread", "program", "file", "client", "worker", "pipe", "descriptor"}
+    assert "outside client tried to reach the cluster with a client of its own" in out
+    assert "not seen: later" not in out
+    assert "tasks had not finished, and may do more later: slow." in err
+    assert "beyond ten minutes, and may do more later: later." in err
     assert "Incomplete" in out.splitlines()[-1]
+
+
+async def test_a_client_of_its_own_is_not_passed_over_even_if_it_may_connect(windvane, tmp_path):
+    (tmp_path / "own.py").write_text(OWN_CLIENT)
+    status, out, err = await windvane("diff", "--allow-outside", str(tmp_path / "own.py"))
+    assert status == 2, err
+    assert "tried to reach the cluster with a client of its own" in out
+
+
+async def test_an_edit_with_nothing_in_it_is_refused(windvane, tmp_path):
+    (empty := tmp_path / "edit.yaml").write_text("# nothing\n")
+    status, _, err = await windvane("diff", "--with", str(empty), subject.__file__)
+    assert (status, err) == (2, f"windvane: --with: {empty} holds no object\n")
 
 
 async def test_a_kind_that_may_not_be_read_is_named(plane, deployed, windvane):

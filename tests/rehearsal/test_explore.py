@@ -1,5 +1,7 @@
 """`Plane.explore` finds each planted fault, with the kind of trial that is meant for it, and blames nothing else."""
 
+import itertools
+
 import pytest
 
 import windvane as wv
@@ -16,7 +18,7 @@ def only(*kinds):
     return [each for each in KINDS if each not in kinds]
 
 
-async def explore(plane, flaw="", *, outside=False, steps=2, **options):
+async def explore(plane, flaw="", *, outside=False, steps=2, by_uid=False, **options):
     dbs = plane.api(Db, await plane.namespace("team"))
 
     async def create():
@@ -28,7 +30,7 @@ async def explore(plane, flaw="", *, outside=False, steps=2, **options):
 
     if outside:
         options |= {"observe": lambda: dict(subject.BUCKETS), "reset": subject.BUCKETS.clear}
-    flags = [f"--flaw={flaw}", f"--outside={outside}"]
+    flags = [f"--flaw={flaw}", f"--outside={outside}", f"--by-uid={by_uid}"]
     await plane.explore(subject.operator, *[create, edit][:steps], flags=flags, **options)
 
 
@@ -66,6 +68,33 @@ async def test_random_passwords_generated_names_times_and_finalizers_are_not_bla
 async def test_with_one_step_the_schema_gives_the_edits(plane):
     with pytest.raises(AssertionError, match=r"undoing the edits(.|\n)*shop-member-2 is missing"):
         await explore(plane, "never-scales-down", steps=1, skip=only("direct"))
+
+
+async def test_a_value_that_works_at_first_and_fails_as_an_edit_is_found(plane):
+    with pytest.raises(AssertionError, match=r'changing spec.mode(.|\n)*data.mode is "plainx", not "plain"'):
+        await explore(plane, "immutable-child", steps=1, trial="direct:3:failed-edit-1")
+
+
+async def test_an_edit_on_which_the_operator_fails_is_named(plane, capsys):
+    await explore(plane, "only-two-replicas", steps=1, skip=only("leftovers"))
+    assert "spec.replicas of Db team/shop, database team/shop is failing: KeyError" in capsys.readouterr().out
+
+
+async def test_a_clock_that_moves_on_after_the_undisturbed_runs_is_not_blamed(plane, capsys, monkeypatch):
+    monkeypatch.setattr(subject, "CLOCK", {})
+    runs = itertools.count(1)
+
+    def tick():
+        run = next(runs)
+        subject.CLOCK.update(minute=str(run > 2), hour=str(run > 9))
+
+    await explore(plane, skip=only("down"), reset=tick)
+    assert capsys.readouterr().out == "3 trials, 0 findings.\n"
+
+
+async def test_a_write_to_an_object_that_is_named_after_a_uid_is_tried(plane, capsys):
+    await explore(plane, by_uid=True, trial="crash:1:apply/configmaps/team/*-config/1")
+    assert capsys.readouterr().out == "1 trial, 0 findings.\n"
 
 
 @pytest.mark.parametrize("choice", [{"ignore": ["ConfigMap:data"]}, {"skip": ["direct:ConfigMap"]}])

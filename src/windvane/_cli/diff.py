@@ -5,7 +5,7 @@ import asyncio
 import os
 import sys
 import tempfile
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from windvane._base.errors import Error
 from windvane._cli import rehearsing
 from windvane._config.connection import Connection
 from windvane._local.host import scratch
-from windvane._rehearsal import documents
+from windvane._rehearsal import decoys, documents
 from windvane._rehearsal.guard import Guard, trusted
 from windvane._rehearsal.masking import Mask
 from windvane._rehearsal.preview import Preview, Rehearsal
@@ -40,7 +40,10 @@ def main(argv: list[str]) -> int:
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="flags", help="the operator's, and --kubeconfig")
     given = parser.parse_args(argv)
     mask = Mask()
-    edits = [document for file in given.files for document in documents.read(file)]
+    files = {file: documents.read(file) for file in given.files}
+    if empty := [file for file, found in files.items() if not found]:
+        raise Error(f"--with: {empty[0]} holds no object")
+    edits = [document for found in files.values() for document in found]
     for each in edits:
         mask.learn(each)
 
@@ -58,11 +61,13 @@ def main(argv: list[str]) -> int:
         for act in early:
             rehearsal.refused(act)
         if not given.allow_outside:
-            await _catch_grpc(cleanup, rehearsal)
-        ticking = asyncio.create_task(_tick(rehearsal, progress))
+            await decoys.catch_grpc(cleanup, rehearsal)
+        rehearsing.only_reach(await decoys.kubeconfig(cleanup, rehearsal, guard, cluster.namespace))
+        opened = asyncio.Event()
+        ticking = asyncio.create_task(_tick(opened, rehearsal, progress))
         cleanup.callback(ticking.cancel)
         declare = partial(subject.declare, given.namespace, cluster.namespace)
-        await rehearsal.run(declare, edits, lambda copy: rehearsing.only_reach(copy.plane.account.kubeconfig))
+        await rehearsal.run(declare, edits, opened.set)
         return rehearsal.preview
 
     try:
@@ -80,23 +85,8 @@ def main(argv: list[str]) -> int:
     return status
 
 
-async def _tick(rehearsal: Rehearsal, progress: Progress) -> None:
+async def _tick(opened: asyncio.Event, rehearsal: Rehearsal, progress: Progress) -> None:
+    await opened.wait()
     while True:
         await asyncio.sleep(0.5)
         progress(f"rehearsing, with {counted(rehearsal.copied, 'object')} copied")
-
-
-async def _catch_grpc(cleanup: AsyncExitStack, rehearsal: Rehearsal) -> None:
-    """gRPC connects from C, where the guard cannot see it. But it obeys a proxy, and this one lets nothing through."""
-
-    async def refuse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError, ValueError, IndexError):
-            rehearsal.refused(f"connect to {(await reader.readline()).decode().split()[1]}")
-        writer.close()
-
-    server = await asyncio.start_server(refuse, "127.0.0.1", 0)
-    cleanup.callback(server.close)
-    os.environ |= {
-        "grpc_proxy": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}",
-        "no_grpc_proxy": "none.invalid",
-    }

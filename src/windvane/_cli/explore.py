@@ -11,9 +11,10 @@ from windvane._base.errors import Error
 from windvane._cli import rehearsing
 from windvane._flags.values import redact
 from windvane._manager.operator import variables
+from windvane._rehearsal.choices import Choices
 from windvane._rehearsal.copying import started
-from windvane._rehearsal.explorer import Choices, Exploration, explore
-from windvane._rehearsal.findings import exploration_json, exploration_lines
+from windvane._rehearsal.explorer import explore
+from windvane._rehearsal.findings import Exploration, exploration_json, exploration_lines
 from windvane._rehearsal.guard import Guard
 from windvane._rehearsal.masking import Mask
 from windvane._rehearsal.printing import Progress

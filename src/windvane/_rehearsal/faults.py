@@ -14,6 +14,7 @@ from windvane._base.run import admitting
 from windvane._local.admin import Json
 from windvane._rehearsal.objects import Target
 from windvane._rehearsal.stage import Call, Lines, Stage, Stopped, actor
+from windvane._rehearsal.states import MADE_UP
 
 Mishap = Literal["crash", "crash-before", "refused", "lost"]
 OUTSIDE = "outside"
@@ -73,7 +74,7 @@ class Tape:
     def stable(self, text: str) -> str:
         for name, start in self.generated.items():
             text = text.replace(name, f"{start}*")
-        return text
+        return MADE_UP.sub("*", text)
 
 
 class Life(Stage):

@@ -2,16 +2,36 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 from windvane._local.admin import Json
-from windvane._rehearsal.explorer import Exploration, Finding
 from windvane._rehearsal.masking import Mask
 from windvane._rehearsal.objects import dotted
 from windvane._rehearsal.printing import counted
 from windvane._rehearsal.states import Difference
+from windvane._rehearsal.trials import Trial
 
 _SHOWN = 6
 _LONGEST = 80
+
+
+@dataclass
+class Finding:
+    trial: Trial
+    step: str  # after which the states differ
+    differences: list[Difference]
+    alike: list[str] = field(default_factory=list)  # other trials that end the same way
+
+    @property
+    def signature(self) -> frozenset[object]:
+        return frozenset(each[:2] for each in self.differences)
+
+
+@dataclass
+class Exploration:
+    trials: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was not tried, or not seen
 
 
 def exploration_json(result: Exploration, mask: Mask, replay: Callable[[str], str]) -> Json:

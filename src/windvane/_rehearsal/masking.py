@@ -1,9 +1,13 @@
 """Keeps the values of Secrets out of a report, also where an operator has copied one into something else."""
 
+import json
+import re
 from base64 import b64decode, b64encode
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote, quote_plus, unquote
 
 from windvane._flags.values import redact
 from windvane._local.admin import Json
@@ -11,6 +15,14 @@ from windvane._rehearsal.objects import Path
 
 HIDDEN = "***"
 _SHORTEST = 4  # a shorter value is in nearly every text, and is hidden only where it is the whole of one
+_ESCAPED = 4096  # of a longer value, only the lines are looked for in their escaped forms
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{8,}={0,2}")
+# In a Secret that holds a whole file or a URL: the value of a setting whose name gives it away, and a URL's password.
+_PARTS = re.compile(
+    r"""(?:pass|pwd|secret|token|key|auth|credential)[\w.-]{0,40}["']?[ \t]*[:=][ \t]*"""
+    r"""(?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|([^\s"'{\[][^\s,;&]*))|://[^/\s:@]*:([^/\s]+)@""",
+    re.IGNORECASE,
+)
 
 
 def is_secret(kind: str, path: Path) -> bool:
@@ -23,6 +35,7 @@ class Mask:
 
     def __init__(self) -> None:
         self._values: set[str] = set()
+        self._learnt: set[str] = set()
         self._lengths: defaultdict[str, set[int]] = defaultdict(set)  # by how a value begins
 
     def learn(self, obj: Any) -> None:
@@ -34,14 +47,26 @@ class Mask:
             with suppress(ValueError):
                 values.append(b64decode(values[-1]))
         for value in values:
-            text = value.decode(errors="replace")
-            lines = [line.strip() for line in text.splitlines() if len(line.strip()) >= 2 * _SHORTEST]
-            for form in filter(None, (text, text.strip(), b64encode(value).decode(), *lines)):
+            if (encoded := b64encode(value).decode()) in self._learnt:
+                continue
+            self._learnt.add(encoded)
+            for form in filter(None, (encoded, *_forms(value.decode(errors="replace")))):
                 self._values.add(form)
                 if len(form) >= _SHORTEST:
                     self._lengths[form[:_SHORTEST]].add(len(form))
 
     def text(self, text: str) -> str:
+        return redact(_BASE64.sub(self._unless_encoded, self._hide(text)))
+
+    def _unless_encoded(self, found: re.Match[str]) -> str:
+        """Base64 of a text that holds a value, as a basic `Authorization` header is, looks nothing like the value's."""
+        with suppress(ValueError):
+            inner = b64decode(f"{found[0]}==", altchars=b"-_").decode()
+            if self._hide(inner) != inner:
+                return HIDDEN
+        return found[0]
+
+    def _hide(self, text: str) -> str:
         if text in self._values:
             return HIDDEN
         parts, end = [], 0
@@ -50,7 +75,7 @@ class Mask:
             if length := max((each for each in lengths if text[start : start + each] in self._values), default=0):
                 parts += [text[end:start], HIDDEN] if start >= end else []
                 end = max(end, start + length)
-        return redact("".join(parts) + text[end:])
+        return "".join(parts) + text[end:]
 
     def value(self, kind: str, path: Path, value: Any, other: Any = None) -> Any:
         """`value` as it may be printed. Where it differs from `other` only in what is hidden, it says so."""
@@ -60,11 +85,29 @@ class Mask:
         if isinstance(value, list):
             paired = dict(enumerate(other)) if isinstance(other, list) else {}
             return [self.value(kind, (*path, index), item, paired.get(index)) for index, item in enumerate(value)]
-        if not isinstance(value, str):
+        if not (isinstance(value, str) or (type(value) is int and self._is_pin(value))):
             return value
-        shown = HIDDEN if is_secret(kind, path) else self.text(value)
-        alike = isinstance(other, str) and other != value and shown == self.value(kind, path, other)
+        shown = HIDDEN if is_secret(kind, path) else self.text(str(value))
+        alike = other is not None and other != value and shown == self.value(kind, path, other)
         return f"{shown} (changed)" if alike else shown
+
+    def _is_pin(self, number: int) -> bool:
+        return len(str(number)) >= _SHORTEST and str(number) in self._values
+
+
+def _forms(text: str) -> Iterator[str]:
+    """A value, its lines and the passwords within it: each as it is, and as JSON, Python, YAML and URLs escape it."""
+    lines = (line for each in text.splitlines() if len(line := each.strip()) >= 2 * _SHORTEST)
+    parts = [part for found in _PARTS.findall(text) if len(part := "".join(found)) > _SHORTEST + 1]
+    for part in list(parts):
+        parts.append(unquote(part))
+        with suppress(ValueError):
+            parts.append(json.loads(f'"{part}"').encode(errors="replace").decode())
+    for each in {text, text.strip(), *lines, *parts}:
+        yield each
+        if len(each) <= _ESCAPED and not (each.isascii() and each.isalnum()):
+            yield from (json.dumps(each)[1:-1], json.dumps(each, ensure_ascii=False)[1:-1], each.replace("'", "''"))
+            yield from (repr(each)[1:-1], repr(each.encode())[2:-1], quote(each), quote(each, ""), quote_plus(each))
 
 
 def _section(secret: Json, name: str) -> Json:

@@ -75,9 +75,11 @@ class Rehearsal:
         self._context.run(trusted.set, True)
         guard.on_refusal = self.refused
 
-    async def run(
-        self, declare: Callable[[], Declared], edits: Sequence[Json], on_open: Callable[[Copy], None]
-    ) -> None:
+    def also_home(self, server: str) -> None:
+        """A mount on this address is one on the operator's own cluster."""
+        self._copies[server] = self.home
+
+    async def run(self, declare: Callable[[], Declared], edits: Sequence[Json], on_open: Callable[[], None]) -> None:
         """`declare` runs the operator's `setup`. Raises `Error` if nothing can be told."""
         declared = declare()
         plan = alone(declared.plan)
@@ -87,9 +89,9 @@ class Rehearsal:
             url, ca = f"https://127.0.0.1:{plan.webhook_address[1]}", certify(plan.settings.certificates(), Authority())
         definitions = crds(plan, url=url, ca=ca)
         await self.home.open(self._cleanup, definitions)
-        self._copies[self.home.plane.account.server] = self.home
+        self.also_home(self.home.plane.account.server)
         self._guard.ports.add(self.home.plane.port)
-        on_open(self.home)
+        on_open()
         if edits:
             async with self._staged(declared, plan, works=False):
                 for document in edits:
@@ -97,7 +99,9 @@ class Rehearsal:
             declared = declare()
         async with self._staged(declared, plan, works=True) as stage:
             await _settled(stage)
-            self.preview.troubles = [each for each in stage.troubles() if each.who not in self.cut_short]
+            troubles = (each for each in stage.troubles() if each.who not in self.cut_short)
+            self.preview.troubles = sorted(troubles, key=lambda each: each.state)  # the failing first
+            self.preview.caveats += stage.still_to_come()
             self.preview.unseen |= dict.fromkeys(f"Never started: {each}" for each in stage.idle())
             # While it still runs, since reading may need its conversion webhook. Its CRDs here are not the real ones.
             own = {CRDS._replace(name=each["metadata"]["name"]) for each in definitions if "conversion" in each["spec"]}
@@ -160,7 +164,7 @@ class Rehearsal:
         for start in range(0, len(written), 16):
             found = await asyncio.gather(*(change(*each) for each in written[start : start + 16]))
             self.preview.changes += [each for each in found if each.before != each.after]
-        self.preview.caveats = [caveat for copy in dict.fromkeys(self._copies.values()) for caveat in copy.caveats]
+        self.preview.caveats += [caveat for copy in dict.fromkeys(self._copies.values()) for caveat in copy.caveats]
         self.preview.copied = self.copied
 
 

@@ -104,6 +104,8 @@ def preview_lines(report: Json) -> Iterator[str]:
     if len(report["keys"]) > _KEYS_SHOWN:
         yield f"and {counted(len(report['keys']) - _KEYS_SHOWN, 'more key')}, which --json lists"
     yield from (f"not seen: {each}" for each in report["unseen"][:_KEYS_SHOWN])
+    if len(report["unseen"]) > _KEYS_SHOWN:
+        yield f"and {len(report['unseen']) - _KEYS_SHOWN:,} more, which --json lists"
     actions = Counter(each["action"] for each in report["changes"])
     counts = [f"{actions[action]:,} to {action}" for action in ("create", "change", "delete")]
     if report["outside"]:

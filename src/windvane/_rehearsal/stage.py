@@ -215,6 +215,15 @@ class Stage(Surroundings):
             found += [Trouble(task.name, "failing", task.problem) for task, _ in work.parts.tasks if task.problem]
         return found
 
+    def still_to_come(self) -> list[str]:
+        """Sentences about the work that goes on after a rest."""
+        parts, later = [work.parts for work in self.process.work.walk()], asyncio.get_running_loop().time() + HORIZON
+        tasks = {task.name for each in parts for task, _ in each.tasks if task.unfinished() and not task.periodic}
+        engines = (engine for each in parts for engine, _ in each.controllers)
+        timed = {engine.name for engine in engines if any(timer.when() > later for timer in engine.timers.values())}
+        said = ("These tasks had not finished", tasks), ("These controllers have timers beyond ten minutes", timed)
+        return [f"{what}, and may do more later: {', '.join(sorted(names))}." for what, names in said if names]
+
     def idle(self) -> list[str]:
         """The parts that never got to run, each with its reason."""
         now = self.process.statistics()

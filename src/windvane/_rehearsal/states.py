@@ -21,7 +21,13 @@ OUTSIDE = Ref("the outside system")
 TIME = "<time>"
 
 _UID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?|\b1\d{9}(?:\.\d+|\d{3}|\d{6}|\d{9})?\b"
+_TIME = (
+    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+    r"|(?:[A-Z][a-z]{2} \d{4}|[A-Z][a-z]{2} [ \d]\d|\d{4}/\d\d/\d\d) \d\d:\d\d:\d\d"  # HTTP's, ctime's and Go's log's
+    r"|\b20\d\d-?[01]\d-?[0-3]\d[-_Tt]?[0-2]\d(?:-?[0-5]\d){2}(?!\d)"  # as in a name
+    r"|\b1\d{9}(?:\.\d+|\d{3}|\d{6}|\d{9})?\b"
+)
+MADE_UP = re.compile(rf"{_UID}|{_TIME}|\b[0-9a-f]{{8}}\b")  # what may be another in each run's name for one object
 _LINKED = 200  # random values that are compared with one another
 
 
@@ -94,6 +100,8 @@ class Normaliser:
 
 def _time(text: str) -> str:
     """A number is a time only if it is about now."""
+    if text.startswith("20") and ":" not in text:
+        return TIME if abs(int(text[:4]) - time.gmtime().tm_year) <= 1 else text
     return TIME if ":" in text or abs(int(text[:10]) - time.time()) < 400 * 86400 else text
 
 

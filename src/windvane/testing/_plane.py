@@ -24,7 +24,8 @@ from windvane._manager.operator import Operator, declare
 from windvane._model import codec
 from windvane._model.meta import R, Resource
 from windvane._model.readiness import is_ready
-from windvane._rehearsal.explorer import Choices, explore
+from windvane._rehearsal.choices import Choices
+from windvane._rehearsal.explorer import explore
 from windvane._rehearsal.findings import exploration_json, exploration_lines
 from windvane._rehearsal.masking import Mask
 from windvane.testing._placement import Placement
