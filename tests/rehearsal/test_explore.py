@@ -72,7 +72,7 @@ async def test_with_one_step_the_schema_gives_the_edits(plane):
 
 async def test_a_value_that_works_at_first_and_fails_as_an_edit_is_found(plane):
     with pytest.raises(AssertionError, match=r'changing spec.mode(.|\n)*data.mode is "plainx", not "plain"'):
-        await explore(plane, "immutable-child", steps=1, trial="direct:3:failed-edit-1")
+        await explore(plane, "immutable-child", steps=1, trial="direct:2:failed-edit-1")
 
 
 async def test_an_edit_on_which_the_operator_fails_is_named(plane, capsys):
@@ -86,7 +86,7 @@ async def test_a_clock_that_moves_on_after_the_undisturbed_runs_is_not_blamed(pl
 
     def tick():
         run = next(runs)
-        subject.CLOCK.update(minute=str(run > 2), hour=str(run > 9))
+        subject.CLOCK.update(minute=str(run > 2), hour=str(run > 8))
 
     await explore(plane, skip=only("down"), reset=tick)
     assert capsys.readouterr().out == "3 trials, 0 findings.\n"

@@ -146,18 +146,26 @@ class _Explorer:
         if self._known(finding):
             return finding
         values = all(each.path and not each.remark for each in finding.differences)
-        if trial.kind not in ("restart", "leftovers"):
-            # At least one comes after the trial, or a value that follows the minute or the day would be blamed on it.
-            for _ in range(max(1, _CALM_RUNS - trial.scenario.runs if values else 0)):
-                await trial.scenario.run()
+        compared = trial.kind not in ("restart", "leftovers")
+        while compared and values and trial.scenario.runs < _CALM_RUNS - 1:
+            await trial.scenario.run()
         for _ in range(2):
             if (again := await self._perform(trial)) is not None:
-                return again
+                return await self._less_the_clock(again) if compared else again
         if not values:
             ref, path, *_, remark = finding.differences[0]
             what = " ".join(filter(None, (str(ref), dotted(path), remark)))
             self._result.notes.append(f"{trial.name} ended differently once in three runs: {what}")
         return None
+
+    async def _less_the_clock(self, finding: Finding) -> Finding | None:
+        """A value that follows the minute or the day is the same in every calm run, but for one after the trial."""
+        if all(each.remark or not each.path for each in finding.differences):
+            return finding
+        await finding.trial.scenario.run()
+        noise = finding.trial.scenario.moments[finding.step].noise
+        kept = [each for each in finding.differences if each.remark or not noise.is_random(each.ref, each.path)]
+        return Finding(finding.trial, finding.step, kept) if kept else None
 
     async def _perform(self, trial: Trial) -> Finding | None:
         """Raises `Refused` if the trial turns out not to apply."""
@@ -207,4 +215,4 @@ class _Explorer:
         ]
         if trial.kind in ("direct", "recreate"):
             kept = [each for each in kept if "generation" not in str(each.path[-1:]).lower()]
-        return Finding(trial, trial.scenario.steps[index].title, kept) if kept else None
+        return Finding(trial, index, kept) if kept else None

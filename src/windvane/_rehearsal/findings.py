@@ -18,7 +18,7 @@ _LONGEST = 80
 @dataclass
 class Finding:
     trial: Trial
-    step: str  # after which the states differ
+    step: int  # after which the states differ
     differences: list[Difference]
     alike: list[str] = field(default_factory=list)  # other trials that end the same way
 
@@ -42,7 +42,7 @@ def exploration_json(result: Exploration, mask: Mask, replay: Callable[[str], st
             "trial": each.trial.name,
             "title": each.trial.title,
             "during": each.trial.scenario.steps[each.trial.step].title,
-            "after": each.step,
+            "after": each.trial.scenario.steps[each.step].title,
             "differences": [_difference(it, mask) for it in each.differences],
             "alike": each.alike,
             "replay": replay(each.trial.name),
