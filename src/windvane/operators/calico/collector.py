@@ -107,10 +107,12 @@ class _Check:
 
     async def _release(self, suspects: Iterable[Allocation]) -> None:
         for cidr, group in groupby(suspects, lambda each: each.cidr):
-            due, leaks = list(group), set[Allocation]()
-            for each in due:
+            due, leaks = [], set[Allocation]()
+            for each in group:
                 with self._agenda.step():
-                    leaks.update(await self._confirm(each))
+                    if family := await self._family(each):
+                        due.append(each)
+                        leaks.update(family if await self._confirm(each, family) else ())
             with self._agenda.step():
                 if leaks and await self._views.unlocked(live=True):
                     released = await self._ledger.release(cidr, partial(_unchanged, leaks))
@@ -121,19 +123,27 @@ class _Check:
             if not self._released.issuperset(due):
                 self._agenda.again_in(self._recheck)
 
-    async def _confirm(self, suspect: Allocation) -> list[Allocation]:
-        """All that the suspect's handle has, if every one of them is a leak, and otherwise nothing."""
-        handle, blocks = suspect.handle, await self._all.blocks_of_handle(suspect.handle)
-        family = [each for block in blocks for each in block.allocations if each.handle == handle]
-        for live in (False, True):
-            for each in family:
-                if not await self._is_leak(each, live):
-                    return []
-        for cidr in set(await self._ledger.blocks_of(handle)) - {suspect.cidr}:
-            block = await self._ledger.block(cidr)
-            if block and any(each.handle == handle and each not in family for each in block.allocations):
+    async def _family(self, suspect: Allocation) -> list[Allocation]:
+        """All that the suspect's handle has, if the watches show each to be a leak, and otherwise nothing."""
+        blocks = await self._all.blocks_of_handle(suspect.handle)
+        family = [each for block in blocks for each in block.allocations if each.handle == suspect.handle]
+        for each in family:
+            if not await self._is_leak(each, live=False):
+                if each.node != self._node:  # its clock is another run's, and would not wake this one
+                    self._agenda.again_in(self._recheck)
                 return []
         return family
+
+    async def _confirm(self, suspect: Allocation, family: list[Allocation]) -> bool:
+        """Whether live reads show that these are leaks, and are all that the handle has."""
+        for each in family:
+            if not await self._is_leak(each, live=True):
+                return False
+        for cidr in set(await self._ledger.blocks_of(suspect.handle)) - {suspect.cidr}:
+            block = await self._ledger.block(cidr)
+            if block and any(each.handle == suspect.handle and each not in family for each in block.allocations):
+                return False
+        return True
 
     async def _is_leak(self, allocation: Allocation, live: bool) -> bool:
         standing = await self._views.hosts.standing(allocation.node, live=live) if allocation.node else None

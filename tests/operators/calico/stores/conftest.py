@@ -61,7 +61,9 @@ async def world(request, prepared, store, tmp_path):
             await world.apply(configuration(node={"leakGracePeriod": grace}))
         variables = env | {"ENABLED_CONTROLLERS": controllers} | variables
         flag = f"--status-file={tmp_path / 'status.json'}"
-        async with plane.run(operator, flag, env=variables, service_account=account, via=via) as running:
+        async with plane.run(
+            operator, flag, env=variables, service_account=account, via=via, check_models=not via
+        ) as running:
             if wait:
                 await swept(running)
             yield running

@@ -128,7 +128,7 @@ async def test_whatever_may_be_in_use_keeps_its_address(world, caplog):
     expected = {address: name for address, name in (await world.holders()).items() if name not in leaks}
     async with world.run("node") as running:
         await becomes(running, world.holders, expected)
-        await running.settle(advance=60)
+        await running.settle()
         assert await world.holders() == expected and await world.exact()
     assert "10.0.2.0/29 is corrupt" in caplog.text and len(await world.read("BlockAffinity")) == 5
 
@@ -224,7 +224,7 @@ async def test_a_node_keeps_one_idle_block_and_loses_one_whose_pool_is_for_other
     expected = ["host:a", "host:flannel", "host:flannel"], 3, 0
     async with world.run("node") as running:
         await becomes(running, owners, expected)
-        await running.settle(advance=60)
+        await running.settle()
     assert await owners() == expected
 
 
@@ -236,7 +236,7 @@ async def test_a_block_that_is_used_just_before_its_deletion_stays(world, monkey
     before_the_first_write_of_a_block(monkeypatch, lambda: world.allocate(B, of_pod("sudden")))
     async with world.run("node") as running:
         await becomes(running, world.holders, {"10.0.0.0": "first", "10.0.0.8": "sudden"})
-        await running.settle(advance=60)
+        await running.settle()
     assert [each["state"] for each in (await world.specs("BlockAffinity")).values()] == ["confirmed"] * 2
 
 
