@@ -134,6 +134,11 @@ def test_the_command_line_gives_defaults_that_values_overrule(project):
     ("extra", "values", "complaint"),
     [
         ("", {"replicaCount": 2}, "would all act at once"),
+        ("", {"replicaCount": "two"}, "whole number"),
+        ("", {"image": {"tag": 1.10}}, "in quotes"),
+        ("", {"image": {"repository": ""}}, "repository is empty"),
+        ("", {"watchNamespaces": [""]}, "list of names"),  # as from --set watchNamespaces={}
+        ("", {"watchNamespaces": "a,b"}, "list of names"),
         ("", {"serviceMonitor": {"enabled": True}}, "needs a metrics port"),
         ("mgr.deploy(issues_certificate=True)", {"certManager": {"enabled": True}}, "certificate of its own"),
         ("mgr.configure(namespace='prod')", {}, "only in the namespace prod"),
@@ -198,3 +203,16 @@ def test_check_finds_a_stale_copy_and_writing_spares_other_files(tmp_path):
     with pytest.raises(Error, match=r"has its own values\.yaml"):
         manifests()
     assert values.read_text() == "mine: true" and not (tmp_path / "templates/rbac.yaml").exists()
+
+
+def test_labels_and_annotations_are_text_however_they_are_given(project):
+    project.write(extra=f"{SETUP}; mgr.deploy(pod_annotations={{'a': {AWKWARD!r}, 'b': '\\n'}})")
+    given = {"port": 8080, "scrape": True, "id": 123456789012, "empty": "", "unset": None}
+    texts = {"port": "8080", "scrape": "true", "id": "123456789012", "empty": ""}
+    values = {"serviceAccount": {"annotations": given}, "serviceMonitor": {"enabled": True, "labels": given}}
+    documents = project.template("shop", podAnnotations=given, nodeSelector=given, **values)
+    annotations = only(documents, "Deployment")["spec"]["template"]["metadata"]["annotations"]
+    assert annotations == texts | {"a": AWKWARD, "b": "\n"}
+    assert pod(documents)["nodeSelector"] == only(documents, "ServiceAccount")["metadata"]["annotations"] == texts
+    assert only(documents, "ServiceMonitor")["metadata"]["labels"] == texts | {"app.kubernetes.io/name": "lamps"}
+    assert project.template("shop", watchNamespaces=None) == project.template("shop")

@@ -247,6 +247,7 @@ def test_deploy_shapes_the_deployment(render):
         ([], {"before": ["--image", "a b"]}, "the image 'a b'"),
         ([], {"before": ["--only", "crd"]}, "must be some of"),
         ([], {"before": ["--format", "helm"]}, "needs --output"),
+        ([], {"before": ["--output", ""]}, "--output: it is empty"),
         (["--context=prod"], {}, "--context is for this machine"),
         (["--kubeconfig", __file__], {}, "a file on this machine"),
         ([], {"extra": "mgr.serve(':1', {'/n/{a': check})"}, "name each parameter"),
@@ -295,6 +296,10 @@ def test_a_file_that_a_flag_names_is_refused_shipped_or_vouched_for(render, tmp_
     [(place, content)] = shipped(documents).items()
     assert content == "hi" and pod(documents)["containers"][0]["args"][len(flags)].endswith(place)
     assert pod(render(*flags, before=["--in-pod", path]))["containers"][0]["args"][1:-1] == flags
+
+
+def test_a_file_of_the_system_is_left_to_the_pod(render):
+    assert "--greeting=/etc/hosts" in pod(render("--greeting=/etc/hosts"))["containers"][0]["args"]
 
 
 def test_a_private_key_is_never_shipped(render, tmp_path):

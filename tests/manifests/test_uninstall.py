@@ -182,3 +182,27 @@ async def test_helms_record_goes_unless_the_release_holds_something_else(site, t
     assert await (await asyncio.create_subprocess_exec(tool("helm"), *words, env=env)).wait() == 0
     await site.uninstall("--purge", "--yes")
     assert await site.left() == ({"configmaps/mine", "secrets/sh.helm.release.v1.one.v1"} if more else set())
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+async def test_an_application_with_the_operators_name_is_no_install(site, kind):
+    await site.install()
+    await site.plane.namespace(site.shop)
+    labels = {"app.kubernetes.io/name": site.name}
+    meta = {"name": site.name, "namespace": site.shop, "labels": labels}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "localhost/a"}]}}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    await site.plane.apply(
+        {"apiVersion": "apps/v1", "kind": kind, "metadata": meta, "spec": spec},
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": meta},
+    )
+    with pytest.raises(Error, match=f"{kind} {site.shop}/.* does not run windvane"):
+        await site.uninstall("--yes", "--namespace", site.shop)
+    await site.uninstall("--purge", "--yes")
+    assert await site.left() == {"serviceaccounts/NAME", *(["deployments/NAME"] if kind == "Deployment" else [])}
+
+
+@pytest.mark.parametrize("option", ["--namespace", "--kubeconfig", "--context"])
+def test_an_unset_variable_does_not_choose_the_default(option):
+    with pytest.raises(Error, match=f"{option} is empty"):
+        uninstall.main([option, "", "--yes", "no-such-operator"])

@@ -24,6 +24,17 @@ _IMAGE = (
     'printf "%s:%s@%s" .Values.image.repository (toJson (default "" .Values.image.tag) | trimAll "\\"") '
     '(default "" .Values.image.digest) | replace ":@" "@" | trimSuffix "@"'
 )
+# Helm would make something else of each of these, and say nothing.
+_MISTAKES = {
+    'not (regexMatch "^[0-9]+$" (toString .Values.replicaCount))': "replicaCount must be a whole number",
+    "not .Values.image.repository": "image.repository is empty",
+    'and (kindIs "float64" .Values.image.tag) (contains "." (toJson .Values.image.tag))': (
+        "put image.tag in quotes: as a number, 1.10 is 1.1"
+    ),
+    f'and {_WATCHING} (not (regexMatch "^([a-z0-9-]+/)+$" (print (join "/" {_WATCHING}) "/")))': (
+        "watchNamespaces must be a list of names, such as {a,b}; for all namespaces, set it to null"
+    ),
+}
 _ABOUT = {
     "replicaCount": "With more than one, the pods also get a disruption budget.",
     "imagePullSecrets": "Such as [{name: registry}].",
@@ -83,6 +94,8 @@ class _Builder:
         self._plan = plan = _bare(install).plan
         variants = [_bare(each) for each in (install, watching or install)]
         self._everywhere, self._watching = (to_json(each.documents()) for each in variants)
+        for condition, why in _MISTAKES.items():
+            self._refuse(condition, why)
         if plan.namespace != RELEASE:
             elsewhere = f"ne .Release.Namespace {json.dumps(plan.namespace)}"
             self._refuse(elsewhere, f"this operator can be installed only in the namespace {plan.namespace}")
@@ -131,7 +144,8 @@ class _Builder:
             case "crds" if documents:
                 return when(".Values.crds.install", self._text(*documents))
             case "rbac":
-                documents[0]["metadata"] |= template.optional("annotations", ".Values.serviceAccount.annotations")
+                given = ".Values.serviceAccount.annotations"
+                documents[0]["metadata"] |= template.optional("annotations", given, texts=True)
                 return self._text(*documents) + self._roles()
             case "certificate" if self._certified:
                 *own, serving = companions.certificates(self._certified, None)
@@ -144,8 +158,9 @@ class _Builder:
                 return self._text(self._adjustable(documents[0])) + budget
             case "monitoring" if self._monitor:
                 metadata = self._monitor["metadata"]
-                own_labels = " ".join(json.dumps(word) for pair in metadata["labels"].items() for word in pair)
-                metadata["labels"] = template.value(f"merge (dict {own_labels}) .Values.serviceMonitor.labels")
+                own_labels = " ".join(json.dumps(word) for pair in metadata.pop("labels").items() for word in pair)
+                labels = f"merge (dict {own_labels}) (default dict .Values.serviceMonitor.labels)"
+                metadata |= template.optional("labels", labels, texts=True)
                 return when(_MONITOR, self._text(self._monitor))
         return self._text(*documents)
 
@@ -153,7 +168,7 @@ class _Builder:
         template, spec = self._template, deployment["spec"]
         spec["replicas"] = template.value("int .Values.replicaCount")
         spec["template"]["metadata"].pop("annotations", None)
-        spec["template"]["metadata"] |= template.optional("annotations", ".Values.podAnnotations")
+        spec["template"]["metadata"] |= template.optional("annotations", ".Values.podAnnotations", texts=True)
         pod = spec["template"]["spec"]
         [container] = pod["containers"]
         container["image"] = template.value(_IMAGE)
@@ -161,7 +176,7 @@ class _Builder:
         for holder, keys in ((container, "resources"), (pod, "imagePullSecrets nodeSelector tolerations affinity")):
             for key in keys.split():
                 holder.pop(key, None)
-                holder |= template.optional(key, f".Values.{key}")
+                holder |= template.optional(key, f".Values.{key}", texts=key == "nodeSelector")
         return deployment
 
     def _roles(self) -> str:

@@ -20,12 +20,17 @@ WATCHED = "windvane-watched-namespace"
 _ACTIONS = {RELEASE: "{{ .Release.Namespace }}", WATCHED: '{{ join "," .Values.watchNamespaces }}'}
 _TOKEN = re.compile(r"(windvane-token-[0-9a-f]{16})(?:: null)?")
 _NO_VALUE = "<no value>"  # helm deletes these words from whatever it renders
+# A mapping whose values are all text, though `--set port=8080` gives a number and `--set scrape=true` a boolean.
+_TEXTS = (
+    '{ {{ range $key, $value := . }}{{ if not (kindIs "invalid" $value) }}{{ toJson $key }}: '
+    '{{ kindIs "string" $value | ternary $value (toJson $value) | toJson }}, {{ end }}{{ end }}}'
+)
 
 
 class _Dumper(Dumper):
     def must_quote(self, text: str) -> bool:
-        # A namespace can be called 123 or true, and helm trims the white space at the end of a document.
-        return any(each in text for each in (*_ACTIONS, _NO_VALUE)) or text.endswith("\n\n")
+        # A namespace can be called 123 or true.
+        return any(each in text for each in (*_ACTIONS, _NO_VALUE)) or super().must_quote(text)
 
 
 class Template:
@@ -36,9 +41,10 @@ class Template:
         """Stands for the result of a template expression. JSON is YAML, and keeps text as text."""
         return self._token(action(f"{expression} | toJson"))
 
-    def optional(self, key: str, expression: str) -> Json:
-        """An entry to add to a mapping, which is left out when the expression is empty."""
-        return {self._token(f"{action(f'with {expression}')}{key}: {action('toJson .')}{action('end')}"): None}
+    def optional(self, key: str, expression: str, *, texts: bool = False) -> Json:
+        """An entry to add to a mapping, which is left out when the expression is empty. `texts` is for labels."""
+        value = _TEXTS if texts else action("toJson .")
+        return {self._token(f"{action(f'with {expression}')}{key}: {value}{action('end')}"): None}
 
     def either(self, condition: str, yes: Any, no: Any) -> Any:
         """What the two have in common, with a choice wherever they differ."""

@@ -23,7 +23,8 @@ PARTS = {
 
 class Dumper(yaml.SafeDumper):
     def must_quote(self, text: str) -> bool:
-        return False
+        # As a block these would end the document, where more may follow, and helm would trim them.
+        return text == "\n" or text.endswith("\n\n")
 
     def ignore_aliases(self, data: object) -> bool:
         return True

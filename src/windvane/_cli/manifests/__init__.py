@@ -46,7 +46,7 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
     add("-n", "--namespace", metavar="NS", help="where it runs (the operator's choice, else default)")
     add("--image", help="an image with windvane and the operator in it (localhost/NAME:dev)")
     add("--format", choices=("yaml", "helm", "kustomize"), default="yaml", help="a chart or a base needs --output")
-    add("--output", metavar="DIR", type=Path, help="write files there, in place of printing")
+    add("--output", metavar="DIR", type=_folder, help="write files there, in place of printing")
     add("--check", action="store_true", help="write nothing, and fail if DIR is stale")
     add("--only", metavar="PART,...", type=_parts, action="extend", help=f"some of {', '.join(PARTS)}")
     add("--ship", metavar="FILE", type=Path, action="append", default=[], help="give the pod this file, in a ConfigMap")
@@ -57,6 +57,12 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
         parser.error(f"{'--check' if given.check else f'--format {given.format}'} needs --output DIR")
     given.only = [part for part in PARTS if part in (given.only or PARTS)]
     return given
+
+
+def _folder(text: str) -> Path:
+    if not text:  # an unset variable, which `Path` would take for the current folder
+        raise argparse.ArgumentTypeError("it is empty")
+    return Path(text)
 
 
 def _parts(text: str) -> list[str]:

@@ -11,6 +11,8 @@ from windvane._flags.option import Option
 from windvane._plan.plan import Plan
 
 _CONFIG_MAP_LIMIT = 1 << 20
+# An image or a pod commonly has its own of these, whatever this machine has.
+_SYSTEM = ("/etc/ssl", "/etc/pki", "/etc/hosts", "/etc/resolv.conf", "/usr/share", "/var/run/secrets", "/proc", "/sys")
 
 
 def named_by(option: Option, text: str) -> list[Path]:
@@ -23,6 +25,8 @@ def named_by(option: Option, text: str) -> list[Path]:
 
 
 def is_here(path: Path, *, relative: bool = True) -> bool:
+    if any(_plain(path).is_relative_to(place) for place in _SYSTEM):
+        return False
     return (relative or path.is_absolute()) and os.path.isfile(path)  # noqa: PTH113 (it raises for no name)
 
 

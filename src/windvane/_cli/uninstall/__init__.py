@@ -29,6 +29,9 @@ def main(argv: list[str]) -> int:
     add("--context", metavar="NAME", help="the kubeconfig context to use")
     add("words", nargs=argparse.REMAINDER, metavar="flags", help="the operator's, as they were at the install")
     given = parser.parse_args(argv)
+    for name in ("namespace", "kubeconfig", "context"):
+        if getattr(given, name) == "":  # an unset variable must not aim this at whatever is the default
+            parser.error(f"--{name} is empty")
     with contextlib.redirect_stdout(sys.stderr):
         offline = Offline(given.words, "uninstall")
         plan = offline.plan(offline.home(given.namespace))

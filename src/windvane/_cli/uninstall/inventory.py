@@ -1,6 +1,7 @@
 """Finds what belongs to an install. It keeps no record, so a second run finds whatever the first one left.
 
 What `windvane manifests` made is known by its name and its label together, whichever flags or values it was made with.
+An application can have both, as `redis` beside the operator `redis` does, so a Deployment must also run windvane.
 """
 
 import base64
@@ -80,6 +81,25 @@ class Inventory:
     async def deployment(self) -> list[Found]:
         return await self._installed(["deployments.apps"], self.names.namespace)
 
+    async def _workloads(self, resource: str, namespace: str | None) -> list[Found]:
+        """Those with its Deployment's name and label, whole."""
+        named = f"metadata.name={self.names.deployment}"
+        found = await self._server.find(resource, namespace, whole=True, fieldSelector=named)
+        return [each for each in found if self._printed("Deployment", each.meta)]
+
+    async def namesakes(self) -> list[Found]:
+        """Other programs in its namespace, whose Service and account would pass for its own."""
+        found = await self._workloads("deployments.apps", self.names.namespace)
+        if any(map(_runs_windvane, found)):
+            return []
+        for resource in ("statefulsets.apps", "daemonsets.apps"):
+            try:
+                found += await self._workloads(resource, self.names.namespace)
+            except ApiError as error:
+                if error.code != 403:
+                    raise
+        return [each for each in found if not _runs_windvane(each)]
+
     async def pods(self) -> list[Found]:
         selector = ",".join(f"{key}={value}" for key, value in self.names.labels.items())
         pods = await self._server.find("pods", self.names.namespace, labelSelector=selector)
@@ -97,8 +117,8 @@ class Inventory:
         """Those that would lose their CRDs or their finalizers to a purge."""
         if not (self._kinds or self._plan.finalizers):
             return []
-        found = await self._installed(["deployments.apps"], None)
-        return [each for each in found if each.namespace != self.names.namespace]
+        found = await self._workloads("deployments.apps", None)
+        return [each for each in found if each.namespace != self.names.namespace and _runs_windvane(each)]
 
     async def companions(self) -> list[Found]:
         return await self._installed(_BESIDE, self.names.namespace, sure=False)
@@ -230,6 +250,13 @@ class Inventory:
 
 def _owners(found: Found) -> list[Json]:
     return list(found.meta.get("ownerReferences", ()))
+
+
+def _runs_windvane(workload: Found) -> bool:
+    """By its command, or by its volume for /tmp if a patch has wrapped the command."""
+    pod = workload.body["spec"]["template"]["spec"]
+    commands = [word for each in pod["containers"] for word in each.get("command", ())]
+    return "windvane" in commands or any(each["name"] == "windvane-tmp" for each in pod.get("volumes", ()))
 
 
 def _is_free(lease: Found) -> bool:

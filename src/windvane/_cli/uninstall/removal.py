@@ -59,8 +59,10 @@ class Removal:
         await self._server.set_finalizers(found, self._guests[found.path][1])
 
     async def preview(self) -> list[str]:
-        """What will go, in lines. Raises `Error` if a purge would harm another install."""
+        """What will go, in lines. Raises `Error` if that would harm another install or another program."""
         inventory = self._inventory
+        if namesakes := await inventory.namesakes():
+            raise Error(f"{namesakes[0]} has the operator's name but does not run windvane: check --namespace")
         if self._purge and (others := await inventory.other_installs()):
             raise Error(f"a purge would also take the objects of {others[0]}: uninstall that first, or drop --purge")
         lines = [line for step in self._steps for line in _listed(step.title, await step.find())]
