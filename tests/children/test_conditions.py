@@ -3,7 +3,7 @@
 import pytest
 
 import windvane as wv
-from tests.children.support import App, Spec, app, names, path, ready, warnings
+from tests.children.support import App, Spec, Status, app, names, path, ready, warnings
 from windvane.kinds.core_v1 import ConfigMap, Secret
 
 FINALIZER = "example.com/clean-up"
@@ -31,10 +31,41 @@ async def test_waiting_is_reported_and_is_no_failure(plane, ns, apps, caplog):
     async with plane.run(operator(ns, reconcile)) as running:
         await running.settle()
         assert await ready(plane, ns) == ("False", "RollingOut", "the pods are starting")
+        assert running.metrics()['controller_runtime_reconcile_total{result="waiting"}'] >= 1
         started.append(True)
         await running.settle(advance=600)
         assert await ready(plane, ns) == ("True", "Reconciled", "")
     assert warnings(caplog) == []
+
+
+@pytest.mark.parametrize("live", [False, True])
+async def test_a_status_built_afresh_keeps_the_condition(plane, ns, apps, live):
+    def setup(mgr):
+        cache = mgr.cache(App, namespace=ns)
+
+        @mgr.reconciler(cache, condition="Ready")
+        async def report(obj):
+            status = Status(conditions=(wv.Condition(type=f"Size{obj.spec.size}", status="True"),))
+            await (cache.live if live else cache).set_status(obj, status)
+
+    await apps.create(app())
+    async with plane.run(wv.Operator("reporter", setup)) as running:
+        await running.settle()
+        assert len(running.writes) == 2
+        await apps.patch(await apps.get("a"), {"spec": {"size": 2}})
+        await running.settle()
+        status = (await apps.get("a")).status
+        assert ([each.type for each in status.conditions], status.observed_generation) == (["Size2", "Ready"], 2)
+
+
+async def test_waiting_may_quote_bytes_that_are_no_text(plane, ns, apps):
+    async def reconcile(obj):
+        raise wv.Waiting("NoFile", b"caf\xe9 is missing".decode(errors="surrogateescape"))
+
+    await apps.create(app())
+    async with plane.run(operator(ns, reconcile)) as running:
+        await running.settle()
+        assert (await ready(plane, ns))[2].endswith(" is missing")
 
 
 async def test_a_clean_up_that_waits_keeps_the_finalizer(plane, ns, apps):

@@ -161,9 +161,13 @@ class Api(Generic[R]):
         )
 
     async def set_status(self: "_Reads[_HasStatus[S]]", obj: R, status: S) -> R:
-        """`patch` for the status subresource: `status` becomes the object's, and nothing is sent if it is already."""
+        """`patch` for the status subresource: `status` becomes the object's, and nothing is sent if it is already.
+
+        What `condition=` keeps on this handle's objects stays, unless `status` has its own.
+        """
         check_object("set_status", obj)
-        return await cast("Api[R]", self).patch(obj, edits.with_status(obj, status), subresource="status")
+        api = cast("Api[R]", self)
+        return await api.patch(obj, edits.with_status(obj, status, api._handle.reported), subresource="status")
 
     async def add_finalizer(self, obj: R, name: str, *, if_unchanged: bool = False) -> R | None:
         """Stores the finalizer, unless `obj` has it. Returns the object, or None if it is gone or too late to hold.

@@ -12,6 +12,7 @@ from windvane._client.sending import note_unconditional_write, send
 from windvane._model import codec, edits, grafting
 from windvane._model.drafts import Json
 from windvane._model.meta import Key, R, Resource
+from windvane._model.values import is_native
 
 _APPLY = "application/apply-patch+yaml"
 # Admission comes before storage. Only the words tell its 500 from etcd's, and missing them costs one more request.
@@ -60,7 +61,8 @@ async def apply(handle: Handle[R], obj: R, subresource: str | None, manager: str
     if subresource == scaling.SCALE:
         scale = scaling.scale_of(kind, scaling.with_replicas(kind, draft.document, scaling.replicas(obj)))
         return await scaling.scaled(handle, obj.key, obj, await attempt(scale, dry_run), dry_run)
-    return handle.decode(await enforcing.write(draft, attempt, dry_run, merges=True))
+    write = enforcing.write if is_native(kind) else enforcing.write_emptying
+    return handle.decode(await write(draft, attempt, dry_run, merges=True))
 
 
 def desired(handle: Handle[R], obj: R, owner: Resource | None) -> R:

@@ -70,6 +70,7 @@ class Handle(Generic[R]):
         self.field_manager = cluster.field_manager  # of every write but an apply
         self.observers = cluster.observers(scope.kind)
         self.resource = str(scope.kind)
+        self.reported: set[str] = set()  # the types of the conditions that `condition=` keeps on these objects
 
     def unfiltered(self) -> "Handle[R]":
         """The same kind, namespace and verbs, with no selector."""
@@ -79,9 +80,11 @@ class Handle(Generic[R]):
         return self._with(dataclasses.replace(self.scope, namespace=namespace, watched=None))
 
     def _with(self, scope: Scope) -> "Handle[R]":
-        return Handle(
+        other = Handle(
             self.cluster, self.model, scope, self.verbs, metadata_only=self.metadata_only, page_size=self.page_size
         )
+        other.reported = self.reported
+        return other
 
     def bare(self) -> "Handle[Resource]":
         """The same objects and verbs, through a model that has only metadata, and so fits them all."""

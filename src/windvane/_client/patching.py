@@ -1,10 +1,12 @@
 """`patch`: writes that describe a change."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic
 
 from windvane._base.errors import ApiError, Conflict, Error, NotFound
+from windvane._base.once import LogOnce
 from windvane._client import enforcing, scaling
 from windvane._client.handle import Handle
 from windvane._client.sending import note_unconditional_write, send, skipped
@@ -21,6 +23,8 @@ _NO_REASON = re.compile("rejected our request|test failed|does not apply")
 _OTHER_UID = "metadata.uid: Invalid value"
 # An attempt is lost only to another write that succeeded, so this is how many writers may race for one object.
 _ATTEMPTS = 50
+
+_once = LogOnce(logging.getLogger("windvane.client"))
 
 
 async def patch(
@@ -116,7 +120,20 @@ class _Patcher(Generic[R]):
             change = diff.merge_patch(stored, document)
             return await self.merge(_at(change, version) if version else change, dry_run)
 
-        return await enforcing.write(draft, attempt, dry_run)
+        answer = await enforcing.write(draft, attempt, dry_run)
+        if not dry_run and version and f'"resourceVersion":"{version}"'.encode() in answer:
+            self._warn_if_misdirected(diff.merge_patch(stored, self._writable(stored, draft.document)))
+        return answer
+
+    def _warn_if_misdirected(self, change: Json) -> None:
+        """For a patch that changed nothing. It is no error: a caller may send one edit to both places in turn."""
+        if self.subresource is None and "status" in change:
+            advice = "a patch does not change the status: use set_status"
+        elif self.subresource == "status" and "status" not in change:
+            advice = "a patch of the status subresource changes nothing else"
+        else:
+            return
+        _once.log(logging.WARNING, "%s had no effect, as %s", self, advice, topic=(self._handle.resource, advice))
 
     async def scale(self, new: R, dry_run: bool) -> bytes | None:
         count, kind = scaling.replicas(new), self._handle.scope.kind

@@ -5,7 +5,17 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from windvane._base.errors import ApiError, Conflict, Error, NotFound, Terminal, Undecodable, describe, waiting_in
+from windvane._base.errors import (
+    ApiError,
+    Conflict,
+    Error,
+    NotFound,
+    Terminal,
+    Undecodable,
+    describe,
+    encodable,
+    waiting_in,
+)
 from windvane._cache.cache import Cache, informer_of
 from windvane._client import patching
 from windvane._client.api import handle_of
@@ -36,6 +46,7 @@ class Reporter(Generic[R]):
         self._status: Any = next(iter(edits.status_types(self._handle.model)), None)
         if "conditions" not in getattr(self._status, "__struct_fields__", ()):
             raise Error(f"condition={condition!r} needs `status.conditions` in {self._handle.model.__name__}")
+        self._handle.reported.add(condition)
 
     async def around(self, work: Awaitable[T], seen: Meta, *, unless_done: bool = False) -> T:
         """Awaits `work` on the object as it was `seen`, and reports how that ended."""
@@ -43,7 +54,8 @@ class Reporter(Generic[R]):
             result = await work
         except Exception as error:
             if (waiting := waiting_in(error)) is not None:
-                await self._report(seen, _Verdict("False", waiting.reason, waiting.message[:MESSAGE_LIMIT]))
+                reason, message = (encodable(each[:MESSAGE_LIMIT]) for each in (waiting.reason, waiting.message))
+                await self._report(seen, _Verdict("False", reason, message))
             elif not is_race(error):
                 reason = "Terminal" if isinstance(error, Terminal) else "Failed"
                 unsaid = await self._try_to_report(seen, _Verdict("False", reason, public_message(error)))

@@ -96,6 +96,7 @@ def _controllers(controllers: list[ControllerStatistics]) -> Iterator[Metric]:
             ("success", each.count("success")),
             ("requeue", 0),
             ("requeue_after", each.count("requeue")),
+            ("waiting", each.count("waiting")),
             ("error", each.failed),
         )
     }

@@ -2,6 +2,7 @@
 
 import re
 import typing
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,7 @@ from windvane._model import codec
 from windvane._model.base import replace
 from windvane._model.drafts import Json
 from windvane._model.meta import Meta, R, Resource
+from windvane._model.values import fields_of, members
 
 _SERVER_OWNED = (
     "resourceVersion",
@@ -84,14 +86,36 @@ def with_server_fields(edited: Json, stored: Json) -> Json:
     return {**edited, "metadata": ours | {name: before[name] for name in _SERVER_OWNED if name in before}}
 
 
-def with_status(obj: R, status: object) -> R:
+def with_status(obj: R, status: object, reported: Collection[str] = ()) -> R:
+    """`reported` are the types of the conditions that the runtime writes, as it does `observedGeneration`."""
     model = type(obj)
     allowed = status_types(model)
     if not allowed:
         raise Error(f"{model.__name__} declares no `status` field")
     if not isinstance(status, allowed):
         raise Error(f"the status of {model.__name__} is a {allowed[0].__name__}, not a {type(status).__name__}")
+    if reported and (stored := getattr(obj, "status", None)) is not None:
+        status = _keeping(status, stored, reported)
     return replace(obj, status=status)
+
+
+def _keeping(status: Any, stored: Any, reported: Collection[str]) -> Any:
+    """To remove them would only have them written again, and each of the two writes would wake the key."""
+    conditions = list(status.conditions or ())
+    missing = set(reported).difference(map(_type_of, conditions))
+    for place, each in enumerate(stored.conditions or ()):
+        if _type_of(each) in missing:
+            conditions.insert(place, each)
+    if len(conditions) > len(status.conditions or ()):
+        status = replace(status, conditions=type(stored.conditions)(conditions))
+    for field in fields_of(status.__class__):
+        if field.wire == "observedGeneration" and not getattr(status, field.name) and getattr(stored, field.name):
+            status = replace(status, **{field.name: getattr(stored, field.name)})
+    return status
+
+
+def _type_of(condition: object) -> object:
+    return (members(condition) or {}).get("type")
 
 
 @cache

@@ -4,6 +4,7 @@ One walk serves every write: a whole object is the change from nothing. It compa
 because msgspec leaves a default out by identity, so equal models can encode differently.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -98,7 +99,7 @@ class _Graft:
         if old is new:
             return raw
         if type(new) in SCALARS:
-            return raw if old is not ABSENT and same(old, new) else new
+            return raw if old is not ABSENT and same(old, new) else _storable(new, path)
         if old is not ABSENT and old == new and codec.encode(old) == codec.encode(new):
             return raw
         if isinstance(new, LISTS):
@@ -267,6 +268,13 @@ class _Graft:
     def _defined(self) -> bool:
         """Whether the CRD is made from this model, and so has the same defaults."""
         return self._model.KIND.define and hints.whole(self._model) is self._model
+
+
+def _storable(value: object, path: Path) -> object:
+    """JSON would carry a NaN or an infinity as null, and the server would round an integer of over 64 bits."""
+    if (type(value) is float and not math.isfinite(value)) or (type(value) is int and not -(2**63) <= value < 2**63):
+        raise Error(f"{'.'.join(map(str, path))} cannot be stored: a number must be finite, and an integer fit 64 bits")
+    return value
 
 
 def _json(value: object) -> Any:
