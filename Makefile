@@ -17,9 +17,9 @@ test: lint
 check: lint
 	$(BIN)/pytest --quick --quiet --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS)
 
-# The runtime's tests, without the operators', on the newest stable Python. Its TLS rules and its stack differ.
+# The runtime's core tests on the newest stable Python. Its TLS rules and its stack differ.
 NEWEST ?= $$($(BIN)/python scripts/newest_python.py)
-RUNTIME := $(filter-out operators support benchmarks dev %.py __pycache__,$(notdir $(wildcard tests/*)))
+RUNTIME := cli client flags lease model pki properties reach runtime serve testing writes
 test-newest: $(INSTALLED)
 	newest=$(NEWEST) && $(MAKE) venv PYTHON="$$newest" VENV=.venv-newest
 	.venv-newest/bin/pytest --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS) $(RUNTIME:%=tests/%)

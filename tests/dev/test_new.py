@@ -32,7 +32,7 @@ def test_a_new_project_passes_its_test_with_the_windvane_that_it_carries(project
         archive.extractall(tmp_path)
     path = {"PYTHONPATH": str(tmp_path)}
     assert str(tmp_path) in python("-c", "import windvane; print(windvane.__file__)", cwd=project, **path)
-    assert "1 passed" in python("-m", "pytest", "-W", "error", cwd=project, **path)
+    assert "2 passed" in python("-m", "pytest", "-W", "error", cwd=project, **path)
 
 
 async def test_its_manifests_are_accepted_and_name_it_after_its_folder(project, plane):

@@ -337,6 +337,8 @@ class Transport:
     def _failed(self, method: str, path: str, fault: OSError, sent: bool) -> ApiError:
         if self._observe is not None:
             self._observe(method, 0)
+        if self._closed:
+            return Unreachable(f"{method} {path}: the client is closed", sent=sent)
         if isinstance(fault, Malformed):
             return (Oversize if isinstance(fault, TooLarge) else _Unusable)(f"{method} {path}: {fault}")
         # What took one connection has most likely taken its neighbours, and each would cost a timeout to find out.
