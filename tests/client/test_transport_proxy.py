@@ -67,11 +67,12 @@ async def test_a_proxys_password_may_be_any_text_or_none(plane, tmp_path, scheme
         assert await whoami(connection) == "admin"
 
 
+@pytest.mark.parametrize("status", [200, 201, 204])
 @pytest.mark.parametrize("rest", [b"Proxy-Agent: a\r\n\r\n", b"Content-Length: 0\r\n\r\n"])
-async def test_a_proxy_may_answer_in_pieces(plane, rest):
+async def test_a_proxy_may_answer_in_pieces_and_with_any_success(plane, status, rest):
     async def handle(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
-        writer.write(b"HTTP/1.0 200 OK\r\n")
+        writer.write(b"HTTP/1.0 %d OK\r\n" % status)
         for _ in range(10):
             await asyncio.sleep(0)
         writer.write(rest)

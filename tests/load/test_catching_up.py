@@ -162,3 +162,41 @@ async def test_a_metadata_only_cache_wakes_on_any_new_version(plane, ns):
         new = await api.patch(old, {"data": {"value": "new"}})
         await running.settle()
     assert seen == [old.metadata.resource_version, new.metadata.resource_version]
+
+
+async def test_a_create_that_a_gateway_refused_causes_no_list(plane, relay, ns):
+    async with cached(plane, relay, ConfigMap, "create", namespace=ns) as cache:
+        relay.refuse(404, body="no route", method="POST")
+        with pytest.raises(wv.ApiError, match="from a gateway"):
+            await cache.create(ConfigMap(metadata=wv.Meta(generate_name="a")))
+        assert await cache.list() == []
+        assert asked(relay) == []
+
+
+async def test_a_webhooks_catch_up_does_not_wait_for_the_rate_limit(plane, ns, monkeypatch):
+    made, queued, opened = [], [], asyncio.Event()
+
+    def setup(mgr):
+        mgr.configure(qps=1000)
+        made.append(secrets := mgr.cache(Secret, "create", namespace=ns, fields="type=example.com/none"))
+
+        @mgr.validate(ConfigMap, "/guard", object_selector=LabelSelector(match_labels={"guard": ns}))
+        async def guard(_):
+            raise wv.Denied(f"{len(await secrets.list())} secrets")
+
+    async def wait(_):
+        queued.append(True)
+        await opened.wait()
+
+    async with run(plane, setup) as running:
+        await running.settle()
+        await made[0].create(Secret(metadata=wv.Meta(name="outside")))
+        monkeypatch.setattr(wv.RateLimiter, "wait", wait)
+        read = asyncio.create_task(made[0].list())
+        try:
+            await testing.until(lambda: queued or read.done())
+            with pytest.raises(wv.ApiError, match="0 secrets"):
+                await plane.api(ConfigMap, ns).create(config(ns, "a", {"guard": ns}))
+        finally:
+            opened.set()
+        assert await read == []

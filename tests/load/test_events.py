@@ -90,3 +90,11 @@ async def test_repeats_that_were_held_back_are_sent_although_no_more_follow(plan
     async with run(plane, keeping(made, ns)) as running:
         await repeat_past_the_prompt_ones(ns, running, made)
         await testing.until(counted)
+
+
+async def test_an_event_of_a_manager_that_has_stopped_is_reported(plane, ns, caplog):
+    made = []
+    async with run(plane, lambda mgr: made.append(mgr.events())):
+        pass
+    made[0].normal(config(ns, "a"), "Late", "it is late")
+    assert said(caplog) == [f"dropped the Event Late about {ns}/a: its manager has stopped"]

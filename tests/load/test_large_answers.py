@@ -106,3 +106,21 @@ async def test_a_page_comes_a_batch_in_each_step(plane, count, size, batches):
             listed = watch.pages(transport, Scope(ConfigMap.KIND), size=500, metadata_only=False)
             seen = {step(): len(each.items) async for each in listed}
     assert list(seen.values()) == batches
+
+
+@pytest.mark.parametrize(
+    ("status", "head", "tail"),
+    [(403, b'{"kind":"Status","details":{"causes":[', b"{}]}}"), (200, b'{"metadata":{},"items":[', b"{}]}")],
+)
+async def test_an_answer_of_countless_empty_values_costs_no_more_than_its_bytes(plane, status, head, tail):
+    body = head + b"{}," * (MIB // 3) + tail
+    async with plane.relay() as relay, connect(relay.connection) as transport:
+        relay.refuse(status, body=gzip.compress(body), headers=GZIP)
+        tracemalloc.start()
+        try:
+            with pytest.raises(wv.ApiError, match=r"403 Forbidden|not a list"):
+                await list_maps(transport)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak < 8 * MIB

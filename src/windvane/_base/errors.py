@@ -75,6 +75,10 @@ class Conflict(ApiError):
     """Status 409: the object changed since it was read, or (`reason` is `AlreadyExists`) the name is taken."""
 
 
+class GatewayRefusal(ApiError):
+    """Something in front of the API server refused the request. Its code is 502, as it says nothing of any object."""
+
+
 class Unreachable(ApiError):
     """No answer came. When `sent` is true the server may have carried out the request all the same."""
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextvars
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 from weakref import WeakValueDictionary
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ class Slice:
     """What one step of the loop may do: `SECONDS` of work or `ITEMS` items, whichever is used up first."""
 
     __slots__ = ("_ends", "_left")
+    last_pause: ClassVar[float] = -math.inf
 
     def __init__(self) -> None:
         self._begin()
@@ -37,6 +39,7 @@ class Slice:
         """Yields to the loop, and begins the next slice. Long works take turns, or 200 would make one long step."""
         async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
             await asyncio.sleep(0)
+        Slice.last_pause = time.monotonic()
         self._begin()
 
 

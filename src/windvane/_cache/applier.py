@@ -5,7 +5,7 @@ from typing import Generic
 
 from windvane._base.errors import Error
 from windvane._cache.spread import AnyInformer
-from windvane._cache.store import version_of
+from windvane._cache.store import Name, version_of
 from windvane._cache.tracking import Readers
 from windvane._client import ownership, sending
 from windvane._client.handle import Handle
@@ -24,7 +24,7 @@ class Applier(Generic[R]):
         self._informer = informer
         self._store = informer.store
         self._by_key = readers
-        self._applied: dict[Key, tuple[str, tuple[bytes, ...]]] = {}  # a version, and the applies' digests
+        self._applied: dict[Name, tuple[str, tuple[bytes, ...]]] = {}  # a version, and the applies' digests
         self._sweep_at = _FIRST_SWEEP
 
     def forget(self, key: Key) -> None:
@@ -42,7 +42,7 @@ class Applier(Generic[R]):
             raise Error(f"{key} lacks the labels of the cache of {self._handle.scope}, so drift in it would go unseen")
         if not self._informer.readable(key):
             await self._informer.wait(key)
-        self._by_key.track(key)
+        self._by_key.track(key[:])
         entry = self._store.entry(key)
         digest = blake2b(codec.encode((manager, subresource, obj, notes.all_given(obj))), digest_size=12).digest()
         version, digests = self._applied.get(key, ("", ()))
@@ -57,5 +57,5 @@ class Applier(Generic[R]):
             self._sweep_at = _FIRST_SWEEP + 2 * len(self._applied)
         newest = result.metadata.resource_version
         # If this changed nothing, what the others would do is still known. So two appliers of one object both rest.
-        self._applied[key] = (newest, (digest, *digests[:_REMEMBERED]) if newest == version else (digest,))
+        self._applied[key[:]] = (newest, (digest, *digests[:_REMEMBERED]) if newest == version else (digest,))
         return result

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from windvane._base.errors import ApiError, Error
-from windvane._base.run import filling_cache
+from windvane._base.run import admitting, filling_cache
 from windvane._base.slices import in_slices
 from windvane._cache.barrier import Barriers, covers, number
 from windvane._cache.health import State
@@ -38,20 +38,21 @@ class CatchUps:
     """A cache's catch-ups, each for one key, one namespace or everything.
 
     Each is a task of the cache's own: all the reads that need it share it, and it goes on when they give up. One that
-    lists more than a key is followed by a pause as long as itself.
+    lists more than a key is followed by a pause as long as itself. Webhooks share tasks of their own, since the
+    others wait for the rate limit behind the reconcilers' requests.
     """
 
     def __init__(self, handle: Handle[Any], store: Store[Any], barriers: Barriers, reflector: Reflector[Any]) -> None:
         self._handle, self._store, self._barriers, self._reflector = handle, store, barriers, reflector
-        self.tasks: dict[Key, asyncio.Task[Exception | None]] = {}
+        self.tasks: dict[tuple[Key, bool], asyncio.Task[Exception | None]] = {}
         self.paused_until = 0.0
 
     def start(self, part: Key) -> asyncio.Task[Exception | None]:
         """The task's result is what made it fail. One that was under way passes only the barriers older than itself."""
-        if part not in self.tasks:
-            self.tasks[part] = asyncio.create_task(self._run(part), name="catch-up", context=contextvars.Context())
-            self.tasks[part].add_done_callback(lambda _: self._barriers.notify())
-        return self.tasks[part]
+        if (which := (part, admitting.get())) not in self.tasks:
+            self.tasks[which] = asyncio.create_task(self._run(*which), name="catch-up", context=contextvars.Context())
+            self.tasks[which].add_done_callback(lambda _: self._barriers.notify())
+        return self.tasks[which]
 
     async def wait_or_relist(self, met: Callable[[], bool], what: str) -> None:
         reflector, patience = self._reflector, self._handle.cluster.timeouts.own_write
@@ -66,8 +67,9 @@ class CatchUps:
             scope = self._handle.scope
             raise ApiError(f"the cache of {scope} has not seen {what} in {patience:g} s; listing again") from None
 
-    async def _run(self, part: Key) -> Exception | None:
+    async def _run(self, part: Key, for_webhooks: bool) -> Exception | None:
         filling_cache.set(True)
+        admitting.set(for_webhooks)
         by_relist = self._reflector.state is State.ABSENT or math.isnan(self._barriers.position)
         paced = by_relist or not part.name
         await asyncio.sleep(self.paused_until - time.monotonic() if paced else 0)
@@ -81,7 +83,7 @@ class CatchUps:
                 self._reflector.relist()
             return error
         finally:
-            del self.tasks[part]
+            del self.tasks[part, for_webhooks]
             if paced:
                 now, timeouts = time.monotonic(), self._handle.cluster.timeouts
                 self.paused_until = now + min(max(now - began, _LEAST_PAUSE), timeouts.retry_cap)

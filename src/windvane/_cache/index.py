@@ -8,6 +8,7 @@ from windvane._base.errors import Undecodable
 from windvane._base.slices import Job, in_slices
 from windvane._base.stacks import crash
 from windvane._cache.spread import AnyInformer
+from windvane._cache.store import Name
 from windvane._cache.tracking import Change, Groups, K, Readers, distinct
 from windvane._model.meta import Key, R
 
@@ -23,7 +24,7 @@ class Index(Generic[K, R]):
         self._store = informer.store
         self._function = function
         self._skip_invalid = skip_invalid
-        self._keys: Groups[K, Key] = Groups()
+        self._keys: Groups[K, Name] = Groups()
         self._unindexed: dict[Key, str] = {}
         self._readers = Readers(self._store.name, lambda term: f"index {term}")
         self._refused_readers = Readers(self._store.name, lambda _: "invalid objects")
@@ -42,7 +43,7 @@ class Index(Generic[K, R]):
         """How many objects `get` would return, at a cost that does not grow with them. It wakes and raises alike."""
         return len(await self._find(term))
 
-    async def _find(self, term: K) -> Collection[Key]:
+    async def _find(self, term: K) -> Collection[Name]:
         if not self._building.done:
             await self._building.wait()
         if not self._informer.readable(None):
@@ -65,8 +66,9 @@ class Index(Generic[K, R]):
 
     def _add(self, key: Key, obj: R | None) -> tuple[K, ...]:
         terms = () if obj is None else self._terms(key, obj)
+        name = key[:]
         for term in terms:
-            self._keys.add(term, key)
+            self._keys.add(term, name)
         if key in self._unindexed:
             log.warning("%s: %s %s", self._store.name, key, self._unindexed[key])
         return terms

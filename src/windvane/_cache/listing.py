@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from windvane._base import slices
-from windvane._cache.store import Entry, ObjectChange, Store, labels_of
+from windvane._cache.store import Entry, Name, ObjectChange, Store, labels_of
 from windvane._cache.tracking import Groups, Reader, Readers
 from windvane._model import selectors
 from windvane._model.meta import Key
@@ -64,7 +64,7 @@ class ByLabel:
 
     def __init__(self, store: Store[Any]) -> None:
         self._store = store
-        self._keys: Groups[tuple[str, str | None], Key] = Groups()
+        self._keys: Groups[tuple[str, str | None], Name] = Groups()
         self._building: slices.Job | None = None
 
     def building_for(self, question: Listing) -> slices.Job | None:
@@ -80,7 +80,7 @@ class ByLabel:
         if labels is None or self._keys.count(labels) >= self._size(namespace):
             return store.entries(namespace)
         keys = sorted(key for label in set(labels) for key in self._keys.get(label, ()) if namespace in (None, key[0]))
-        return zip(keys, list(map(store.entry, keys)), strict=True)  # type: ignore[arg-type]
+        return zip(map(Key._make, keys), list(map(store.entry, keys)), strict=True)  # type: ignore[arg-type]
 
     def _choices(self, question: Listing) -> list[list[tuple[str, str | None]]]:
         choices = [labels for labels in question.needs() if labels[0][1] is not None]
@@ -95,10 +95,12 @@ class ByLabel:
             new: Mapping[str, str] = {} if change.after is None else labels_of(change.after)
             for label in old.items() - new.items():
                 self._keys.discard(label, key)
-            for label in new.items():
-                self._keys.add(label, key)
+            self._add(key[:], new)
 
     def _file(self, key: Key) -> None:
         if (entry := self._store.entry(key)) is not None:
-            for label in labels_of(entry).items():
-                self._keys.add(label, key)
+            self._add(key[:], labels_of(entry))
+
+    def _add(self, name: Name, labels: Mapping[str, str]) -> None:
+        for label in labels.items():
+            self._keys.add(label, name)

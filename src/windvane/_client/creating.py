@@ -3,14 +3,15 @@
 import asyncio
 import re
 
-from windvane._base.errors import ApiError, Error, Unreachable
+from windvane._base import threads
+from windvane._base.errors import ApiError, Error, GatewayRefusal, Unreachable
 from windvane._base.run import current_run
 from windvane._client import enforcing, scaling
 from windvane._client.handle import Handle, check_object
 from windvane._client.scope import addressable
 from windvane._client.sending import note_unconditional_write, send
 from windvane._model import codec, edits, grafting
-from windvane._model.drafts import Json
+from windvane._model.drafts import Draft, Json
 from windvane._model.meta import Key, R, Resource
 from windvane._model.values import is_native
 
@@ -27,8 +28,9 @@ async def create(handle: Handle[R], obj: R, *, owner: Resource | None = None, dr
     async def attempt(document: Json, dry_run: bool) -> bytes:
         return await send(handle, "create", "POST", path, codec.encode(document), dry_run=dry_run)
 
+    draft = await _described(obj)
     try:
-        return handle.decode(await enforcing.write(grafting.describe(obj), attempt, dry_run))
+        return handle.decode(await enforcing.write(draft, attempt, dry_run))
     except (ApiError, asyncio.CancelledError) as error:
         if not dry_run and _may_have_landed(error):
             # A second attempt that trusted the cache would make a second object.
@@ -56,7 +58,7 @@ async def apply(handle: Handle[R], obj: R, subresource: str | None, manager: str
             version = handle.answer(answer, Resource).metadata.resource_version
         return answer
 
-    draft = grafting.describe(obj)
+    draft = await _described(obj)
     note_unconditional_write()
     if subresource == scaling.SCALE:
         scale = scaling.scale_of(kind, scaling.with_replicas(kind, draft.document, scaling.replicas(obj)))
@@ -81,7 +83,13 @@ def applier(handle: Handle[R]) -> str:
     return handle.cluster.field_manager if run is None else f"{handle.cluster.field_manager}/{run.controller}"
 
 
+async def _described(obj: Resource) -> Draft:
+    return await threads.walking(codec.is_large(obj), lambda: grafting.describe(obj))
+
+
 def _may_have_landed(error: ApiError | asyncio.CancelledError) -> bool:
     if isinstance(error, Unreachable):
         return error.sent
+    if isinstance(error, GatewayRefusal):
+        return False
     return not isinstance(error, ApiError) or not (0 < error.code < 500 or _BY_ADMISSION.search(str(error)))

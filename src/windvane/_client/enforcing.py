@@ -6,7 +6,7 @@ already right, and with them the generation of every workload at an upgrade.
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from windvane._base import nesting
+from windvane._base import nesting, threads
 from windvane._base.errors import ApiError
 from windvane._model import codec, empties
 from windvane._model.drafts import Draft, Given, Json
@@ -31,14 +31,14 @@ async def write(draft: Draft, send: Send, dry_run: bool, *, merges: bool = False
         except ApiError as again:
             raise (error if _is_invalid(again) else again) from None
     if rehearsed:
-        if missed := _missed(draft, answer):
+        if missed := await _missed(draft, answer):
             return await _spelling_out(draft, missed, send, dry_run)
         return answer if dry_run else await send(draft.document, False)
-    if merges and (missed := _missed(draft, answer)):
+    if merges and (missed := await _missed(draft, answer)):
         # An empty map or keyed list removes nobody's entries, and the server fills some lists in again. Claiming such
         # a field, only to let go of it at the next apply, would give the object new versions for ever.
         rehearsal = await _spelling_out(draft, missed, send, True)
-        if len(_missed(draft, rehearsal)) < len(missed):
+        if len(await _missed(draft, rehearsal)) < len(missed):
             return await _spelling_out(draft, missed, send, False)
     return answer
 
@@ -68,8 +68,8 @@ async def _spelling_out(draft: Draft, given: Sequence[Given], send: Send, dry_ru
     return await send(draft.spelling_out(texts), dry_run)
 
 
-def _missed(draft: Draft, answer: bytes) -> list[Given]:
-    return draft.missed(nesting.read(codec.loads, answer))
+async def _missed(draft: Draft, answer: bytes) -> list[Given]:
+    return await threads.walking(threads.is_large(answer), lambda: draft.missed(nesting.read(codec.loads, answer)))
 
 
 def _is_invalid(error: ApiError) -> bool:

@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic
 
+from windvane._base import threads
 from windvane._base.errors import ApiError, Conflict, Error, NotFound
 from windvane._base.once import LogOnce
 from windvane._client import enforcing, scaling
 from windvane._client.handle import Handle
 from windvane._client.sending import note_unconditional_write, send, skipped
 from windvane._model import codec, diff, edits, grafting
-from windvane._model.drafts import Json
+from windvane._model.drafts import Draft, Json
 from windvane._model.meta import Key, R
 from windvane._model.values import is_native
 
@@ -91,33 +92,25 @@ class _Patcher(Generic[R]):
 
     async def edit(self, new: R, dry_run: bool) -> bytes | None:
         old, version = self._old, self._old.metadata.resource_version
-        stored = codec.to_json(old)
+        stored, large = codec.to_json(old), codec.is_large((old, new))
         try:
-            draft = grafting.graft_unread(stored, old, new)
+            draft = await threads.walking(large, lambda: self._draft_unread(stored, new))
         except grafting.NeedsStored:
-            needs_stored = True
-        else:
-            if diff.same(stored, edited := self._writable(stored, draft.document)):
-                return None
-            needs_stored = self._by_update or self._writes_null(stored, edited)
-        if needs_stored:
             stored = await self._stored()
             if version not in ("", version := stored["metadata"]["resourceVersion"]):
-                raise Conflict(f"{self}: it has changed since it was read", code=409)
-            try:
-                draft = grafting.graft(stored, old, new)
-            except Error as error:
-                raise Error(f"{self}: {error}") from None
-            if diff.same(stored, self._writable(stored, draft.document)):
-                return None
+                raise Conflict(f"{self}: it has changed since it was read", code=409) from None
+            large = large or codec.is_large(stored)
+            draft = await threads.walking(large, lambda: self._draft(stored, new))
+        if draft is None:
+            return None
 
         async def attempt(document: Json, dry_run: bool) -> bytes:
             document = self._writable(stored, document)
             if self._by_update:
                 return await self._send("PUT", document, dry_run)
-            if self._writes_null(stored, document):
+            if await threads.walking(large, lambda: self._writes_null(stored, document)):
                 return await self._send("PATCH", _replacing(stored, document), dry_run, _JSON_PATCH)
-            change = diff.merge_patch(stored, document)
+            change = await threads.walking(large, lambda: diff.merge_patch(stored, document))
             return await self.merge(_at(change, version) if version else change, dry_run)
 
         answer = await enforcing.write(draft, attempt, dry_run)
@@ -134,6 +127,23 @@ class _Patcher(Generic[R]):
         else:
             return
         _once.log(logging.WARNING, "%s had no effect, as %s", self, advice, topic=(self._handle.resource, advice))
+
+    def _draft_unread(self, shown: Json, new: R) -> Draft | None:
+        """As `_draft`, from what the old model shows. Raises `NeedsStored` where that will not do."""
+        draft = grafting.graft_unread(shown, self._old, new)
+        if diff.same(shown, edited := self._writable(shown, draft.document)):
+            return None
+        if self._by_update or self._writes_null(shown, edited):
+            raise grafting.NeedsStored
+        return draft
+
+    def _draft(self, stored: Json, new: R) -> Draft | None:
+        """None if the edit changes nothing."""
+        try:
+            draft = grafting.graft(stored, self._old, new)
+        except Error as error:
+            raise Error(f"{self}: {error}") from None
+        return None if diff.same(stored, self._writable(stored, draft.document)) else draft
 
     async def scale(self, new: R, dry_run: bool) -> bytes | None:
         count, kind = scaling.replicas(new), self._handle.scope.kind

@@ -14,6 +14,7 @@ from windvane._base.text import one_line
 log = logging.getLogger("windvane.client")
 
 _MAX_WARNINGS = 1000
+_MAX_CAUSES = 10_000
 _NAMES_ONLY = (401, 403, 404, 409, 410)
 _NO_SUCH_PATH = ("404 page not found", "the server could not find the requested resource")
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
@@ -30,10 +31,13 @@ class _Details(msgspec.Struct, rename="camel"):
     retry_after_seconds: float | None = None
 
 
-class _Status(msgspec.Struct):
+class _Summary(msgspec.Struct):
     code: int = 0
     reason: str = ""
     message: str = ""
+
+
+class _Status(_Summary):
     details: _Details | None = None
 
 
@@ -45,11 +49,11 @@ def error_from_status(
     It ends up in conditions, Events and logs, so unless `verbatim` it holds no value of the object, which is `sent`.
     """
     try:
-        status = msgspec.json.decode(body, type=_Status)
+        status = msgspec.json.decode(body, type=_Summary if body.count(b"{") > _MAX_CAUSES else _Status)
     except (ValueError, RecursionError):
         status = _Status()
     code = code or status.code
-    details = status.details or _Details()
+    details = (status.details if isinstance(status, _Status) else None) or _Details()
     page = not status.message and not body.lstrip().startswith(b"{")
     text = body[:4000].decode(errors="replace") if page else status.message
     full = one_line(_QUOTED_OBJECT.sub("(the object)", text))

@@ -17,7 +17,7 @@ from urllib.parse import quote, urlencode, urljoin, urlsplit
 import msgspec
 
 from windvane._base.backoff import backoff
-from windvane._base.errors import ApiError, Error, Unreachable
+from windvane._base.errors import ApiError, Error, GatewayRefusal, Unreachable
 from windvane._base.run import Fence, admitting, filling_cache
 from windvane._base.timeouts import Timeouts
 from windvane._client.status import Warnings, error_from_status, parse_retry_after
@@ -422,7 +422,8 @@ def _refusal(
     old_server = (headers.get(b"cache-control"), body) == (b"no-cache, private", b"404 page not found\n")
     if status not in _ABOUT_THE_OBJECT or b"audit-id" in headers or old_server or _is_status(body):
         return error
-    return ApiError(f"{error} (from a gateway, not from the API server)", code=502, retry_after=error.retry_after)
+    message = f"{error} (from a gateway, not from the API server)"
+    return GatewayRefusal(message, code=502, retry_after=error.retry_after)
 
 
 def _is_status(body: bytes) -> bool:

@@ -16,6 +16,7 @@ from urllib.parse import quote, quote_plus, urljoin
 import aiohttp
 import msgspec
 
+from windvane._base import threads
 from windvane._base.errors import Error
 from windvane._base.files import read_file, replace_file
 from windvane._base.text import one_line
@@ -153,7 +154,7 @@ class OidcIssuer:
     async def _save(self) -> None:
         file = self._oidc.file
         try:
-            await asyncio.to_thread(self._write, file)
+            await threads.blocking(lambda: self._write(file))
         except (OSError, Error) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             log.warning("cannot save the renewed OIDC tokens to %s (%s); they last until we stop", file, reason)

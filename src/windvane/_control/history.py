@@ -22,7 +22,8 @@ def run_record(run: Run) -> RunRecord:
 
 
 def read_records(reads: Iterable[Read]) -> tuple[ReadRecord, ...]:
-    return tuple(ReadRecord(each.source, each.describe(question)) for each, question in islice(reads, _READS_SHOWN))
+    shown = islice(reads, _READS_SHOWN)
+    return tuple(ReadRecord(each.readers.source, each.readers.describe(each.question)) for each in shown)
 
 
 def _cause(cause: Cause, run: Run) -> str:

@@ -18,7 +18,12 @@ from windvane._control.records import Outcome
 
 _WRITES_KEPT = 32
 
-Read = tuple[Readers, Hashable]
+
+class Read(msgspec.Struct, frozen=True, gc=False):
+    """A subscription. Like a `Change`, it is kept out of the cycle collector's passes, and so is a tuple of them."""
+
+    readers: Readers
+    question: Hashable
 
 
 @final
@@ -56,7 +61,7 @@ class KeyState(msgspec.Struct, eq=False, gc=False):
     def subscribe_only(self, wanted: Collection[Read]) -> None:
         for read in self.reads:
             if read not in wanted:
-                read[0].discard(read[1], self)
+                read.readers.discard(read.question, self)
         self.reads, self._lasting = tuple(wanted), len(wanted)
 
     def subscribe_also(self, wanted: Collection[Read]) -> None:
@@ -92,8 +97,8 @@ class Run:
         if self.unwatched and self.task is not None:  # it would take what it no longer sees for deleted
             raise Waiting("NotWatched", "its namespace is no longer watched")
         # A task that the reconciler started inherits the run, and may outlive it.
-        if self.task is not None and (readers, question) not in self.reads:
-            self.reads[readers, question] = None
+        if self.task is not None and (read := Read(readers, question)) not in self.reads:
+            self.reads[read] = None
             readers.add(question, self._state_of(self.key))
 
     def wrote(self, verb: str, resource: str, name: Hashable, marks: tuple[str, ...] = (), body: bytes = b"") -> None:

@@ -1,22 +1,18 @@
 """Opening a connection to a server: directly, or through an HTTP, HTTPS or SOCKS5 proxy."""
 
 import asyncio
-import contextvars
 import os
 import socket
 import ssl
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
+from windvane._base import threads
 from windvane._http.endpoint import Endpoint
 from windvane._http.headers import basic, header
 from windvane._http.tls import client_context
 from windvane._http.wire import Malformed, Wire
-
-# Not the loop's default executor, which the program's own blocking work can fill.
-_resolvers = ThreadPoolExecutor(8, thread_name_prefix="resolver")
 
 
 class Dialer:
@@ -61,7 +57,7 @@ class Dialer:
             address = self.server.address
             request = f"CONNECT {address} HTTP/1.1\r\nHost: {address}\r\n".encode() + self._login + b"\r\n"
             await wire.exchange(request, timeout, stream=True)
-            if wire.status != 200:
+            if wire.status >= 300:
                 raise ConnectionError(f"the proxy answered {wire.status}")
             return await wire.start_tls(tls, self._server_name)
         except BaseException as fault:
@@ -95,7 +91,7 @@ async def _connect(to: Endpoint) -> socket.socket:
     try:  # an address needs no resolver, and so no thread
         found = resolve(flags=socket.AI_NUMERICHOST)
     except socket.gaierror:
-        found = await asyncio.get_running_loop().run_in_executor(_resolvers, contextvars.copy_context().run, resolve)
+        found = await threads.blocking(resolve)
     # Of several addresses, one that swallows packets must not use up the whole timeout.
     sock = await aiohappyeyeballs.start_connection(found, happy_eyeballs_delay=0.25)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

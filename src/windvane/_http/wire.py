@@ -65,7 +65,7 @@ class Wire(asyncio.Protocol):
     async def exchange(self, request: bytes, timeout: float, *, stream: bool = False, limit: int = 0) -> bytes:
         """Sends `request` before it first yields, and returns the body of the answer.
 
-        With `stream`, an answer of 200 returns nothing as soon as its head has come: `read` gives the body.
+        With `stream`, an answer of 2xx returns nothing as soon as its head has come: `read` gives the body.
         Any other body may have `limit` bytes once inflated. An error's is left out if it is too large.
         """
         if not self.open:
@@ -252,7 +252,7 @@ class Wire(asyncio.Protocol):
         self.status = status
         if status >= 300:
             self._limit = min(self._limit, MAX_ERROR)
-        self._streaming = self._streaming and status == 200
+        self._streaming = self._streaming and status < 300
         if int(self.headers.get(b"content-length", 0)) > self._limit:
             raise _too_large("the answer", self._limit)
         if self.headers.get(b"content-encoding") == b"gzip":

@@ -8,12 +8,9 @@ from functools import partial
 
 from windvane._base.address import Address
 from windvane._base.errors import Error
-from windvane._inspect import status
 from windvane._inspect.statistics import Inspected
-from windvane._inspect.trends import Trends
 from windvane._plan.settings import Settings
-from windvane._serve.probes import probe
-from windvane._serve.threaded import Handler, Reply, ThreadedServer
+from windvane._serve.replies import Handler, Reply
 
 log = logging.getLogger("windvane.manager")
 
@@ -31,6 +28,7 @@ def open_all(process: Inspected, settings: Settings, stack: AsyncExitStack) -> d
         bound |= dict.fromkeys(names, _open(address, routes, stack))
     if settings.debug is not None:
         from windvane._inspect.debug import debug_routes
+        from windvane._inspect.trends import Trends
 
         trends = Trends(process)
         try:
@@ -44,6 +42,8 @@ def open_all(process: Inspected, settings: Settings, stack: AsyncExitStack) -> d
 
 
 def _open(address: Address, routes: Mapping[str, Handler], stack: AsyncExitStack) -> Address:
+    from windvane._serve.threaded import ThreadedServer  # http.server is slow to import
+
     server = ThreadedServer(address, routes)
     server.start()
     stack.callback(server.close)
@@ -51,6 +51,9 @@ def _open(address: Address, routes: Mapping[str, Handler], stack: AsyncExitStack
 
 
 def _probes(process: Inspected) -> dict[str, Handler]:
+    from windvane._inspect import status
+    from windvane._serve.probes import probe
+
     live, ready = probe(partial(status.liveness, process)), probe(partial(status.readiness, process))
     return {"/healthz": live, "/healthz/*": live, "/readyz": ready, "/readyz/*": ready}
 

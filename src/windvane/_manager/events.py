@@ -92,6 +92,7 @@ class EventSender:
         self._dropped: Counter[str] = Counter()
         self._reported = 0  # of the dropped
         self._once = LogOnce(log)
+        self._stopped = False
         self.idle = asyncio.Event()
         self.idle.set()
 
@@ -102,8 +103,11 @@ class EventSender:
         reason, message = encodable(str(reason)[:_MESSAGE_LIMIT]), encodable(str(message))[:_MESSAGE_LIMIT]
         subject = _Subject(about.KIND, about.key, about.metadata.uid, level, reason, message)
         series = self._series.pop(subject, None) or self._pending.get(subject) or _Series(_now())
-        self._series[subject] = series
         series.count, series.fence = series.count + 1, current_fence.get()
+        if self._stopped:
+            self._drop(subject, series, "stopped", "its manager has stopped", "late")
+            return
+        self._series[subject] = series
         if len(self._series) > _REMEMBERED:
             self._queue(*self._series.popitem(last=False))
         if series.count > _PROMPT_REPEATS and time.monotonic() - series.sent < _REPEAT_EVERY:
@@ -126,10 +130,14 @@ class EventSender:
                 self.idle.set()
         finally:
             self._timer.cancel()
-            for subject, series in {**self._series, **self._pending}.items():
-                if series.counted < series.count:
-                    self._drop(subject, series, "stopped", "the operator is stopping")
-            self._report()
+
+    def close(self) -> None:
+        """Reports what is unsent, once `deliver` has ended or if it never began."""
+        self._stopped = True
+        for subject, series in {**self._series, **self._pending}.items():
+            if series.counted < series.count:
+                self._drop(subject, series, "stopped", "the operator is stopping")
+        self._report()
 
     async def flush(self) -> None:
         """Returns once all has been sent, the repeats that were being held back included."""

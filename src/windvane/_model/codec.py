@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from windvane._base import nesting
+from windvane._base import nesting, threads
 from windvane._base.errors import Error, Undecodable
 from windvane._model import fitting
 from windvane._model.document import ENVELOPE, Document
@@ -88,6 +88,14 @@ def to_json(value: object) -> Any:
     if isinstance(value, Resource):
         return {"apiVersion": value.KIND.api_version, "kind": value.KIND.name, **document}
     return document
+
+
+def is_large(value: object) -> bool:
+    """Whether a walk through it in Python would be a long step of the event loop."""
+    try:
+        return threads.is_large(encode(value))
+    except Exception:  # whoever walks it will say what is wrong
+        return False
 
 
 def convert(document: object, model: type[T]) -> T:

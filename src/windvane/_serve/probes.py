@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from windvane._serve.threaded import Handler, Reply
+from windvane._serve.replies import Handler, Reply
 
 
 def probe(checks: Callable[[], Mapping[str, str | None]]) -> Handler:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from windvane._base import threads
 from windvane._base.errors import Error
 from windvane._base.files import read_file
 from windvane._base.once import LogOnce
@@ -61,7 +62,7 @@ class ServingCertificate:
         while True:
             await asyncio.sleep(every)
             try:
-                await asyncio.to_thread(self._reload)
+                await threads.blocking(self._reload)
                 problems.reset()
             except Error as error:
                 problems.log(logging.WARNING, "keeping the current certificate: %s", error)
