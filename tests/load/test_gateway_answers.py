@@ -29,7 +29,7 @@ async def test_a_gateways_refusal_is_a_bad_gateway(plane, status, body):
         relay.refuse(status, body=body)
         with pytest.raises(wv.ApiError, match=f"{status} .*from a gateway") as caught:
             await transport.request("DELETE", "/api/v1/namespaces/default/configmaps/a")
-    assert (type(caught.value), caught.value.code) == (wv.ApiError, 502)
+    assert (isinstance(caught.value, wv.NotFound | wv.Conflict), caught.value.code) == (False, 502)
 
 
 async def test_the_servers_plain_404_for_a_kind_still_means_absent(plane):

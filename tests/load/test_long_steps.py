@@ -57,20 +57,17 @@ async def test_the_cycle_collector_walks_one_object_for_each_key(plane, ns, monk
             await maps.get("shared")
             await maps.list(labels="tier=none")
 
-    def walked():
-        for _ in range(3):  # a tuple is let go once all that it holds has been
-            gc.collect()
-        tuples = [each for each in gc.get_objects() if isinstance(each, tuple)]
-        return sum(
-            any(part == ns or type(part) is wv.Key for part in each if isinstance(part, str | wv.Key))
-            for each in tuples
-        )
+    def is_of_a_key(each):
+        if type(each) is wv.Key:
+            return each.namespace == ns
+        return type(each) is tuple and any(type(part) is wv.Key and part.namespace == ns for part in each)
 
     await many(count, lambda n: api.create(config(ns, f"c{n}", {"tier": "web"})))
     async with run(plane, setup) as running:
         await running.settle()
-        before = walked()
-    assert count <= before < 1.5 * count
+        gc.collect()
+        walked = sum(map(is_of_a_key, gc.get_objects()))
+    assert count <= walked < 1.5 * count
 
 
 @pytest.mark.parametrize("ends", ["_QUIET", "_LONGEST"])
