@@ -85,7 +85,7 @@ class Block:
 
     @property
     def idle(self) -> bool:
-        return all(index is None for index in self._indexes)
+        return not self._entries()
 
     @property
     def empty(self) -> bool:
@@ -98,7 +98,8 @@ class Block:
     @property
     def free(self) -> list[int]:
         """The ordinals to assign, the longest free first."""
-        return [each for each in self._free if type(each) is int and self.is_free(each)]
+        listed = (each for each in self._free if type(each) is int and 0 <= each < len(self._indexes))
+        return [each for each in listed if self._indexes[each] is None]
 
     @property
     def first_release(self) -> float:
@@ -106,7 +107,7 @@ class Block:
         return min((_released(each) for _, each in self._entries()), default=math.inf)
 
     def is_free(self, ordinal: int) -> bool:
-        return 0 <= ordinal < len(self._indexes) and self._indexes[ordinal] is None
+        return ordinal in self.free
 
     def count(self, handle: str) -> int:
         return sum(_handle(each) == handle for _, each in self._entries())
@@ -161,7 +162,8 @@ class Block:
 
     def _entries(self) -> list[tuple[int, Json | None]]:
         """Each ordinal that is not free, with its attribute if it has a sound one."""
-        used = ((at, index) for at, index in enumerate(self._indexes) if index is not None)
+        free = set(self.free)
+        used = ((at, index) for at, index in enumerate(self._indexes) if at not in free)
         found = ((at, self._attributes[index] if self._points(index) else None) for at, index in used)
         return [(at, attribute if isinstance(attribute, dict) else None) for at, attribute in found]
 
@@ -201,6 +203,14 @@ def new_block(network: Network, owner: str) -> Json:
         "sequenceNumber": time.time_ns(),  # so that it repeats none of an earlier block's
         "deleted": False,
     }
+
+
+def named_in(block: Record) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The nodes and the handles that a block names, however corrupt it is."""
+    attributes = [each for each in items(block.spec, "attributes") if isinstance(each, dict)]
+    sort, _, owner = text(block.spec, "affinity").partition(":")
+    nodes = {owner if sort == "host" else "", *(text(section(each, "secondary"), "node") for each in attributes)}
+    return tuple(sorted(nodes - {""})), tuple(sorted({*map(_handle, attributes)} - {""}))
 
 
 def counts_of(handle: Record) -> dict[str, int]:

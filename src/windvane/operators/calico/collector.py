@@ -51,6 +51,8 @@ class Collector:
         except wv.Error:
             self._forget(node)
             raise
+        if not active:
+            self.once.log(logging.WARNING, "collecting nothing until ClusterInformation default has datastoreReady")
         if standing is None or not active:
             self._forget(node)
             return None
@@ -76,11 +78,12 @@ class _Check:
     async def run(self, blocks: list[BlockView]) -> wv.Requeue | None:
         held = [each for block in blocks for each in block.allocations if each.node == self._node and not each.reserved]
         owned = [block for block in blocks if block.host == self._node]
+        in_doubt = any(self._node in block.doubtful_nodes for block in blocks)
         await self._release(await self._suspect(held))
         affinities = await self._all.affinities_of(self._node)
         if not self._standing.gone:
             await self._thin_out(owned, affinities)
-        elif all(each.tunnel or each in self._released for each in held):
+        elif not in_doubt and all(each.tunnel or each in self._released for each in held):
             self._clearing = True
             await self._release(each for each in held if each.tunnel)
             if self._released.issuperset(held):
@@ -236,7 +239,7 @@ def _unchanged(leaks: set[Allocation], block: Block) -> list[Allocation]:
 
 
 def _nodes(block: BlockView) -> set[str]:
-    return {block.host, *(each.node for each in block.allocations)} - {""}
+    return {block.host, *block.doubtful_nodes, *(each.node for each in block.allocations)} - {""}
 
 
 def _host(affinity: AffinityView) -> list[str]:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def declare(mgr: wv.Manager, views: Views, judge: Judge, config: Configuration, gauges: Gauges) -> None:
     ledger, clocks, once = Ledger(views.store), Clocks(), wv.LogOnce(log)
     handles = views.store.watch(mgr, HANDLE, HandleView.of)
-    handles_in = handles.index(_blocks)
+    handles_in, doubts_about = handles.index(_blocks), views.blocks.index(lambda block: block.doubtful_handles)
 
     async def tend(block: BlockView, agenda: Agenda) -> None:
         wait = math.inf
@@ -35,7 +35,8 @@ def declare(mgr: wv.Manager, views: Views, judge: Judge, config: Configuration, 
         grace, found = (await config.get()).grace.total_seconds(), await handles_in(cidr)
         # The CNI plugin counts an address before it takes it, so a surplus must last before it is believed.
         surplus = [each for each in found if dict(each.counts).get(cidr, 0) > held[each.name] and not each.marked]
-        clocks.keep(cidr, surplus := [] if block and block.problem else surplus)
+        surplus = [] if block and block.problem else [each for each in surplus if not await doubts_about(each.name)]
+        clocks.keep(cidr, surplus)
         for each in surplus:
             if (wait := clocks.left(cidr, each, grace)) > 0:
                 agenda.again_in(wait)

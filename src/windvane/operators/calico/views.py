@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import windvane as wv
 from windvane.operators.calico import store
-from windvane.operators.calico.blocks import Allocation, Block, Network, counts_of
+from windvane.operators.calico.blocks import Allocation, Block, Network, counts_of, named_in
 from windvane.operators.calico.hosts import Hosts
 from windvane.operators.calico.pools import Pool, network_of
 from windvane.operators.calico.store import Corrupt, Record, Store, Watch
@@ -27,6 +27,9 @@ class BlockView(NamedTuple):
     marked: bool = False  # its deletion was cut short
     corrupt: bool = False
     problem: str = ""
+    # With a problem, these may hold more here than `allocations` shows.
+    doubtful_nodes: tuple[str, ...] = ()
+    doubtful_handles: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, record: Record) -> "BlockView":
@@ -35,8 +38,8 @@ class BlockView(NamedTuple):
         try:
             block = Block(record)
         except Corrupt as error:
-            return cls(record.name, corrupt=True, problem=str(error))
-        return cls(
+            return cls(record.name, corrupt=True)._in_doubt(record, str(error))
+        view = cls(
             block.cidr,
             block.affinity,
             block.sequence,
@@ -45,8 +48,14 @@ class BlockView(NamedTuple):
             empty=block.empty,
             full=not block.free and block.first_release == math.inf,
             first_release=block.first_release,
-            problem=f"{record} has an allocation that points at no attribute" if block.damaged else "",
         )
+        if block.damaged:
+            return view._in_doubt(record, f"{record} has an address that is neither free nor described by an attribute")
+        return view
+
+    def _in_doubt(self, record: Record, problem: str) -> "BlockView":
+        nodes, handles = named_in(record)
+        return self._replace(problem=problem, doubtful_nodes=nodes, doubtful_handles=handles)
 
     @property
     def host(self) -> str:

@@ -133,6 +133,35 @@ async def test_whatever_may_be_in_use_keeps_its_address(world, caplog):
     assert "10.0.2.0/29 is corrupt" in caplog.text and len(await world.read("BlockAffinity")) == 5
 
 
+async def test_what_a_corrupt_block_may_hold_is_kept_until_it_is_repaired(world, caplog):
+    await world.node("a")
+    await world.pod("lost", "10.0.0.0")
+    await world.pod("stranded", "10.0.1.0", node="gone")
+    lost, short = block(A, "a", {0: of_pod("lost")}), block("10.0.1.0/29", "a", {0: of_pod("stranded", "gone")})
+    astray, misnamed = block("10.0.2.0/29", "gone-2"), block("10.0.3.0/29", "a", {0: of_pod("misnamed")})
+    tunnels = block(B, "gone", {0: of_tunnel("gone")}), block(C, "gone-2", {0: of_tunnel("gone-2")})
+    objects = whole(lost, short, astray, misnamed, *tunnels)
+    lost["spec"]["allocations"][0] = None
+    short["spec"]["allocations"].pop()
+    astray["spec"]["allocations"][0] = 7
+    misnamed["metadata"]["name"] = "10-0-4-0-29"
+    # These two go only after a grace period, as all the rest would have by then.
+    await world.apply(*objects, *whole(block("10.0.5.0/29", "a", {0: of_pod("leak")})), handle("stale", {B: 1}))
+    held, (counted, _) = await world.holders(), await world.counts()
+    del held["10.0.5.0"], counted["leak", "10.0.5.0/29"], counted["stale", B]
+
+    async def left():
+        return await world.holders(), (await world.counts())[0], len(await world.read("IPAMBlock"))
+
+    async with world.run("node") as running:
+        await becomes(running, left, (held, counted, 6))
+        await running.settle()
+        assert await left() == (held, counted, 6) and f"{A} has an address that is neither" in caplog.text
+        await world.apply(block("10.0.2.0/29", "gone-2"))
+        del held["10.0.2.0"], held["10.0.0.16"]
+        await becomes(running, world.holders, held)
+
+
 async def test_what_only_a_live_read_shows_keeps_its_address(world):
     await world.node("a")
     async with world.plane.relay() as relay, world.run("node", via=relay) as running:
@@ -146,13 +175,14 @@ async def test_what_only_a_live_read_shows_keeps_its_address(world):
     assert await world.holders() == {"10.0.0.0": "unseen", "10.0.0.8": "tunnel-late"}
 
 
-async def test_nothing_is_collected_under_the_lock_or_before_pods_are_listed(world):
+async def test_nothing_is_collected_under_the_lock_or_before_pods_are_listed(world, caplog):
     await world.apply(
         lock(False), *whole(block(A, "gone", {0: of_pod("leak", "gone")}), block(B, "gone-2", {0: of_tunnel("gone-2")}))
     )
     held = await world.holders()
     async with world.run("node") as running:
         await running.settle(advance=600)
+    assert caplog.text.count("datastoreReady") == 1
     await world.apply(lock(True))
     async with world.plane.relay() as relay:
         fault = relay.refuse(403, path="/pods")
