@@ -459,6 +459,22 @@ async def test_a_key_that_was_turned_off_is_reported_and_not_replaced(cluster, c
     await assert_minted(cluster, cloud, "a")
 
 
+async def test_the_roots_own_identity_is_neither_changed_nor_deleted(cluster, cloud):
+    await cluster.install(cloud.platform, "Mint", root=(root := cloud.user()))
+    field = {"AWS": "user", "GCP": "serviceAccountID"}[cloud.platform]
+    await cluster.ask("a", status={"providerStatus": {field: cloud.owner(root)}})
+    async with cluster.run() as running:
+        await running.settle(allow_failing=True)
+        assert "root credential signs in as" in (await cluster.troubles("a"))[FAILURE]
+        await cluster.delete(request_path("a"))
+        await running.settle(allow_failing=True)
+        assert "root credential signs in as" in (await cluster.troubles("a"))["CredentialsDeprovisionFailure"]
+        await cluster.patch(f"{request_path('a')}/status", status={"providerStatus": None})
+        await running.settle(advance=60)
+    assert await cluster.get(request_path("a")) is None
+    assert cloud.writes() == []
+
+
 async def test_requests_churn_through_lag_throttles_lost_answers_and_restarts(cluster, cloud, monkeypatch):
     dice, chaos, live, count = random.Random(SEED), random.Random(-SEED), [], itertools.count()
     monkeypatch.setattr(keys, "LAG", 3)

@@ -57,6 +57,12 @@ def test_an_annotation_that_is_not_the_expected_json_is_named(text):
         cluster_settings.node_selector(annotated(SELECTOR, text))
 
 
+@pytest.mark.parametrize("source", ["one.example", "one.example/agent", "one.example/agent:1"])
+def test_a_source_without_a_mirror_is_refused_where_it_leaves_no_image(source):
+    with pytest.raises(wv.Terminal, match="an entry with no mirror"):
+        cluster_settings.mirrored(annotated(MIRRORS, mirrors((source, None))), "one.example/agent:1")
+
+
 async def test_mirrors_reach_every_container_and_yield_to_variables(new):
     async def images(cluster):
         return [each["image"] for each in containers(await new.work(cluster)).values()]

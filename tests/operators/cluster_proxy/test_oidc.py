@@ -31,6 +31,7 @@ def test_empty_variables_are_left_out_except_the_reserved_prefixes(given, reserv
         ({"oidcClientID": ""}, "must be set together"),
         ({"oidcIssuerURL": ""}, "must be set together"),
         ({"oidcReservedNamePrefixes": "a,,b"}, "oidcReservedNamePrefixes has an empty item"),
+        ({"oidcReservedNamePrefixes": " "}, "oidcReservedNamePrefixes has an empty item"),
         *(({"oidcRequiredClaimsJSON": each}, "object of strings") for each in ("{", "[]", "null", '{"a": true}')),
         ({"oidcRequiredClaimsJSON": '{"a=b": "c"}'}, "holds '='"),
     ],

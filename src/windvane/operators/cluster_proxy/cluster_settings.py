@@ -30,7 +30,10 @@ def mirrored(cluster: ManagedCluster, image: str) -> str:
     text = cluster.metadata.annotations.get(_REGISTRIES, "null")
     found = embedded.decode(text, _Mirrors, _named(_REGISTRIES), 'JSON such as {"registries": [{"mirror": "host"}]}')
     results = [each.applied(image) for each in (found or _Mirrors()).registries or ()]
-    return next((each for each in reversed(results) if each != image), image)
+    chosen = next((each for each in reversed(results) if each != image), image)
+    if chosen != image and chosen[:1] in ("", "/", ":", "@"):
+        raise wv.Terminal(f"{_named(_REGISTRIES)} has an entry with no mirror, which makes the image {chosen!r}")
+    return chosen
 
 
 def node_selector(cluster: ManagedCluster) -> Mapping[str, str]:

@@ -57,7 +57,7 @@ def arguments(variables: Mapping[str, str]) -> Iterator[str]:
 def _reserved(variables: Mapping[str, str]) -> str:
     """An empty list is a choice, and not the default: it reserves nothing."""
     text = variables.get(_RESERVED, "system:")
-    if text and "" in text.split(","):
+    if text and not all(map(str.strip, text.split(","))):
         raise wv.Terminal(f"the variable {_RESERVED} has an empty item")
     return text
 

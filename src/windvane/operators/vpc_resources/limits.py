@@ -88,6 +88,8 @@ def _table(rows: Rows, titles: list[str], source: str, header_line: int) -> dict
             if not _TYPE.fullmatch(name):
                 raise ValueError(f"{name[:40]!r} is not an instance type such as m5.large")
             limits = Limits(*(_figure(title, row.get(title, "")) for title in Limits._fields))
+            if not (0 < limits.default_card_enis <= limits.enis and limits.ipv4_per_eni):
+                raise ValueError("default_card_enis must be from 1 to enis, and ipv4_per_eni at least 1")
             if table.setdefault(name, limits) != limits:
                 raise ValueError(f"{name} has an earlier row with other figures")
         except ValueError as error:

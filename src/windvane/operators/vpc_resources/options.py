@@ -28,6 +28,12 @@ def _region(text: str) -> str:
     return "" if text == "CLUSTER_REGION" else text  # the placeholder in upstream's Deployment
 
 
+def _vpc(text: str) -> str:
+    if text and not re.fullmatch(r"vpc-[0-9a-f]+", text):  # no search would find anything
+        raise ValueError("expected the id of a VPC, such as vpc-0123456789abcdef0")
+    return text
+
+
 def _cluster(text: str) -> str:
     if re.search(r"[*?\\\x00-\x1f]", text):
         raise ValueError("EC2 would read it as a pattern, which could match other clusters")
@@ -36,7 +42,7 @@ def _cluster(text: str) -> str:
 
 class Options(wv.Model):
     cluster_name: Annotated[str, Flag(help="goes into the tags of interfaces", parse=_cluster, metavar="NAME")]
-    vpc_id: Annotated[str, Flag(help="confines searches and clean-up to this VPC", metavar="ID")] = ""
+    vpc_id: Annotated[str, Flag(help="confines searches and clean-up to this VPC", parse=_vpc, metavar="ID")] = ""
     aws_region: Annotated[str, Flag(help="else AWS_REGION, then as the SDK finds it", parse=_region)] = ""
     role_arn: Annotated[str, Flag(help="a role to assume for EC2 calls", parse=_role, metavar="ARN")] = ""
     instance_limits_file: Annotated[Path | None, Flag(help="CSV rows that add to the built-in limits")] = None

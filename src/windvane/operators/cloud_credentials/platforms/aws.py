@@ -83,6 +83,7 @@ class Aws(base.Minting[Spec]):
                 return iams[-1]
 
             async def steps() -> None:
+                listed = await readers.read(lambda iam: _keys(iam, name, job))
                 user = await self._user(name, job.facts, readers, writer)
                 policy, which = formats.policy(spec, user["Arn"]), {"UserName": name, "PolicyName": policy_name}
                 stored = await readers.read(lambda iam: iam.find("GetUserPolicy", **which))
@@ -90,7 +91,7 @@ class Aws(base.Minting[Spec]):
                     await writer(Absent).call("PutUserPolicy", PolicyDocument=policy, **which)
                 elif not formats.same_policy(stored["PolicyDocument"], policy) or (repair and _changed(job, policy)):
                     await writer().call("PutUserPolicy", PolicyDocument=policy, **which)
-                key, stamp = await self._key(name, job, readers, writer, repair=repair)
+                key, stamp = await self._key(name, job, listed, writer, repair=repair)
                 content = formats.with_key(*key, policy)
                 await job.deliver(replace(content, annotations={**content.annotations, **stamp}))
 
@@ -101,8 +102,9 @@ class Aws(base.Minting[Spec]):
         name = self.identity(job.recorded)
         policy_name = base.text(job.recorded, "policy") or f"{name}-policy"
         async with clients(self._http, job.facts, job.root.present()) as (iam,):
+            listed = await _keys(iam, name, job)
             await iam.find("DeleteUserPolicy", UserName=name, PolicyName=policy_name)
-            for key_id in self._other_keys(name, await iam.keys(name), None):
+            for key_id in self._other_keys(name, listed, None):
                 await iam.find("DeleteAccessKey", UserName=name, AccessKeyId=key_id)
             await iam.find("DeleteUser", UserName=name)
         log.info("deleted the IAM user %s", name)
@@ -128,10 +130,10 @@ class Aws(base.Minting[Spec]):
         return user
 
     async def _key(
-        self, name: str, job: Job, readers: Readers[Iam], writer: Writer, *, repair: bool
+        self, name: str, job: Job, listed: Mapping[str, keys.State], writer: Writer, *, repair: bool
     ) -> tuple[tuple[bytes, bytes], Mapping[str, str]]:
         """The user's only key, and its stamp: the one that a Secret of the request holds, else a new one."""
-        listed, held = await readers.read(lambda iam: iam.keys(name)), [*map(formats.key_in, job.held)]
+        held = [*map(formats.key_in, job.held)]
         ids = [key and key[0].decode("latin-1") for key in held]
         index = keys.choose(name, ids, job.annotations, listed)
         if repair:
@@ -143,6 +145,14 @@ class Aws(base.Minting[Spec]):
         self._last_keys.put(name, key_id := created["AccessKeyId"])
         log.info("created a key for the IAM user %s, in place of %d", name, len(listed))
         return (key_id.encode(), created["SecretAccessKey"].encode()), keys.stamp(name, key_id)
+
+
+async def _keys(iam: Iam, name: str, job: Job) -> Mapping[str, keys.State]:
+    """Raises if the root's is among them, so ask before any write."""
+    listed = await iam.keys(name)
+    if (job.root.data or {}).get(KEY_ID, b"").strip().decode("latin-1") in listed:
+        raise keys.roots_own(name)
+    return listed
 
 
 def _changed(job: Job, policy: str) -> bool:

@@ -91,7 +91,7 @@ class Gcp(base.Minting[Spec]):
         if (account, role) != (self.identity(job.recorded), stored_role):
             await job.record(self.status(serviceAccountID=account, **({"roleID": role} if role else {})))
 
-        email = formats.email(account, project)
+        email = _email(account, project, job)
         path = f"projects/{project}/serviceAccounts/{email}"
 
         async def create(what: str, parent: str, body: object) -> None:
@@ -122,7 +122,7 @@ class Gcp(base.Minting[Spec]):
 
     async def deprovision(self, job: Job) -> None:
         (google,), account = self._clients(job.facts, job.root.present()), self.identity(job.recorded)
-        email = formats.email(account, google.project)
+        email = _email(account, google.project, job)
 
         async def steps() -> None:
             try:
@@ -187,6 +187,14 @@ class Gcp(base.Minting[Spec]):
         self._last_keys.put(account, key_id := (formats.key_in(data) or {}).get("private_key_id", ""))
         log.info("created a key for the service account %s, in place of %d", account, len(listed))
         return Content(data, keys.stamp(account, key_id))
+
+
+def _email(account: str, project: str, job: Job) -> str:
+    """Raises if it is the root's."""
+    email, root = formats.email(account, project), formats.file_in(job.root.data or {}) or {}
+    if root.get("client_email") == email or f"/{email}:" in str(root.get("service_account_impersonation_url")):
+        raise keys.roots_own(account)
+    return email
 
 
 async def _permissions(spec: Spec, readers: Readers[Google]) -> set[str]:

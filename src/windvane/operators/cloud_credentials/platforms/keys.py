@@ -59,5 +59,11 @@ def choose(
     return None
 
 
+def roots_own(identity: str) -> wv.Error:
+    """To manage that identity would revoke the root's key, which nothing could put back."""
+    cure = "give the root another identity, or remove status.providerStatus from the request"
+    return wv.Error(f"the root credential signs in as {identity}, which is therefore left alone: {cure}")
+
+
 def _mark(identity: str, key_id: str) -> str:
     return hashlib.sha256(f"{identity}/{key_id}".encode()).hexdigest()[:16]
