@@ -78,6 +78,38 @@ async def test_a_patch_holds_the_edit_and_spares_unknown_fields():
     ]
 
 
+class Shelves(wv.Resource):
+    KIND = wv.Kind("example.com/v1", "Shelves", "shelves")
+    top: tuple[Container, ...] = ()
+    bottom: tuple[Container, ...] = ()
+
+
+class LooseShelves(Shelves):
+    top: list[Container] = wv.field(default_factory=list)
+
+
+@pytest.mark.parametrize("model", [Shelves, LooseShelves])
+@pytest.mark.parametrize("labels", [{}, {"set": "in place"}])
+async def test_a_moved_element_keeps_its_own_unknown_fields(model, labels):
+    async def move(review):
+        shelves = review.object
+        shelves.metadata.labels.update(labels)
+        if model is LooseShelves:
+            shelves.top.reverse()
+        second, first = shelves.top if model is LooseShelves else reversed(shelves.top)
+        return wv.replace(shelves, top=(second,), bottom=(wv.replace(first, image="i"), Container(name="a")))
+
+    first, second = {"name": "a", "novel": 1}, {"name": "a", "novel": 2}
+    stored = {"metadata": {"labels": {"a": "b"}}, "top": [first, second]}
+    webhook = Webhook(model=model, path="/x", handler=move, mutating=True, name="x.example.com")
+    patch = json.loads(await answer(webhook, body(object=stored)))["response"]["patch"]
+    assert jsonpatch.apply_patch(stored, json.loads(base64.b64decode(patch))) == {
+        "metadata": {"labels": {"a": "b", **labels}},
+        "top": [second],
+        "bottom": [{**first, "image": "i"}, {"name": "a"}],
+    }
+
+
 async def test_a_delete_shows_the_object_being_deleted_whole_and_with_its_namespace():
     async def refuse(review):
         review.warnings.append("mind")

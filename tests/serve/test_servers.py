@@ -1,10 +1,12 @@
 import asyncio
 import contextlib
+import selectors
 import socket
 import threading
 import types
 
 import pytest
+import uvloop
 
 import windvane as wv
 from tests.support.serving import call, served_certificate, write_pair
@@ -107,6 +109,34 @@ async def test_the_watchdog_names_the_blocking_line_and_key_then_fails_liveness(
         await testing.until(lambda: watchdog.problem() is None)
     finally:
         watchdog.stop()
+
+
+@pytest.mark.parametrize("make_loop", [asyncio.new_event_loop, uvloop.new_event_loop])
+def test_the_watchdog_lets_a_resting_loop_sleep_and_still_sees_it_blocked(make_loop, monkeypatch, caplog):
+    loop, looks, answers = make_loop(), [], []
+    watchdog = Watchdog(loop, wv.Timeouts(blocked=0.02, stuck=3600))
+    rests, answer = watchdog._rests, watchdog._answered.set
+
+    def look(frame):
+        looks.append((rests(frame), len(answers)))
+        if looks[-3:] == [(True, len(answers))] * 3:
+            looks.clear()
+            loop.call_soon_threadsafe(block)
+        return rests(frame)
+
+    def block():
+        with selectors.DefaultSelector() as selector:  # as `subprocess.run` waits
+            while "block (" not in caplog.text:
+                selector.select(0.05)
+        loop.stop()
+
+    monkeypatch.setattr(watchdog, "_rests", look)
+    monkeypatch.setattr(watchdog._answered, "set", lambda: (answers.append(1), answer()))
+    loop.call_soon(watchdog.start)
+    with contextlib.closing(loop):
+        loop.run_forever()
+        watchdog.stop()
+    assert watchdog.stalls and f"block ({__file__}:" in caplog.text
 
 
 async def test_routes_serve_tls_headers_bytes_and_refusals(ca, tmp_path):

@@ -28,7 +28,8 @@ _STEP = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
 
 
 def too_deep(data: bytes) -> bool:
-    if data.count(b"{") + data.count(b"[") <= MAX_DEPTH:
+    opened = data.count(b"{") + data.count(b"[")
+    if opened <= MAX_DEPTH or opened - data.count(b"{}") < MAX_DEPTH:  # managedFields are mostly empty objects
         return False
     brackets = _STRING.sub(b"", data).translate(None, _NOT_BRACKETS)
     return max(accumulate(map(_STEP.__getitem__, brackets)), default=0) > MAX_DEPTH

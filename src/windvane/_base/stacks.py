@@ -1,5 +1,7 @@
 """Stacks as text: places in the code, never values."""
 
+import gc
+import sys
 import traceback
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,6 +17,17 @@ def place(frame: FrameType, line: int | None = None) -> str:
 
 def brief(frame: FrameType, line: int | None = None) -> str:
     return f"{frame.f_code.co_qualname} ({Path(frame.f_code.co_filename).name}:{line or frame.f_lineno})"
+
+
+def innermost() -> dict[int, FrameType]:
+    """Where each thread is. Some releases of Python 3.11 can deadlock if the collector runs meanwhile."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return sys._current_frames()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def outward(frame: FrameType | None) -> list[FrameType]:

@@ -31,7 +31,7 @@ def _alone() -> Iterator[None]:
 
 def _threads() -> Iterator[tuple[str, list[Any]]]:
     names = {thread.ident: thread.name for thread in threading.enumerate()}
-    for ident, frame in sys._current_frames().items():
+    for ident, frame in stacks.innermost().items():
         if ident != threading.get_ident():
             yield names.get(ident, "thread"), stacks.outward(frame)[::-1]
 

@@ -21,7 +21,10 @@ log = logging.getLogger("windvane.watchdog")
 
 
 class Watchdog:
-    """Asks the loop for a sign of life every half `timeouts.blocked`. Call `start` on the loop."""
+    """Looks at the loop every half `timeouts.blocked`, and asks for a sign of life. Call `start` on the loop.
+
+    Waking the loop costs several times what a look does, so one that is seen to rest is seldom asked.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, timeouts: Timeouts) -> None:
         self.stalls = 0
@@ -29,6 +32,7 @@ class Watchdog:
         self._timeouts = timeouts
         self._loop_thread = 0
         self._thread: threading.Thread | None = None
+        self._runner: FrameType | None = None  # the Python code nearest to the loop's callbacks
         self._stopping = threading.Event()
         self._answered = threading.Event()
         self._stall: tuple[float, str] | None = None  # since when, and by what
@@ -68,7 +72,7 @@ class Watchdog:
                     asked = now
                     self._answered.clear()
                     try:
-                        self._loop.call_soon_threadsafe(self._answered.set)
+                        self._loop.call_soon_threadsafe(self._answer)
                     except RuntimeError:  # the loop was closed
                         return
                 if self._stopping.is_set():  # stop() may have answered just before the clearing above
@@ -77,16 +81,30 @@ class Watchdog:
                     if self._stall is not None:
                         log.info("the event loop runs again after %.1fs", time.monotonic() - asked)
                     asked = self._stall = None
-                    self._stopping.wait(self._timeouts.blocked / 2)
+                    self._wait_for_work(patience / 4)
                 elif self._stall is None:
                     self._report(asked)
         finally:
             if dump_stacks:
                 faulthandler.cancel_dump_traceback_later()
 
+    def _answer(self) -> None:
+        self._runner = sys._getframe().f_back
+        self._answered.set()
+
+    def _wait_for_work(self, longest: float) -> None:
+        """It ends after `longest` even so, since uvloop seems to rest while it is in a callback that is all C."""
+        end = time.monotonic() + longest
+        while not self._stopping.wait(self._timeouts.blocked / 2) and time.monotonic() < end:
+            if asyncio.current_task(self._loop) or not self._rests(stacks.innermost().get(self._loop_thread)):
+                return
+
+    def _rests(self, frame: FrameType | None) -> bool:
+        return frame is self._runner or _selects(frame)
+
     def _report(self, since: float) -> None:
-        frames = stacks.outward(sys._current_frames().get(self._loop_thread))
-        if not frames or not self._loop.is_running() or frames[0].f_globals.get("__name__") == "selectors":
+        frames = stacks.outward(stacks.innermost().get(self._loop_thread))
+        if not frames or not self._loop.is_running() or _selects(frames[0]):
             return  # nothing holds the loop: the whole process was paused, or starved of CPU
         if _own_import(frames) and time.monotonic() - since < self._timeouts.stuck / 2:
             return  # it happens once, and the operator's author could do nothing about it
@@ -103,6 +121,13 @@ class Watchdog:
             cause,
             stacks.trail(map(stacks.brief, frames)),
         )
+
+
+def _selects(frame: FrameType | None) -> bool:
+    """Whether asyncio's own loop waits for events. `subprocess.run` waits in the same function."""
+    if frame is None or frame.f_globals.get("__name__") != "selectors" or frame.f_back is None:
+        return False
+    return frame.f_back.f_globals.get("__name__") == "asyncio.base_events"
 
 
 def _own_import(frames: Sequence[FrameType]) -> bool:

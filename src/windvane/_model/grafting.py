@@ -18,7 +18,18 @@ from windvane._model.diff import same
 from windvane._model.document import Document
 from windvane._model.drafts import Draft, Given, Json, Path
 from windvane._model.meta import Meta, Resource
-from windvane._model.values import ABSENT, LISTS, SCALARS, Field, fields_of, is_native, is_record, members, signature
+from windvane._model.values import (
+    ABSENT,
+    LISTS,
+    SCALARS,
+    Field,
+    alike,
+    fields_of,
+    is_native,
+    is_record,
+    members,
+    signature,
+)
 
 
 class NeedsStored(Exception):
@@ -43,15 +54,22 @@ def graft_unread(shown: Json, old: Resource, new: Resource) -> Draft:
 
 
 class Snapshot:
-    """An object as it was handed to code that may also edit its maps and lists in place, since `frozen` is shallow."""
+    """An object just read, as it was handed to code that may also edit it in place, since `frozen` is shallow."""
 
     def __init__(self, obj: Resource) -> None:
-        self._old = codec.decode(codec.encode(obj), type(obj))
-        # Each entry holds the element that it is keyed by, so that no other value can take its id.
-        self._twins = {id(handed): (handed, kept) for handed, kept in _twins(obj, self._old)}
+        self._handed, self._encoded = obj, codec.encode(obj)
+        self._rigid = hints.is_rigid(type(obj))
+        self._copy = None if self._rigid else self._copied()  # afterwards, nothing would tell which element was where
 
     def graft(self, raw: Json, new: Resource) -> Draft:
-        return _Graft(raw, self._old, type(self._old), twins=self._twins).to(new)
+        untouched = self._rigid and codec.encode(self._handed) == self._encoded
+        old, twins = (self._handed, None) if untouched else self._copy or self._copied()
+        return _Graft(raw, old, type(old), twins=twins, as_read=self._rigid).to(new)
+
+    def _copied(self) -> tuple[Resource, Mapping[int, tuple[Any, Any]]]:
+        old = codec.decode(self._encoded, type(self._handed))
+        # Each entry holds the element that it is keyed by, so that no other value can take its id.
+        return old, {id(handed): (handed, kept) for handed, kept in _twins(self._handed, old)}
 
 
 def _twins(handed: Any, kept: Any) -> Iterator[tuple[Any, Any]]:
@@ -82,12 +100,14 @@ class _Graft:
         model: type[Resource],
         *,
         unread: bool = False,
+        as_read: bool = False,
         twins: Mapping[int, tuple[Any, Any]] | None = None,
     ) -> None:
         self._raw = raw
         self._old = old
         self._model = model
         self._unread = unread
+        self._as_read = as_read  # no code has had a hand in `old`, so its elements are the stored ones, in order
         self._twins = twins or {}
         self._given: list[Given] = []
         self._keys: dict[tuple[str, ...], placing.Keys | None] = {}
@@ -106,7 +126,7 @@ class _Graft:
             return self._list(raw, old, new, path)
         if is_record(new) or (isinstance(new, Mapping) and all(type(key) is str for key in new)):
             return self._object(raw, old, new, path)
-        if old is not ABSENT and signature(old) == signature(new):
+        if old is not ABSENT and alike(old, new):
             return raw
         # A time, bytes, a dataclass and the like: from here on, JSON stands for the value.
         return self._value(raw, old if old is ABSENT else _json(old), _json(new), path)
@@ -154,7 +174,7 @@ class _Graft:
         """Writes a field that is at its default, which is done by leaving it out."""
         value = getattr(new, field.name)
         if was is not ABSENT:
-            if signature(was) == signature(value):
+            if alike(was, value):
                 return
             nested = is_record(value) and is_record(was)
             if nested and self._unread:
@@ -176,7 +196,7 @@ class _Graft:
     def _list(self, raw: Any, old: Any, new: Sequence[Any], path: Path) -> Any:
         if not isinstance(old, LISTS):
             old = ()
-        elif len(old) == len(new) and signature(old) == signature(new):
+        elif alike(old, new):
             return raw
         if not new or all(members(item) is None and not isinstance(item, LISTS) for item in old):
             result = [self._element(self._moved(item), item, (*path, index)) for index, item in enumerate(new)]
@@ -189,7 +209,7 @@ class _Graft:
         if not isinstance(raw, list):
             raw = _json(old)
         try:
-            places = placing.locate(old, raw)
+            places = range(len(raw)) if self._as_read and len(old) == len(raw) else placing.locate(old, raw)
             sources = self._sources([(raw[place], item) for place, item in zip(places, old, strict=True)], new, path)
         except placing.Unplaceable as error:
             raise Error(f"the list {'.'.join(map(str, path))} {error}") from None
@@ -213,7 +233,7 @@ class _Graft:
                 sources[index] = moved
             else:
                 loose[index] = item
-        placed = placing.Placer(free, loose).place(lambda: self._list_keys(path))
+        placed = placing.Placer(free, loose).place(lambda: self._list_keys(path)) if free and loose else {}
         return sources | {index: old[place] for index, place in placed.items()}
 
     def _origin(self, item: Any) -> int:
@@ -222,7 +242,7 @@ class _Graft:
 
     def _moved(self, item: Any) -> tuple[Any, Any] | None:
         """The source of an element that was taken from any list of the old object."""
-        if self._old is ABSENT or not is_record(item):
+        if self._old is ABSENT or not is_record(item) or (self._as_read and notes.is_built(item)):
             return None
         source = self._elements.get(self._origin(item))
         if source is not None and self._unread:

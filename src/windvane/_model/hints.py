@@ -5,6 +5,8 @@ import importlib
 import types
 import typing
 from collections.abc import Iterable, Mapping
+from datetime import date
+from enum import Enum
 from functools import cache
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
@@ -58,7 +60,7 @@ class Hint(NamedTuple):
 ANY = Hint([Any], [], False)
 
 
-def is_a(hint: object, base: type) -> bool:
+def is_a(hint: object, base: type | tuple[type, ...]) -> bool:
     return isinstance(hint, type) and issubclass(hint, base)
 
 
@@ -91,6 +93,28 @@ def fields(record: Any) -> tuple[msgspec.structs.FieldInfo, ...]:
 def field_hints(record: Any) -> Mapping[str, Hint]:
     """By wire name."""
     return {each.encode_name: unwrap(each.type) for each in fields(record)}
+
+
+@cache
+def is_rigid(model: Any) -> bool:
+    """Whether decoding it runs no code of its own, and only its maps of plain values can be edited in place."""
+    seen, pending = set(), [model]
+    while pending:
+        if id(each := pending.pop()) in seen or _is_plain(each):
+            continue
+        seen.add(id(each))
+        origin, inside = get_origin(each), [member for part in get_args(each) for member in unwrap(part).members]
+        if is_a(each, msgspec.Struct) and each.__struct_config__.frozen and not hasattr(each, "__post_init__"):
+            pending += [member for hint in field_hints(each).values() for member in hint.members]
+        elif origin is tuple:
+            pending += inside
+        elif not (origin in MAPS and inside and all(map(_is_plain, inside))):
+            return False
+    return True
+
+
+def _is_plain(member: Any) -> bool:
+    return member is ... or get_origin(member) is typing.Literal or is_a(member, (str, bytes, int, float, date, Enum))
 
 
 def is_built_in(model: Any) -> bool:

@@ -49,3 +49,8 @@ def origin(model: object) -> object:
     """The first in a chain of edits, which is `model` itself if it is no edit."""
     source = getattr(model, "_windvane_note", _NO_NOTE)[1]
     return model if source is None else source
+
+
+def is_built(model: object) -> bool:
+    """Whether it, or what it is an edit of, was made by a call of its class and not by decoding."""
+    return hasattr(origin(model), "_windvane_note")

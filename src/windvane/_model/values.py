@@ -75,3 +75,14 @@ def signature(value: Any) -> Hashable:
     if isinstance(value, set | frozenset):
         return (set, frozenset(map(signature, value)))
     return value if type(value).__hash__ is not None else repr(value)
+
+
+def alike(one: Any, other: Any) -> bool:
+    """Whether their signatures are equal. It stops at the first difference, and skips the parts that they share."""
+    if one is other:
+        return True
+    if isinstance(one, LISTS) and isinstance(other, LISTS):
+        return len(one) == len(other) and all(map(alike, one, other))
+    if type(one) is type(other) and is_record(one):
+        return all(map(alike, msgspec.structs.astuple(one), msgspec.structs.astuple(other)))
+    return signature(one) == signature(other)

@@ -13,13 +13,12 @@ _MAX_PAIRS = 100_000
 def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
-            inner = pointer(path, key)
             if key not in new:
-                yield {"op": "remove", "path": inner}
+                yield {"op": "remove", "path": pointer(path, key)}
             elif key not in old:
-                yield {"op": "add", "path": inner, "value": new[key]}
+                yield {"op": "add", "path": pointer(path, key), "value": new[key]}
             elif old[key] is not new[key]:
-                yield from json_patch(old[key], new[key], inner)
+                yield from json_patch(old[key], new[key], pointer(path, key))
     elif isinstance(old, list) and isinstance(new, list):
         # Back to front, so that each index still means what it means in `old`.
         for start, end, new_start, new_end in reversed(_changed_runs(old, new)):
