@@ -68,6 +68,8 @@ async def test_a_patch_holds_the_edit_and_spares_unknown_fields():
     async def edit(review):
         first = wv.replace(review.object.spec.containers[0], image="i")
         review.object.metadata.labels["a/b"] = "c"
+        review.raw["spec"].clear()
+        assert json.dumps(review.raw) == '{"metadata": {"name": "p"}, "spec": {}}' and review.old_raw is None
         return wv.replace(review.object, spec=Spec(containers=(first, Container(name="b"))))
 
     response = (await ask(edit, body(), mutating=True))["response"]

@@ -133,15 +133,16 @@ class _Graft:
 
     def _object(self, raw: Any, old: Any, new: Any, path: Path) -> Any:
         before = None if old is ABSENT else members(old)
+        record = is_record(new)
         if before is not None and not is_record(old) and not all(type(key) is str for key in before):
             before = _json(old)
         # What the old model showed where nothing was stored is its default, which the edit starts from.
         start = raw if isinstance(raw, dict) else {} if before is None else _json(old)
         result = dict(start)
-        if before:
-            for name in before.keys() - (new.__struct_encode_fields__ if is_record(new) else new):
+        if before and not (record and type(old) is type(new)):
+            for name in before.keys() - (new.__struct_encode_fields__ if record else new):
                 result.pop(name, None)
-        if is_record(new):
+        if record:
             self._fields(result, before or {}, new, path)
         else:
             for name, item in new.items():
