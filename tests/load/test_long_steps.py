@@ -87,6 +87,7 @@ async def test_a_full_pass_waits_for_sliced_work_but_not_for_ever(monkeypatch, e
 
 def test_importing_windvane_loads_no_server_and_no_optional_library():
     slow = {"http.server", "email", "socketserver", "aiohttp", "prometheus_client", "yaml", "python_socks"}
-    code = "import sys, windvane; print(*sys.modules)"
+    slow |= {"tempfile", "difflib"}
+    code = "import gc, sys, windvane; assert gc.isenabled(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert slow & set(loaded) == set()

@@ -1,6 +1,7 @@
 """Any event, any nesting and any quantity gives a value or a clear error."""
 
 import json
+import sys
 from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal
@@ -13,6 +14,7 @@ import windvane as wv
 from windvane._base import nesting
 from windvane._client.scope import Scope
 from windvane._client.watch import read_event
+from windvane._model.hints import is_a
 from windvane.kinds.apiextensions_v1 import CustomResourceDefinition
 from windvane.kinds.core_v1 import ConfigMap, Pod
 
@@ -69,6 +71,12 @@ class Open(Flat):
 )
 def test_only_a_model_that_can_hold_any_depth_is_measured(model, measured):
     assert nesting.unbounded(model) == measured
+
+
+def test_no_core_model_can_hold_any_depth(monkeypatch):
+    models = [each for each in vars(sys.modules[nesting._BOUNDED]).values() if is_a(each, wv.Model)]
+    monkeypatch.setattr(nesting, "_BOUNDED", "")
+    assert Pod in models and not any(map(nesting.unbounded.__wrapped__, models))
 
 
 @QUICK

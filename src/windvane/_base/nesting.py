@@ -24,6 +24,7 @@ _CUT_AT = MAX_DEPTH + 8
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _TOKEN = re.compile(_STRING.pattern + rb"|([\[{])|([\]}])", re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_BOUNDED = "windvane.kinds.core_v1"  # a test shows it, so that no start has to walk through all of a Pod
 _STEP = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
 
 
@@ -73,11 +74,11 @@ def _unbounded(hint: Any, structs: dict[type, bool]) -> bool:
     if arguments:
         return any(_unbounded(each, structs) for each in (arguments[:1] if origin is typing.Annotated else arguments))
     if isinstance(hint, type) and issubclass(hint, msgspec.Struct):
-        if hint not in structs:
+        if hint not in structs and hint.__module__ != _BOUNDED:
             structs[hint] = True  # what it comes to, if it is met again inside itself
             fields: dict[str, Any] = {}
             for base in reversed(hint.__mro__[: hint.__mro__.index(msgspec.Struct)]):
                 fields |= inspect.get_annotations(base, eval_str=True)
             structs[hint] = any(_unbounded(fields[name], structs) for name in hint.__struct_fields__)
-        return structs[hint]
+        return structs.get(hint, False)
     return not (isinstance(hint, type) and issubclass(hint, str | bytes | int | float | date | None))

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from windvane._base.errors import ApiError, Error, Unreachable
 from windvane._base.once import LogOnce
@@ -19,8 +20,7 @@ class State(Enum):
     ABSENT = auto()  # the same, but the kind is optional and reads as empty
 
 
-@dataclass(frozen=True)
-class Health:
+class Health(Struct, frozen=True):
     """The failures in a row since a watch last worked. It is replaced whole, so any thread may read it."""
 
     failures: int = 0

@@ -1,10 +1,9 @@
 """What a cache or a table tells about itself. Metrics, probes and the debug port read nothing else."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True, kw_only=True)
-class CacheStatistics:
+class CacheStatistics(Struct, frozen=True, kw_only=True):
     name: str
     objects: int
     invalid: int

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from difflib import get_close_matches
 from importlib import import_module
 
 from windvane._base.errors import Error, Misuse, describe
@@ -71,6 +70,8 @@ def _dispatch(argv: list[str]) -> int:
     if command in ("version", "-version", "--version"):
         raise Help(f"windvane {version()}")
     if command not in _COMMANDS:
+        from difflib import get_close_matches
+
         close = get_close_matches(command[:100], _COMMANDS, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the commands are {', '.join(_COMMANDS)}"
         raise Error(f"unknown command {quote(command)}: {hint}")

@@ -7,9 +7,9 @@ import math
 import ssl
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
 
+from windvane._base.confidential import Confidential
 from windvane._base.errors import Error, Unreachable
 from windvane._base.files import read_file
 from windvane._base.once import LogOnce
@@ -28,8 +28,7 @@ _PLUGIN_TIMEOUTS = 4  # request timeouts: a plugin makes requests of its own, an
 Issuer = Callable[[bool], Awaitable[Grant]]
 
 
-@dataclass(frozen=True, repr=False)
-class Identity:
+class Identity(Confidential, frozen=True):
     """Who one request is sent as."""
 
     authorization: bytes

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from windvane._base.confidential import Confidential
 from windvane._base.errors import Error
 from windvane._base.files import read_file
 from windvane._base.yaml import load_yaml
@@ -96,8 +97,7 @@ class _File(msgspec.Struct, rename="kebab"):
     contexts: list[_NamedContext] = []
 
 
-@dataclass(frozen=True, repr=False)
-class Entry(Generic[T]):
+class Entry(Confidential, Generic[T], frozen=True):
     """A cluster, user or context, and the file that it came from."""
 
     name: str

@@ -1,17 +1,16 @@
 """The ways to be somebody that only a kubeconfig can ask for, and the headers that say who we are."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from windvane._base.confidential import Confidential
 from windvane._base.errors import Error
 from windvane._base.files import read_text
 from windvane._http.headers import header
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Plugin:
+class Plugin(Confidential, frozen=True, kw_only=True):
     """A credential plugin, as a kubeconfig's `exec` describes it."""
 
     command: str
@@ -24,8 +23,7 @@ class Plugin:
     """The JSON that describes the cluster, for a plugin that asked for it."""
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Oidc:
+class Oidc(Confidential, frozen=True, kw_only=True):
     """The `oidc` auth provider of the user `user` in the kubeconfig `file`."""
 
     config: tuple[tuple[str, str], ...]
@@ -33,8 +31,7 @@ class Oidc:
     user: str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class User:
+class User(Confidential, frozen=True, kw_only=True):
     basic: str | None = None
     """The value of the Authorization header, for a name and password."""
     impersonation: bytes = b""
@@ -43,8 +40,7 @@ class User:
     oidc: Oidc | None = None
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Grant:
+class Grant(Confidential, frozen=True, kw_only=True):
     """What a plugin or an identity provider gave us."""
 
     authorization: bytes = b""

@@ -1,8 +1,9 @@
 """What a controller tells of itself: keys, paths and places, never an object's values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from windvane._base.metrics import Durations
 
@@ -47,8 +48,7 @@ class FailingKey(NamedTuple):
     error: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class ControllerStatistics:
+class ControllerStatistics(Struct, frozen=True, kw_only=True):
     name: str
     active: bool
     unsynced: tuple[str, ...]  # the sources that it waits for

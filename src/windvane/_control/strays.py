@@ -7,9 +7,11 @@ an object that nobody saw leave is judged by that name in its managedFields.
 
 import copy
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import blake2b
 from typing import Any, Generic
+
+from msgspec import Struct
 
 from windvane._base.errors import ApiError, NotFound
 from windvane._cache.store import Store
@@ -33,8 +35,7 @@ class _Listed(Model):
     metadata: _Finalizers
 
 
-@dataclass(frozen=True)
-class Departure(Generic[R]):
+class Departure(Struct, Generic[R], frozen=True):
     last: R | None  # the last state that fitted the model
 
 

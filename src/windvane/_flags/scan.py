@@ -5,7 +5,6 @@ argparse cannot do this: it takes abbreviations, and has no `--switch=false`.
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from difflib import get_close_matches
 
 from windvane._base.errors import Error
 from windvane._flags.option import Option, dashed
@@ -44,6 +43,8 @@ def scan(argv: Sequence[str], known: Mapping[str, Option], dialect: str) -> Iter
 
 
 def _unknown(word: str, name: str, known: Mapping[str, Option]) -> Error:
+    from difflib import get_close_matches
+
     close = get_close_matches(name[:100], known, n=1, cutoff=0.7)
     hint = f"did you mean {dashed(close[0])}?" if close else "--help lists the flags"
     # Its value is left out: a misspelt flag may carry a secret.

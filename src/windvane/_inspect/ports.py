@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import partial
+from importlib import import_module
 
 from windvane._base.address import Address
 from windvane._base.errors import Error
@@ -42,7 +43,7 @@ def open_all(process: Inspected, settings: Settings, stack: AsyncExitStack) -> d
 
 
 def _open(address: Address, routes: Mapping[str, Handler], stack: AsyncExitStack) -> Address:
-    from windvane._serve.threaded import ThreadedServer  # http.server is slow to import
+    from windvane._serve.threaded import ThreadedServer
 
     server = ThreadedServer(address, routes)
     server.start()
@@ -54,12 +55,15 @@ def _probes(process: Inspected) -> dict[str, Handler]:
     from windvane._inspect import status
     from windvane._serve.probes import probe
 
+    import_module("windvane._serve.exchange")  # now, since a probe waits only a second for its answer
     live, ready = probe(partial(status.liveness, process)), probe(partial(status.readiness, process))
     return {"/healthz": live, "/healthz/*": live, "/readyz": ready, "/readyz/*": ready}
 
 
 def _metrics(process: Inspected) -> dict[str, Handler]:
-    from prometheus_client import generate_latest
+    def scrape(_: Mapping[str, str]) -> Reply:
+        from prometheus_client import generate_latest  # slow to import, so the first scrape pays and not the start
 
-    registry = process.registry()
-    return {"/metrics": lambda _: Reply(200, generate_latest(registry), "text/plain; version=0.0.4; charset=utf-8")}
+        return Reply(200, generate_latest(process.registry()), "text/plain; version=0.0.4; charset=utf-8")
+
+    return {"/metrics": scrape}

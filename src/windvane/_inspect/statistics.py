@@ -1,8 +1,9 @@
 """What a process tells of itself. Metrics, probes, `why` and the status page read nothing else."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from windvane._base.metrics import Durations
 from windvane._cache.statistics import CacheStatistics
@@ -33,8 +34,7 @@ class MountStatistics(NamedTuple):
     problem: str | None  # why its last start failed
 
 
-@dataclass(frozen=True, kw_only=True)
-class ManagerStatistics:
+class ManagerStatistics(Struct, frozen=True, kw_only=True):
     """The root, or a mounted child. The name of each part begins with the path of its mount."""
 
     state: State
@@ -47,8 +47,7 @@ class ManagerStatistics:
     mounts: tuple[MountStatistics, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProcessStatistics:
+class ProcessStatistics(Struct, frozen=True, kw_only=True):
     name: str
     managers: tuple[ManagerStatistics, ...]  # the root first
     election: ElectorStatistics | None

@@ -7,7 +7,6 @@ import faulthandler
 import gc
 import inspect
 import logging
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -81,7 +80,7 @@ class Watchdog:
                     if self._stall is not None:
                         log.info("the event loop runs again after %.1fs", time.monotonic() - asked)
                     asked = self._stall = None
-                    self._wait_for_work(patience / 4)
+                    self._wait_for_work(patience / 2)
                 elif self._stall is None:
                     self._report(asked)
         finally:
@@ -89,14 +88,14 @@ class Watchdog:
                 faulthandler.cancel_dump_traceback_later()
 
     def _answer(self) -> None:
-        self._runner = sys._getframe().f_back
+        self._runner = stacks.outward(inspect.currentframe())[1]
         self._answered.set()
 
     def _wait_for_work(self, longest: float) -> None:
         """It ends after `longest` even so, since uvloop seems to rest while it is in a callback that is all C."""
         end = time.monotonic() + longest
         while not self._stopping.wait(self._timeouts.blocked / 2) and time.monotonic() < end:
-            if asyncio.current_task(self._loop) or not self._rests(stacks.innermost().get(self._loop_thread)):
+            if not self._rests(stacks.innermost().get(self._loop_thread)):
                 return
 
     def _rests(self, frame: FrameType | None) -> bool:

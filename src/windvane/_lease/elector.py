@@ -11,8 +11,9 @@ import asyncio
 import logging
 from collections.abc import Awaitable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NoReturn, TypeVar
+
+from msgspec import Struct
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Conflict, Deposed, Error, NotFound, Unreachable, describe
@@ -32,8 +33,7 @@ _RELEASE_WITHIN = 3.0
 _RACES = 3  # how often a compare-and-swap is repeated on fresh state
 
 
-@dataclass(frozen=True, kw_only=True)
-class ElectorStatistics:
+class ElectorStatistics(Struct, frozen=True, kw_only=True):
     name: str
     lock: str  # with its namespace
     leader: bool

@@ -5,11 +5,12 @@ import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import blake2b
 from typing import NoReturn
 
 import msgspec
+from msgspec import Struct
 
 from windvane._base.errors import Conflict, Error, NotFound, Terminal, describe
 from windvane._base.run import Fence
@@ -42,8 +43,7 @@ def quota(count: int, members: list[str], member: str) -> int:
     return share + (sorted(members).index(member) < rest)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ShardStatistics:
+class ShardStatistics(Struct, frozen=True, kw_only=True):
     leases: tuple[ElectorStatistics, ...]  # one for each shard
     held: tuple[int, ...]
     balanced: bool  # this replica holds just its share

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from windvane._base.errors import Error
 from windvane._base.run import Fence
@@ -155,7 +155,8 @@ class RootDraft(Draft):
     def registry(self) -> "CollectorRegistry":
         from windvane._inspect.metrics import registry_for  # prometheus_client is slow to import
 
-        return registry_for(lambda: self.process.statistics() if self.process else None)
+        made = registry_for(lambda: self.process.statistics() if self.process else None)
+        return cast("CollectorRegistry", vars(self).setdefault("registry", made))  # a scrape's thread may come first
 
     def freeze(self) -> Plan:
         """Raises `Error` for declarations that do not fit together."""

@@ -7,10 +7,11 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple, final
+
+from msgspec import Struct
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Conflict, Error, NotFound, encodable
@@ -44,8 +45,7 @@ class _Subject(NamedTuple):
     message: str
 
 
-@dataclass
-class _Series:
+class _Series(Struct):
     first: str
     name: str = ""  # of the Event, once there is one
     count: int = 0

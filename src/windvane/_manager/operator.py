@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple, TypeVar, final, overload
+
+from msgspec import Struct
 
 from windvane._base.errors import Error
 from windvane._base.names import is_dns_label
@@ -88,8 +89,7 @@ def read_flags(
     return parse(program_of(operator).options, argv, env, dialect=program_of(operator).dialect, program=program)
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(Struct, frozen=True):
     """An operator whose `setup` has run. Its handles belong to one process, so it can be run only once."""
 
     plan: Plan

@@ -1,8 +1,9 @@
 """The things that run, as one manager's `setup` made them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from windvane._base.run import Fence
 from windvane._cache.spread import AnyInformer
@@ -15,8 +16,7 @@ from windvane._manager.tasks import Task
 On = Literal["leader", "all", "shards"]
 
 
-@dataclass(frozen=True, eq=False)
-class Parts:
+class Parts(Struct, frozen=True, eq=False):
     """The lists grow while `setup` runs, and afterwards only `caches` does, for `Documents`."""
 
     cluster: Cluster

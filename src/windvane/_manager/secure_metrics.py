@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -77,6 +76,8 @@ def routes(cluster: Cluster, registry: "Callable[[], CollectorRegistry]") -> dic
 async def open_port(address: Address, served: Mapping[str, Route], plan: Plan, stack: AsyncExitStack) -> Address:
     """The metrics port under `--metrics-secure`. Returns its address, as bound."""
     if (folder := plan.flags.metrics_cert_path) is None:
+        import tempfile
+
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="windvane-metrics-")))
         await asyncio.to_thread(write_self_signed, folder)
     serving = serve_routes(address, served, cert_dir=folder, timeouts=plan.settings.timeouts)

@@ -1,9 +1,10 @@
 """How the process runs: what the operator chose, overridden by the common flags."""
 
-import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
+
+from msgspec import Struct
 
 from windvane._base.address import Address, parse_address
 from windvane._base.errors import Error
@@ -33,6 +34,8 @@ class Settings:
     timeouts: Timeouts = field(default_factory=Timeouts)
 
     def certificates(self) -> Path:
+        import tempfile
+
         return self.cert_dir or Path(tempfile.gettempdir(), "k8s-webhook-server", "serving-certs")
 
     def listening(self, **addresses: str | None) -> Self:
@@ -58,8 +61,7 @@ class Settings:
         return replace(settings, webhooks=None if port < 0 else (self.webhooks[0] if self.webhooks else "", port))
 
 
-@dataclass(frozen=True)
-class Candidacy:
+class Candidacy(Struct, frozen=True):
     """The arguments of `Manager.elect`. They are checked only as an `Election`, since a flag may yet correct them."""
 
     name: str | None = None

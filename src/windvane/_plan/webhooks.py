@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
+from msgspec import Struct
+
 from windvane._base.errors import Error
 from windvane._base.names import DOMAIN, is_dns_subdomain
 from windvane._model.meta import Resource, definer
@@ -59,8 +61,7 @@ class Webhook:
             raise Error(f"webhook {self.path}: timeout must be from 1 to 30 seconds, not {self.timeout}")
 
 
-@dataclass(frozen=True)
-class Conversion:
+class Conversion(Struct, frozen=True):
     """One direction between two versions of a kind."""
 
     source: type[Resource]
