@@ -94,7 +94,7 @@ async def test_a_burst_of_events_comes_a_batch_in_each_step(plane):
         with steps() as step:
             async with transport.stream("/api", query={}) as batches:
                 seen = {step(): len(lines) async for lines in batches}
-    assert list(seen.values()) == [BATCH] * 10
+    assert sum(seen.values()) == 10 * BATCH and max(seen.values()) <= BATCH
 
 
 @pytest.mark.parametrize(("count", "size", "batches"), [(3 * BATCH, 1, [BATCH] * 3), (3, MIB // 2, [1] * 3)])

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from windvane._model import diff
+from windvane._model import codec, diff
 
 quick = settings(derandomize=True, deadline=None, max_examples=200)
 
@@ -19,3 +19,10 @@ def test_a_merge_patch_gives_the_target_and_is_empty_only_for_equals(old, new):
     patch = diff.merge_patch(old, new)
     assert diff.same(diff.merged(old, patch), new)
     assert (not patch) == diff.same(old, new) == (not list(diff.changed_paths(old, new)))
+
+
+@quick
+@given(documents, documents, st.integers(0, 3))
+def test_changed_paths_are_the_same_whether_or_not_equal_members_are_decoded(old, new, levels):
+    found = diff.changed_in_json(codec.encode(old), codec.encode(new), levels=levels)
+    assert list(found) == list(diff.changed_paths(old, new))

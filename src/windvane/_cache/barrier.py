@@ -47,6 +47,7 @@ class RecentWrites:
 
     def __init__(self) -> None:
         self.latest: object = None
+        self.any = False
         self._newer: dict[str, float] = {}
         self._older: dict[str, float] = {}
         self._turned = time.monotonic()
@@ -55,7 +56,7 @@ class RecentWrites:
         if version > self.get(name):
             if len(self._newer) >= _RECENT_WRITES or time.monotonic() - self._turned > _RECENT_SECONDS:
                 self._newer, self._older, self._turned = {}, self._newer, time.monotonic()
-            self._newer[name] = version
+            self._newer[name], self.any = version, True
 
     def get(self, name: str) -> float:
         return self._newer.get(name) or self._older.get(name, 0)
@@ -88,7 +89,7 @@ class Barriers:
     def saw(self, key: Key | None, version: str, uid: str = "") -> None:
         """The store has taken an event, or a bookmark (`key` is None)."""
         self.position = number(version)
-        if key is not None:
+        if key is not None and self.recent.any:
             if (written := self.recent.get(str(key))) > self.position:
                 self.add(Barrier(key, written, "", reopened=True))
             if self.recent.get(uid):

@@ -28,7 +28,7 @@ class _RowChange(Change):
         return self.before
 
     def delivered(self) -> None:
-        self.before = self.new = None
+        self.before = self._new = None
 
 
 class _Rows(Source):

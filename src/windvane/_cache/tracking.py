@@ -29,9 +29,13 @@ class Change(msgspec.Struct, eq=False, gc=False):
     key: Hashable
     existed: bool
     exists: bool
-    new: Any
+    _new: Any
     mark: str = ""  # what a write would know its own echo by
     unwatched: ClassVar[bool] = False
+
+    @property
+    def new(self) -> Any:
+        return self._new
 
     @property
     def old(self) -> Any:
@@ -56,7 +60,13 @@ class Change(msgspec.Struct, eq=False, gc=False):
 
     def delivered(self) -> None:
         """Lets go of the values: histories keep a change for long."""
-        self.new = None
+        self._new = None
+
+    def take(self) -> Any:
+        """The new value as it is stored and as a copy that is the caller's alone, if such a copy is there already."""
+
+    def will_wait(self) -> None:
+        """It stands in a backlog, which must not keep values alive."""
 
     def shrink(self) -> None:
         """Keeps no more than a history shows, whatever it costs to work that out now."""
@@ -113,7 +123,8 @@ class Readers:
             readers.discard(reader)
 
     def wake(self, question: Hashable, change: Change) -> None:
-        self._wake(self.asked.get(question, ()), change)
+        if readers := self.asked.get(question):
+            self._wake(readers, change)
 
     def wake_each(self, questions: Iterable[Hashable], change: Change) -> None:
         self._wake([reader for question in questions for reader in self.asked.get(question, ())], change)

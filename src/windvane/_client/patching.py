@@ -231,7 +231,9 @@ class _Patcher(Generic[R]):
 
     def _writes_null(self, stored: Json, edited: Json) -> bool:
         """A merge patch takes a null for "remove", which is the same thing only in Kubernetes' own types."""
-        return not self._native and diff.writes_null(stored, {**edited, "metadata": stored["metadata"]})
+        if self._native or b"null" not in codec.encode(edited):
+            return False
+        return diff.writes_null(stored, {**edited, "metadata": stored["metadata"]})
 
     async def _send(self, method: str, body: object, dry_run: bool, content_type: str = "application/json") -> bytes:
         handle, verb = self._handle, "update" if method == "PUT" else "patch"

@@ -8,6 +8,7 @@ import asyncio
 import os
 import re
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from functools import lru_cache
@@ -39,6 +40,7 @@ MAX_OBJECT = 20 << 20  # the server takes 3 MiB, and may escape each byte as six
 MAX_LIST = MAX_BODY  # from a server that does not page
 BATCH = 64  # objects that are decoded in one step of the event loop
 
+_LEAST_BATCH = 4
 _MAX_IN_FLIGHT = 64
 _CACHE_LISTS = 64
 _WATCH_DIALS = 8  # hundreds of TLS handshakes at once would make one long step of the event loop
@@ -371,7 +373,11 @@ class _Fenced(Exception):
 
 
 class _Batches:
-    """The lines of a stream. Not a generator, which would need closing when its reader leaves early."""
+    """The lines of a stream. Not a generator, which would need closing when its reader leaves early.
+
+    A batch should take its reader as long as the rest of the loop took since the last one. Quick reconcilers then keep
+    up with a burst, so that no backlog forms, and slow work cannot make a watch lag.
+    """
 
     def __init__(
         self, wire: Wire, what: str, idle: float, on_silence: Callable[[], None], cut: Callable[[bytes], list[bytes]]
@@ -382,11 +388,13 @@ class _Batches:
         self._on_silence = on_silence
         self._cut = cut
         self._ready: list[bytes] = []
+        self._given, self._given_at = 0, 0.0
 
     def __aiter__(self) -> "_Batches":
         return self
 
     async def __anext__(self) -> list[bytes]:
+        asked = time.monotonic()
         if self._ready:
             await asyncio.sleep(0)
         try:
@@ -398,9 +406,16 @@ class _Batches:
             raise _Unusable(f"{self._what}: {fault}") from None
         except OSError as fault:
             raise Unreachable(f"{self._what}: the stream broke off: {explain(fault)}", sent=True) from fault
-        if not (batch := self._ready[:BATCH]):
+        if not self._ready:
             raise StopAsyncIteration
-        del self._ready[:BATCH]
+        now = time.monotonic()
+        if len(self._ready) <= _LEAST_BATCH:
+            batch, self._ready = self._ready, []
+        else:
+            fair = int(self._given * (now - asked) / (asked - self._given_at + 1e-9))
+            batch = self._ready[: min(max(fair, _LEAST_BATCH), BATCH)]
+            del self._ready[: len(batch)]
+        self._given, self._given_at = len(batch), now
         return batch
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Set
 
+import msgspec
+
 _NONE: Set[str] = frozenset()
 
 
-class Echoes:
+class Echoes(msgspec.Struct, eq=False, gc=False):
     """What one run wrote, and what arrived while it ran.
 
     A write comes back through the watch as a change, its echo, which bears a mark that the write's answer also has:
@@ -13,20 +15,18 @@ class Echoes:
     a run is judged only at its end. It can also come late, so the marks of the run before count too.
     """
 
-    __slots__ = ("_arrived", "_earlier", "_own", "unconditional")
+    _earlier: Set[str] = _NONE
+    own: Set[str] = _NONE  # most runs need no set, so each is made when it is first added to
+    _arrived: Set[str] = _NONE
+    unconditional: bool = False  # a write named no version, so its echo may carry somebody else's change too
 
-    def __init__(self, before: "Echoes | None" = None) -> None:
-        self._own: Set[str] = _NONE  # most runs need no set, so each is made when it is first added to
-        self._arrived = _NONE
-        self._earlier = _NONE if before is None else before._own
-        self.unconditional = False  # a write named no version, so its echo may carry somebody else's change too
-
-    def __bool__(self) -> bool:
-        return bool(self._own)
+    def next(self) -> "Echoes":
+        """For the key's next run."""
+        return Echoes(self.own)
 
     def wrote(self, marks: Iterable[str]) -> None:
         for mark in filter(None, marks):
-            self._own = _with(self._own, mark)
+            self.own = _with(self.own, mark)
 
     def arrived(self, mark: str) -> None:
         """A wake that no write can have caused has the empty mark."""
@@ -34,11 +34,13 @@ class Echoes:
 
     def end(self) -> tuple[bool, bool]:
         """Whether anything arrived during the run, and whether any of that was no echo."""
-        arrived, self._arrived = self._arrived, _NONE
-        return bool(arrived), not all(self.of_this_run(mark) or self.of_the_run_before(mark) for mark in arrived)
+        if not (arrived := self._arrived):
+            return False, False
+        self._arrived = _NONE
+        return True, not all(self.of_this_run(mark) or self.of_the_run_before(mark) for mark in arrived)
 
     def of_this_run(self, mark: str) -> bool:
-        return mark in self._own
+        return mark in self.own
 
     def of_the_run_before(self, mark: str) -> bool:
         return mark in self._earlier

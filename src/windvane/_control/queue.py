@@ -16,6 +16,7 @@ Cause = Change | str
 
 _CAUSES_KEPT = 4
 _BACKLOG_EVERY = 4
+_SHORT = 100  # behind so many keys, a change lets go of its old and new state
 
 
 class Ticket(msgspec.Struct, eq=False, gc=False):
@@ -51,16 +52,18 @@ class Queue(Generic[K]):
         return key in self._urgent or key in self._backlog
 
     def add(self, key: K, cause: Cause, *, urgent: bool) -> None:
-        ticket = self._running.get(key) or self._urgent.get(key) or self._backlog.get(key)
+        running = key in self._running
+        ticket = self._running[key] if running else self._urgent.get(key) or self._backlog.get(key)
         if ticket is None:
             self.adds += 1
             ticket = Ticket((cause,), urgent)
+            (self._running if running else self._urgent if urgent else self._backlog)[key] = ticket
         else:
             ticket.merge(cause, urgent)
-        if key in self._running:
-            self._running[key] = ticket
-        else:
-            self._place(key, ticket)
+            if not running:
+                self._place(key, ticket)
+        if len(self._urgent) > _SHORT and cause is ticket.causes[-1] and isinstance(cause, Change):
+            cause.will_wait()
 
     def take(self) -> tuple[K, Ticket]:
         """The next key, which is running until `done`. The queue must not be empty."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, final
 
 import msgspec
@@ -59,10 +59,12 @@ class KeyState(msgspec.Struct, eq=False, gc=False):
         return self.echoes is not None and self.echoes.of_this_run(change.mark)
 
     def subscribe_only(self, wanted: Collection[Read]) -> None:
-        for read in self.reads:
-            if read not in wanted:
-                read.readers.discard(read.question, self)
-        self.reads, self._lasting = tuple(wanted), len(wanted)
+        self._lasting = len(wanted)
+        if (reads := tuple(wanted)) != self.reads:
+            for read in self.reads:
+                if read not in wanted:
+                    read.readers.discard(read.question, self)
+            self.reads = reads
 
     def subscribe_also(self, wanted: Collection[Read]) -> None:
         """After a failure. What earlier failures read is let go, or a key that never succeeds would gather names."""
@@ -71,8 +73,7 @@ class KeyState(msgspec.Struct, eq=False, gc=False):
         self._lasting = lasting
 
 
-@dataclass(slots=True, eq=False)
-class Run:
+class Run(msgspec.Struct, eq=False):
     """What the layers below report to while a key runs, and afterwards that run's entry in the history."""
 
     controller: str
@@ -80,11 +81,11 @@ class Run:
     ticket: Ticket
     echoes: Echoes
     _state_of: Callable[[Any], KeyState]
-    started: float = field(default_factory=time.monotonic)
+    started: float = msgspec.field(default_factory=time.monotonic)
     begun: bool = False  # until then it has read nothing, so it will see whatever changes
     task: asyncio.Task[Any] | None = None  # None once it has ended
-    reads: dict[Read, None] = field(default_factory=dict)
-    writes: list[tuple[str, str, Hashable, bool]] = field(default_factory=list)  # the fields of a `WriteRecord`
+    reads: dict[Read, None] = {}
+    writes: list[tuple[str, str, Hashable, bool]] = []  # the fields of a `WriteRecord`
     sent: tuple[Sent, ...] = ()  # with their bodies, so they are dropped as it ends
     cancelled: float = 0.0  # when its deadline was last enforced
     overdue: str = ""  # where it was waiting when its deadline passed
@@ -92,6 +93,7 @@ class Run:
     outcome: Outcome = "running"
     error: str = ""
     unwatched: bool = False  # the key's namespace left during the run
+    fresh: tuple[object, Any] | None = None  # the entry that woke it, and the object that its event was decoded to
 
     def read(self, readers: Readers, question: Hashable) -> None:
         if self.unwatched and self.task is not None:  # it would take what it no longer sees for deleted

@@ -222,7 +222,7 @@ class Manager:
             title = name or _name(function)
             if on == "shards" and gone is not None:
                 raise Error(f"{title} would miss deletions while a shard moves: use a finalizer in place of gone=")
-            controller = self._control(title, reconciler, reconciler.sources, tuning, on, reconciler.on_replaced)
+            controller = self._control(title, reconciler.run, reconciler.sources, tuning, on, reconciler.on_replaced)
             if reconciler.strays is not None:
                 # Nobody sees an object leave while its shard is between replicas, so each of them looks now and then.
                 where: On = "all" if on == "shards" else on

@@ -57,6 +57,11 @@ def decode(data: bytes | msgspec.Raw, model: type[T]) -> T:
         raise Undecodable(f"does not fit {model.__name__}: {error}") from None
 
 
+def is_plain(model: type) -> bool:
+    """Whether `strict_decoder` gives just what `decode` would, whenever it does not raise."""
+    return _bounded_decoder(model) is _decoder(model)
+
+
 @cache
 def _bounded_decoder(model: Any) -> Any:
     if isinstance(model, type) and issubclass(model, Document):
