@@ -24,7 +24,8 @@ def _menu(caption: str, pages: Iterable[str]) -> str:
 def _add_menus(app: Any, name: str, source: list[str]) -> None:
     if name == "README":
         for caption, text in re.findall(r"^### (.*)\n((?:(?!#).*\n)*)", source[0], re.MULTILINE):
-            source[0] += _menu(caption, dict.fromkeys(re.findall(r"\]\(([\w/-]+)\.md\)", text)))
+            links = re.findall(r"\[([^]]+)\]\(([\w/-]+)\.md\)", text)
+            source[0] += _menu(caption, (f"{title} <{page}>" for title, page in links))
     elif name == "docs/api":
         source[0] += _menu("", re.findall(r"\]\((reference/\w+)\.md\)", source[0]))
     elif not name.startswith("docs/") and name != "CONTRIBUTING":

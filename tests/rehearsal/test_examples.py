@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import windvane as wv
+from examples import mirror
+from tests.support.manual import opening
 from windvane import testing
 from windvane._loader import load
 from windvane.kinds.core_v1 import ConfigMap, Secret
@@ -23,7 +25,7 @@ def test_every_example_that_is_an_operator_is_here():
     assert operators == {"fleet", *(each.stem for each in STEPS)}
 
 
-@pytest.mark.parametrize("step", STEPS, ids=lambda step: step.stem)
+@pytest.mark.parametrize("step", [each for each in STEPS if each.stem != "mirror"], ids=lambda step: step.stem)
 async def test_it_survives_and_its_running_release_changes_nothing(plane, windvane, step):
     file = str(EXAMPLES / f"{step.stem}.py")
     operator = load([file])[0]
@@ -34,6 +36,22 @@ async def test_it_survives_and_its_running_release_changes_nothing(plane, windva
         status, out, err = await windvane("diff", file)
     assert status == 0, out + err
     assert all(line.startswith("waiting: ") for line in out.splitlines())
+
+
+async def test_the_mirror_survives_and_the_manual_shows_what_the_commands_print(plane, tmp_path):
+    skips = "".join(f" --skip {each}" for each in SKIP) + (" --step examples/steps/mirror.yaml" if SKIP else "")
+    await opening("explore.md").replace("windvane explore", f"windvane explore{skips}").run(plane, tmp_path)
+    copies = plane.api(ConfigMap, await plane.namespace("shop"))
+    async with plane.run(mirror.operator, "--debug-bind-address=:6060") as running:
+        await plane.apply(EXAMPLES / "steps/mirror.yaml")
+        await running.settle()
+        await copies.delete("settings")
+        await running.settle()
+        why = opening("debugging.md").replace("windvane why", f"windvane why --address {running.addresses['debug']}")
+        await why.run(plane, tmp_path)
+    await copies.patch(await copies.get("settings"), {"data": {"colour": "green"}})
+    await opening("diff.md").run(plane, tmp_path, status=1)
+    assert (await copies.get("settings")).data == {"colour": "green"}
 
 
 async def test_the_fleet_survives_and_its_other_cluster_is_rehearsed_too(plane, windvane):

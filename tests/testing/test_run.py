@@ -184,10 +184,3 @@ async def test_a_spawned_operator_reports_its_own_bad_flag(plane):
     async with plane.spawn(MIRROR, "--nonsense") as process:
         with pytest.raises(wv.Error, match=r"exited with status [12]: .*nonsense"):
             await process.ready()
-
-
-async def test_the_example_in_the_manual_passes(plane):
-    page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
-    example = {}
-    exec(page.split("```python\n")[1].split("```")[0], example)
-    await example["test_a_copy_survives_a_lost_answer"](plane)

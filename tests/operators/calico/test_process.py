@@ -12,6 +12,7 @@ import pytest
 
 import windvane as wv
 from tests.operators.calico.support import R, calico_node, core, endpoint, isolating, pod, policy, policy_key, unique
+from tests.support.manual import opening
 from windvane import testing
 from windvane.operators.calico import health, setup
 
@@ -215,7 +216,7 @@ async def test_a_standby_is_ready_and_takes_over_when_the_leader_is_stopped(plan
 
 
 def demo(tmp_path, **variables):
-    command = [sys.executable, "-m", "windvane", "demo"]
+    command = [sys.executable, "-m", *opening("operators/calico.md").words]
     env = os.environ | {"TMPDIR": str(tmp_path), **variables}
     return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 

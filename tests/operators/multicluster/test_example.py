@@ -1,15 +1,8 @@
 """The example of docs/several-clusters.md. It is here to share the second and third API servers."""
 
-from pathlib import Path
-
 import windvane as wv
 from examples import fleet
 from windvane.kinds.core_v1 import ConfigMap, Secret
-
-
-def test_the_manual_shows_the_example_as_it_is():
-    source = Path(fleet.__file__)
-    assert source.read_text().split("\n", 2)[2] in (source.parents[1] / "docs/several-clusters.md").read_text()
 
 
 async def test_copies_follow_their_source_for_as_long_as_the_cluster_is_listed(planes):
