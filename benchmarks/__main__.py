@@ -1,4 +1,4 @@
-"""Runs windvane and its peers in turn against one real API server, and compares their CPU time and peak memory."""
+"""Runs windvane and its peers in turn against one real API server, and compares their time and memory."""
 
 import argparse
 import asyncio
@@ -9,15 +9,18 @@ import platform
 import re
 import shlex
 import sys
+import time
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import windvane as wv
-from benchmarks import implementations, process, report, workloads
+from benchmarks import implementations, report, workloads
 from benchmarks.cluster import Cluster
+from benchmarks.implementations import Implementation
+from benchmarks.process import Entrant, Failure
 from windvane import testing
+
+_BEGAN = time.monotonic()
 
 
 def _options(argv: Sequence[str]) -> argparse.Namespace:
@@ -37,7 +40,10 @@ def _options(argv: Sequence[str]) -> argparse.Namespace:
     choice("--workloads", workloads.WORKLOADS)
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="of each workload (default: 3)")
     parser.add_argument("--scale", type=float, default=1, metavar="X", help="multiplies each size (default: 1)")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="writes the medians of CPU seconds and MiB here")
+    parser.add_argument(
+        "--json", type=Path, metavar="FILE", help="writes the medians of CPU, memory and wall time here"
+    )
+    parser.add_argument("--baseline", type=Path, metavar="DIR", help="also enters the windvane of this checkout")
     parser.add_argument(
         "--folder",
         type=Path,
@@ -49,6 +55,8 @@ def _options(argv: Sequence[str]) -> argparse.Namespace:
         parser.error("--runs and --scale must be more than 0")
     if options.json and (options.json.is_dir() or not os.access(options.json.parent, os.W_OK)):
         parser.error(f"cannot write {options.json}")
+    if options.baseline and not (options.baseline / "src" / "windvane" / "__init__.py").exists():
+        parser.error(f"{options.baseline} is not a checkout of windvane")
     if sys.platform != "linux":
         parser.error("it measures through /proc, so it needs Linux")
     options.peers = [name for name in implementations.PEERS if any(name in each for each in options.peers)]
@@ -58,7 +66,7 @@ def _options(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print("{:2}:{:02}".format(*divmod(int(time.monotonic() - _BEGAN), 60)), text, file=sys.stderr, flush=True)
 
 
 def _machine() -> str:
@@ -68,33 +76,41 @@ def _machine() -> str:
     return f"{cores} cores of {model[1] if model else 'a CPU'}, {memory:.0f} GiB, Linux on {platform.machine()}"
 
 
+def _save(results: report.Results, options: argparse.Namespace) -> None:
+    (options.folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    if options.json:
+        options.json.write_text(json.dumps(report.medians(results), indent=2) + "\n")
+
+
 async def _round(
-    cluster: Cluster,
-    start: workloads.Start,
-    runners: list[implementations.Implementation],
-    number: int,
-    measured: dict[str, Any],
+    cluster: Cluster, runners: list[Implementation], number: int, results: report.Results, options: argparse.Namespace
 ) -> None:
-    """Adds a run of each workload. Each implementation goes first in its turn, so that drift reaches all alike."""
-    for name, each in measured.items():
+    """Adds a run of each workload. Each entrant goes first in its turn, so that drift reaches all alike."""
+    for name, measured in results["workloads"].items():
         workload = workloads.WORKLOADS[name]
-        entrants = runners[:1] if workload.variant else runners
-        for turn in range(number, number + (3 if workload.brief else 1)):
-            first = turn % len(entrants)
-            for runner in entrants[first:] + entrants[:first]:
-                figures = await workload.run(cluster, partial(start, runner, variant=workload.variant), each["size"])
-                each["runs"].setdefault(runner.name, []).append(figures)
-                _say(f"  {name}, {runner.name}: {', '.join(f'{what} {n:.3f}' for what, n in figures.items())}")
+        entrants = [
+            Entrant(each, cluster.plane.kubeconfig, options.folder, workload.variant)
+            for each in runners
+            if each.name not in workload.without and not (each.memory_only and number)
+        ]
+        first = number % len(entrants)
+        try:
+            async for entrant, figures in workload.run(cluster, entrants[first:] + entrants[:first], measured["size"]):
+                runner = entrant.implementation
+                _say(f"{name}, {runner.label}: {', '.join(f'{what} {n:.3f}' for what, n in figures.items())}")
+                counted = {what: n for what, n in figures.items() if what in report.MEMORY or not runner.memory_only}
+                measured["runs"].setdefault(runner.name, []).append({"setting": runner.setting, **counted})
+                _save(results, options)
+        except Failure as failure:
+            _say(f"{name} FAILED: {failure}")
+            measured["failed"] = True
+            _save(results, options)
 
 
-async def _measure(
-    plane: testing.Plane, runners: list[implementations.Implementation], options: argparse.Namespace
-) -> report.Results:
-    cluster, start = Cluster(plane), partial(process.start, kubeconfig=plane.kubeconfig, folder=options.folder)
+async def _measure(plane: testing.Plane, runners: list[Implementation], options: argparse.Namespace) -> report.Results:
+    cluster = Cluster(plane)
     for runner in runners:
-        # Uncounted: they compile the bytecode that an installed package has, and fill the page cache.
-        await workloads.idle(cluster, partial(start, runner), 0)
-        await workloads.reconcile(cluster, partial(start, runner), 1)
+        await workloads.warm_up(cluster, Entrant(runner, plane.kubeconfig, options.folder))
     chosen = {name: workloads.WORKLOADS[name] for name in options.workloads}
     results = {
         "machine": _machine(),
@@ -105,11 +121,9 @@ async def _measure(
         },
     }
     for number in range(options.runs):
-        _say(f"round {number + 1} of {options.runs}{'' if number else ', which also loads the pods'}")
-        await _round(cluster, start, runners, number, results["workloads"])
-        # After each round, so that an interrupted run leaves what it has.
+        _say(f"round {number + 1} of {options.runs}, load average {os.getloadavg()[0]:.1f}")
         results["command"] = _command(options, number + 1)
-        (options.folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+        await _round(cluster, runners, number, results, options)
     return results
 
 
@@ -128,15 +142,17 @@ def _command(options: argparse.Namespace, runs: int) -> str:
 def main(argv: Sequence[str]) -> None:
     options = _options(argv)
     options.folder.mkdir(parents=True, exist_ok=True)
-    runners = [implementations.windvane(options.folder)]
+    runners = [implementations.windvane()]
+    if options.baseline:
+        runners.append(implementations.baseline(options.baseline.absolute()))
     for name in options.peers:
         _say(f"building {name}")
-        runners.append(implementations.PEERS[name](options.folder))
+        runners += implementations.PEERS[name](options.folder)
     with testing.Plane() as plane:
         results = asyncio.run(_measure(plane, runners, options))
     print(report.markdown(results))
-    if options.json:
-        options.json.write_text(json.dumps(report.medians(results), indent=2) + "\n")
+    if failed := report.failed(results):
+        raise wv.Error(f"the work was not done in {', '.join(failed)}; the causes are above")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ from html import escape
 
 from benchmarks import report
 
-_WORKLOADS = ("sync", "watch", "reconcile", "idle")
+_WORKLOADS = ("idle", "sync", "watch", "burst", "reconcile", "apply", "restart", "fan-out", "webhook")
 _FIGURES = (("cpu", "CPU seconds", "{:.2f}"), ("rss", "Peak memory, MiB", "{:.0f}"))
-_COLOURS = {"windvane": "#0969da", "controller-runtime": "#8c959f", "kopf": "#c4cbd2"}
-_WIDTH, _LEFT, _BARS_AT, _PANEL, _LONGEST, _ROW = 880, 16, 262, 308, 240, 20
+_COLOURS = {"windvane": "#0969da", report.GO: "#8c959f", report.TUNED: "#57606a", "kopf": "#c4cbd2"}
+_WIDTH, _LEFT, _BARS_AT, _PANEL, _LONGEST, _ROW = 920, 16, 302, 308, 240, 20
 
 
 def _text(x: float, y: float, words: str, attributes: str = "") -> str:
@@ -22,7 +22,7 @@ def svg(results: report.Results) -> str:
     top = 38
     for workload in (each for each in _WORKLOADS if each in results["workloads"]):
         measured = results["workloads"][workload]
-        names = list(measured["runs"])
+        names = report.entrants(results, workload)
         parts.append(f'<path d="M{_LEFT} {top}H{_WIDTH - _LEFT}" stroke="#d8dee4"/>')
         parts.append(_text(_LEFT, top + 22, workload, ' font-weight="bold"'))
         parts.append(_text(_LEFT, top + 22 + _ROW, f"{measured['size']:,} {measured['unit']}", ' fill="#59636e"'))

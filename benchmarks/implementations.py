@@ -1,14 +1,17 @@
-"""The three implementations: how each is built, and the command that starts one of its programs."""
+"""The entrants: how each is built, its settings, and the command that starts one of its programs."""
 
 import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
 import windvane as wv
+from benchmarks.report import BASELINE, GO, TUNED
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -18,6 +21,13 @@ class Implementation:
     name: str
     version: str
     words: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)
+    setting: str = ""  # tells apart the ways to run one entrant
+    memory_only: bool = False  # this setting spends time to save memory, so only its memory counts
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.setting})" if self.setting else self.name
 
     @property
     def has_metrics(self) -> bool:
@@ -35,7 +45,7 @@ def _build(*command: str | Path, cwd: Path | None = None) -> str:
     return done.stdout
 
 
-def windvane(_: Path) -> Implementation:
+def windvane() -> Implementation:
     loop = f"uvloop {metadata.version('uvloop')}" if util.find_spec("uvloop") else "asyncio's own loop"
     program = str(PROGRAMS / "windvane" / "{program}.py")
     words = (sys.executable, "-m", "windvane", "run", program, "--metrics-bind-address={metrics}")
@@ -44,7 +54,13 @@ def windvane(_: Path) -> Implementation:
     )
 
 
-def controller_runtime(folder: Path) -> Implementation:
+def baseline(tree: Path) -> Implementation:
+    """The same programs, on the windvane of another checkout."""
+    return replace(windvane(), name=BASELINE, version="from another checkout", env={"PYTHONPATH": str(tree / "src")})
+
+
+@cache
+def _go(folder: Path) -> Implementation:
     if not shutil.which("go"):
         raise wv.Error("the controller-runtime peer needs Go on the PATH; `--peers kopf` does without it")
     binary = str(folder / "controller-runtime")
@@ -52,10 +68,22 @@ def controller_runtime(folder: Path) -> Implementation:
     built = _build("go", "version", "-m", binary)
     release, go = re.findall(r"sigs.k8s.io/controller-runtime\s+v(\S+)", built)[0], re.findall(r": go(\S+)", built)[0]
     words = (binary, "-metrics-bind-address={metrics}", "{program}")
-    return Implementation("controller-runtime", f"{release} (Go {go})", words)
+    return Implementation(GO, f"{release} (Go {go})", words)
 
 
-def kopf(folder: Path) -> Implementation:
+def controller_runtime(folder: Path) -> list[Implementation]:
+    return [_go(folder)]
+
+
+def controller_runtime_tuned(folder: Path) -> list[Implementation]:
+    tuned, env = replace(_go(folder), name=TUNED), {"BENCH_TUNED": "1", "GOMAXPROCS": "1"}
+    return [
+        replace(tuned, setting="fast", env=env | {"GOGC": "400"}),
+        replace(tuned, setting="lean", env=env | {"GOGC": "25", "GOMEMLIMIT": "150MiB"}, memory_only=True),
+    ]
+
+
+def kopf(folder: Path) -> list[Implementation]:
     venv, pins = folder / "kopf", PROGRAMS / "kopf" / "requirements.txt"
     installed, wanted = venv / "installed", sys.version + pins.read_text()
     if not installed.exists() or installed.read_text() != wanted:
@@ -64,7 +92,7 @@ def kopf(folder: Path) -> Implementation:
         installed.write_text(wanted)
     program = str(PROGRAMS / "kopf" / "{program}.py")
     words = (str(venv / "bin" / "kopf"), "run", "--standalone", "--quiet", "--namespace={namespace}", program)
-    return Implementation("kopf", re.findall(r"kopf==(\S+)", wanted)[0], words)
+    return [Implementation("kopf", re.findall(r"kopf==(\S+)", wanted)[0], words)]
 
 
-PEERS = {"controller-runtime": controller_runtime, "kopf": kopf}
+PEERS = {GO: controller_runtime, TUNED: controller_runtime_tuned, "kopf": kopf}

@@ -4,33 +4,53 @@ import asyncio
 import contextlib
 import os
 import re
+import signal
 import tempfile
+import time
 import urllib.request
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import windvane as wv
 from benchmarks import usage
 from benchmarks.implementations import Implementation
+from benchmarks.report import GO, TUNED
 from windvane import testing
 
-PATIENCE = 600.0
+PATIENCE = 240.0
 _AT_REST = 0.003  # CPU seconds in each _REST_FOR; idle timers cost less
 _REST_FOR = 0.3
 # Settings of the caller's that would tune a runtime, or send its loopback traffic to a proxy.
-_NOT_INHERITED = re.compile(r"PYTHON(?!PATH|HOME).*|GO(GC|MAXPROCS|MEMLIMIT|DEBUG)|MALLOC_.*|.*_proxy", re.IGNORECASE)
+_NOT_INHERITED = re.compile(
+    r"PYTHON(?!PATH|HOME).*|GO(GC|MAXPROCS|MEMLIMIT|DEBUG)|BENCH_.*|MALLOC_.*|.*_proxy", re.IGNORECASE
+)
+
+
+class Failure(wv.Error):
+    """Names the program that failed, and ends with its log."""
 
 
 class Process:
-    def __init__(self, child: asyncio.subprocess.Process, metrics: str | None) -> None:
+    def __init__(self, child: asyncio.subprocess.Process, began: float, metrics: str | None, *, is_go: bool) -> None:
+        self.began = began
         self._child = child
         self._metrics = metrics
+        self._is_go = is_go
 
     def cpu(self) -> float:
         return usage.cpu_seconds(self._child.pid)
 
-    def rss(self) -> float:
-        return usage.peak_mib(self._child.pid)
+    def resident(self) -> float:
+        return usage.resident_mib(self._child.pid)
+
+    async def memory(self) -> dict[str, float]:
+        """Its peak, and what it keeps at rest. Go is asked to give back now what it would over the next minutes."""
+        peak = usage.peak_mib(self._child.pid)
+        if self._is_go:
+            self._child.send_signal(signal.SIGUSR1)
+            await self.says("released")
+        return {"rss": peak, "rest": self.resident()}
 
     def check_alive(self) -> None:
         if self._child.returncode is not None:
@@ -67,43 +87,49 @@ class Process:
             raise wv.Error(f"its metrics count {counted:g} reconciles, and there should be {runs}")
 
 
-@contextlib.asynccontextmanager
-async def start(
-    implementation: Implementation,
-    program: str,
-    *,
-    kubeconfig: Path,
-    folder: Path,
-    namespace: str,
-    count: int,
-    updates: int = 0,
-    variant: str = "",
-) -> AsyncIterator[Process]:
-    """Runs a program for the length of the block. An `Error` from the block gains the end of the program's log."""
-    address = f"127.0.0.1:{testing.free_port()}"
-    env = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)} | {
-        "KUBECONFIG": str(kubeconfig),
-        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
-        "BENCH_NAMESPACE": namespace,
-        "BENCH_COUNT": str(count),
-        "BENCH_UPDATES": str(updates),
-        "BENCH_VARIANT": variant,
-    }
-    with tempfile.TemporaryFile() as log:
-        child = await asyncio.create_subprocess_exec(
-            *implementation.command(program, namespace, address),
-            env=env,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=log,
-            limit=1 << 24,
-        )
-        try:
-            yield Process(child, address if implementation.has_metrics else None)
-        except wv.Error as error:
-            log.seek(0)
-            tail = log.read()[-1500:].decode(errors="replace")
-            raise wv.Error(f"{implementation.name} {program}: {error}. Its log ends: {tail}") from None
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                child.kill()
-            await child.wait()
+@dataclass(frozen=True)
+class Entrant:
+    """An implementation, ready to start its programs for one workload."""
+
+    implementation: Implementation
+    kubeconfig: Path
+    folder: Path
+    variant: str = ""
+
+    @contextlib.asynccontextmanager
+    async def start(
+        self, program: str, namespace: str, count: int, env: Mapping[str, str] = {}
+    ) -> AsyncIterator[Process]:
+        """Runs a program for the length of the block. An `Error` from the block gains the end of the program's log."""
+        implementation, address = self.implementation, f"127.0.0.1:{testing.free_port()}"
+        inherited = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)}
+        ours = {
+            "KUBECONFIG": str(self.kubeconfig),
+            "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode"),
+            "BENCH_NAMESPACE": namespace,
+            "BENCH_COUNT": str(count),
+            "BENCH_UPDATES": "0",
+            "BENCH_VARIANT": self.variant,
+        }
+        with tempfile.TemporaryFile() as log:
+            began = time.monotonic()
+            child = await asyncio.create_subprocess_exec(
+                *implementation.command(program, namespace, address),
+                env={**inherited, **ours, **implementation.env, **env},
+                stdout=asyncio.subprocess.PIPE,
+                stderr=log,
+                limit=1 << 24,
+            )
+            try:
+                metrics = address if implementation.has_metrics else None
+                yield Process(child, began, metrics, is_go=implementation.name in (GO, TUNED))
+            except Failure:
+                raise  # of another program, which ran inside this block
+            except wv.Error as error:
+                log.seek(0)
+                tail = log.read()[-1500:].decode(errors="replace")
+                raise Failure(f"{implementation.label} {program}: {error}. Its log ends: {tail}") from None
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    child.kill()
+                await child.wait()

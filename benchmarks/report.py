@@ -1,9 +1,8 @@
 """From a run's results to medians, ratios and tables."""
 
-import operator
 import statistics
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,48 +11,54 @@ FOLDER = ROOT / "build" / "bench"
 
 Results = dict[str, Any]  # what results.json holds
 
-# Workload, figure, peer, and the most that windvane's figure may be as a multiple of that peer's.
-_GOALS = (
-    ("sync", "cpu", "controller-runtime", 1.5),
-    ("sync", "rss", "controller-runtime", 0.45),
-    ("watch", "cpu", "controller-runtime", 1),
-    ("reconcile", "cpu", "controller-runtime", 1),
-    ("idle", "cpu", "controller-runtime", None),
-    ("idle", "rss", "controller-runtime", None),
-    ("sync", "cpu", "kopf", 1 / 7),
-    ("watch", "cpu", "kopf", 1 / 3),
-    ("reconcile", "cpu", "kopf", 1 / 3),
-    ("idle", "cpu", "kopf", 1),
-)
-_NAMES = {"cpu": "CPU", "rss": "memory"}
-_CELLS = (
-    ("cpu", "CPU s", ".2f"),
-    ("rss", "peak MiB", ".0f"),
-    ("p50", "latency, median ms", ".1f"),
-    ("p99", "latency, 99th ms", ".1f"),
-    ("writes", "writes an object", ".2f"),
-    ("restart", "writes an object at a restart", ".2f"),
-)
+GO, TUNED, BASELINE = "controller-runtime", "controller-runtime-tuned", "windvane-baseline"
+MEMORY = ("rss", "rest", "before")
+_FIGURES = {
+    "cpu": ("CPU s", ".2f"),
+    "wall": ("wall s", ".2f"),
+    "rss": ("peak MiB", ".0f"),
+    "before": ("MiB before it", ".0f"),
+    "rest": ("MiB at rest", ".0f"),
+    "resting": ("CPU at rest, ms a minute", ".1f"),
+    "p50": ("latency, median ms", ".1f"),
+    "p99": ("latency, 99th ms", ".1f"),
+    "writes": ("writes an object", ".2f"),
+}
 
 
-def values(results: Results, workload: str, implementation: str, figure: str) -> list[float]:
-    """That figure in each run. Empty for what was not measured."""
-    runs = results["workloads"].get(workload, {}).get("runs", {}).get(implementation, ())
-    return [run[figure] for run in runs if figure in run]
+def values(results: Results, workload: str, entrant: str, figure: str) -> list[float]:
+    """That figure in each run, under the entrant's best setting for it. Empty for what was not measured.
+
+    Go's defaults count among the settings of tuned Go.
+    """
+    runs = results["workloads"][workload]["runs"]
+    settings: dict[str, list[float]] = {}
+    for run in [*runs.get(entrant, ()), *(runs.get(GO, ()) if entrant == TUNED and entrant in runs else ())]:
+        if figure in run:
+            settings.setdefault(run["setting"], []).append(run[figure])
+    return min(settings.values(), key=statistics.median, default=[])
 
 
-def median(results: Results, workload: str, implementation: str, figure: str) -> float:
+def median(results: Results, workload: str, entrant: str, figure: str) -> float:
     """Zero for what was not measured."""
-    return statistics.median(values(results, workload, implementation, figure) or [0])
+    return statistics.median(values(results, workload, entrant, figure) or [0])
+
+
+def entrants(results: Results, workload: str) -> list[str]:
+    return [name for name in results["versions"] if name in results["workloads"][workload]["runs"]]
+
+
+def failed(results: Results) -> list[str]:
+    return [workload for workload, measured in results["workloads"].items() if measured.get("failed")]
 
 
 def medians(results: Results) -> dict[str, dict[str, dict[str, float]]]:
     return {
         workload: {
-            name: {figure: round(median(results, workload, name, figure), 4) for figure in ("cpu", "rss")}
-            for name in measured["runs"]
+            name: {figure: round(median(results, workload, name, figure), 4) for figure in ("cpu", "rss", "wall")}
+            for name in entrants(results, workload)
         }
-        for workload, measured in results["workloads"].items()
+        for workload in results["workloads"]
     }
 
 
@@ -70,57 +75,52 @@ def _spread(found: list[float], form: str) -> str:
     return middle if low == high else f"{middle} ({low}-{high})"
 
 
+def _ratio(results: Results, workload: str, figure: str) -> str:
+    """windvane's figure as a multiple of tuned Go's. A variant of windvane's program is held against its namesake."""
+    theirs = workload
+    if TUNED not in entrants(results, workload) and workload.rpartition("-")[0] in results["workloads"]:
+        theirs = workload.rpartition("-")[0]
+    found = values(results, workload, "windvane", figure), values(results, theirs, TUNED, figure)
+    if not all(found):
+        return ""
+    ours, go = map(statistics.median, found)
+    return f"{ours / go:.2f}x" if go else "more" if ours else "equal"
+
+
+def _label(results: Results, workload: str) -> str:
+    measured = results["workloads"][workload]
+    return f"`{workload}`, {measured['size']:,} {measured['unit']}"
+
+
 def _figures(results: Results) -> Iterator[list[str]]:
-    yield ["Workload", "Figure", *results["versions"]]
-    for workload, measured in results["workloads"].items():
-        label = f"`{workload}`, {measured['size']:,} {measured['unit']}"
-        for figure, heading, form in _CELLS:
+    compared = TUNED in results["versions"]
+    yield ["Workload", "Figure", *["Against tuned Go"] * compared, *results["versions"]]
+    for workload in results["workloads"]:
+        label = _label(results, workload)
+        for figure, (heading, form) in _FIGURES.items():
             cells = [_spread(values(results, workload, name, figure), form) for name in results["versions"]]
             if any(cells):
-                yield [label, heading, *cells]
+                yield [label, heading, *[_ratio(results, workload, figure)] * compared, *cells]
                 label = ""
 
 
-def _goal(
-    label: str,
-    figure: float,
-    form: str,
-    limit: float | None,
-    words: str = "at most",
-    holds: Callable[[float, float], bool] = operator.le,
-) -> list[str]:
-    if limit is None:
-        return [label, form.format(figure), "", ""]
-    return [label, form.format(figure), f"{words} {form.format(limit)}", "met" if holds(figure, limit) else "missed"]
-
-
-def _goals(results: Results) -> Iterator[list[str]]:
-    yield ["windvane's", "Measured", "Goal", ""]
-    for workload, figure, peer, limit in _GOALS:
-        ours, theirs = (median(results, workload, name, figure) for name in ("windvane", peer))
-        if ours and theirs and limit and peer == "kopf":
-            label = f"`{workload}` {_NAMES[figure]} against kopf"
-            yield _goal(label, theirs / ours, "{:.1f}x less", 1 / limit, "at least", operator.ge)
-        elif ours and theirs:
-            yield _goal(f"`{workload}` {_NAMES[figure]} against {peer}", ours / theirs, "{:.2f}x", limit)
-    if peak := median(results, "idle", "windvane", "rss"):
-        yield _goal("`idle` memory", peak, "{:.0f} MiB", 50, "under", operator.lt)
-    if writes := values(results, "reconcile", "windvane", "writes"):
-        worst = max(writes, key=lambda each: abs(each - 2))
-        yield _goal("`reconcile` writes an object, in the worst run", worst, "{:g}", 2, "exactly", operator.eq)
-    for workload in ("sync", "reconcile"):
-        whole, tenth = (median(results, each, "windvane", "cpu") for each in (workload, f"{workload}-tenth"))
-        if whole and tenth:
-            yield _goal(f"`{workload}` CPU against a tenth of the size", whole / tenth, "{:.1f}x", 10)
-            if 0 < (start := median(results, "idle", "windvane", "cpu")) < tenth:
-                yield _goal("the same, less an `idle` start", (whole - start) / (tenth - start), "{:.1f}x", None)
-
-
 def markdown(results: Results) -> str:
+    """Every figure of every entrant."""
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
     method = (
         f"Measured by `{results['command']}` on {results['machine']}, against kube-apiserver {results['server']} on "
         f"the same cores: {versions}. Each figure is the median of the runs, with the lowest and highest beside it."
     )
-    tables = (_table(rows) for rows in ([*_goals(results)], [*_figures(results)]) if len(rows) > 1)
-    return "\n\n".join([textwrap.fill(method, 120, break_on_hyphens=False), *tables])
+    return f"{textwrap.fill(method, 120, break_on_hyphens=False)}\n\n{_table([*_figures(results)])}"
+
+
+def summary(results: Results) -> str:
+    """A row for each workload that tuned Go ran: windvane's time and memory as multiples of that peer's."""
+    rows = [
+        [_label(results, workload), *(_ratio(results, workload, figure) for figure in ("cpu", "wall", "rss"))]
+        for workload in results["workloads"]
+        if TUNED in entrants(results, workload)
+    ]
+    return _table(
+        [["Against Go's controller-runtime, tuned (less is better)", "CPU", "Wall time", "Peak memory"], *rows]
+    )

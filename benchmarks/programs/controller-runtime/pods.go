@@ -21,6 +21,7 @@ type pods struct {
 	lock     sync.Mutex
 	seen     map[string]bool
 	checksum int
+	stamps   int64
 	delays   []string
 }
 
@@ -45,9 +46,10 @@ func (r *pods) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result
 		if err != nil {
 			return ctrl.Result{}, err
 		}
+		r.stamps ^= sent
 		r.delays = append(r.delays, strconv.FormatInt(time.Now().UnixNano()-sent, 10))
 		if len(r.delays) == r.updates {
-			fmt.Println("updated", strings.Join(r.delays, " "))
+			fmt.Println("updated", r.stamps, strings.Join(r.delays, " "))
 		}
 	} else if pod.Status.PodIP != "" && !r.seen[pod.Name] {
 		r.seen[pod.Name] = true

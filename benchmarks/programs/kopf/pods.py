@@ -6,7 +6,7 @@ import time
 import kopf
 
 COUNT, UPDATES = int(os.environ["BENCH_COUNT"]), int(os.environ["BENCH_UPDATES"])
-seen, checksum, delays = set(), 0, []
+seen, checksum, stamps, delays = set(), 0, 0, []
 
 
 @kopf.on.startup()
@@ -16,11 +16,12 @@ async def configure(settings: kopf.OperatorSettings, **_: object) -> None:
 
 @kopf.on.event("v1", "pods")
 async def pod(name: str, annotations: kopf.Annotations, spec: kopf.Spec, status: kopf.Status, **_: object) -> None:
-    global checksum
+    global checksum, stamps
     if len(seen) == COUNT:
-        delays.append(time.time_ns() - int(annotations["sent"]))
+        stamps ^= (sent := int(annotations["sent"]))
+        delays.append(time.time_ns() - sent)
         if len(delays) == UPDATES:
-            print("updated", *delays, flush=True)
+            print("updated", stamps, *delays, flush=True)
     elif status.get("podIP") and name not in seen:
         seen.add(name)
         checksum += len(spec["containers"][0]["image"]) + len(spec["nodeName"]) + len(status["podIP"])

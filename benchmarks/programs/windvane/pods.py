@@ -31,16 +31,19 @@ def setup(mgr: wv.Manager) -> None:
         Pod = SlimPod
     else:
         from windvane.kinds.core_v1 import Pod  # type: ignore[assignment]  # it has SlimPod's fields
+    if os.environ["BENCH_VARIANT"] == "burst":
+        mgr.configure(timeouts=wv.Timeouts(watch_idle=3600))  # its watch is silent while the backlog builds
     seen: set[str] = set()
-    checksum, delays = 0, []
+    checksum, stamps, delays = 0, 0, []
 
     @mgr.reconciler(mgr.cache(Pod, namespace=os.environ["BENCH_NAMESPACE"]))
     async def pod(pod: SlimPod) -> None:
-        nonlocal checksum
+        nonlocal checksum, stamps
         if len(seen) == count:
-            delays.append(time.time_ns() - int(pod.metadata.annotations["sent"]))
+            stamps ^= (sent := int(pod.metadata.annotations["sent"]))
+            delays.append(time.time_ns() - sent)
             if len(delays) == updates:
-                print("updated", *delays, flush=True)
+                print("updated", stamps, " ".join(map(str, delays)), flush=True)
         elif pod.status.pod_ip and pod.metadata.name not in seen:
             seen.add(pod.metadata.name)
             checksum += len(pod.spec.containers[0].image) + len(pod.spec.node_name) + len(pod.status.pod_ip)
