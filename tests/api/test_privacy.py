@@ -7,7 +7,7 @@ from pathlib import Path
 import windvane
 
 SOURCE = Path(windvane.__file__).parent
-PYTHONS = {"_asdict", "_replace", "_fields", "_current_frames", "_exit", "_Decompress"}
+PYTHONS = {"_asdict", "_make", "_replace", "_fields", "_current_frames", "_exit", "_Decompress"}
 
 
 def test_a_private_attribute_is_read_only_in_a_package_that_defines_it():

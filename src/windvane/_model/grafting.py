@@ -5,9 +5,10 @@ because msgspec leaves a default out by identity, so equal models can encode dif
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -132,18 +133,20 @@ class _Graft:
         return self._value(raw, old if old is ABSENT else _json(old), _json(new), path)
 
     def _object(self, raw: Any, old: Any, new: Any, path: Path) -> Any:
+        if (record := is_record(new)) and type(old) is type(new) and isinstance(raw, dict):  # the usual edit
+            self._fields(result := dict(raw), msgspec.structs.astuple(old), new, path)
+            return raw if same(result, raw) else result
         before = None if old is ABSENT else members(old)
-        record = is_record(new)
         if before is not None and not is_record(old) and not all(type(key) is str for key in before):
             before = _json(old)
         # What the old model showed where nothing was stored is its default, which the edit starts from.
         start = raw if isinstance(raw, dict) else {} if before is None else _json(old)
         result = dict(start)
-        if before and not (record and type(old) is type(new)):
+        if before:
             for name in before.keys() - (new.__struct_encode_fields__ if record else new):
                 result.pop(name, None)
         if record:
-            self._fields(result, before or {}, new, path)
+            self._fields(result, map((before or {}).get, new.__struct_encode_fields__, repeat(ABSENT)), new, path)
         else:
             for name, item in new.items():
                 was = ABSENT if before is None else before.get(name, ABSENT)
@@ -151,15 +154,15 @@ class _Graft:
                     result[name] = item
         return raw if before is not None and same(result, start) else result
 
-    def _fields(self, result: Json, before: Mapping[str, Any], new: Any, path: Path) -> None:
+    def _fields(self, result: Json, before: Iterable[Any], new: Any, path: Path) -> None:
+        """`before` has the old value of each of the fields of `new`."""
         config = new.__struct_config__
         if config.tag_field is not None:
             result[config.tag_field] = config.tag
         if path and isinstance(new, Resource) and self._is_embedded(new, path):
             result.update(apiVersion=new.KIND.api_version, kind=new.KIND.name)
         given, omits = notes.given(new), config.omit_defaults
-        for field, value in zip(fields_of(new.__class__), msgspec.structs.astuple(new), strict=True):
-            was = before.get(field.wire, ABSENT) if before else ABSENT
+        for field, was, value in zip(fields_of(new.__class__), before, msgspec.structs.astuple(new), strict=True):
             if value is was or (value is field.default and was is ABSENT and omits and field.name not in given):
                 continue
             where = (*path, field.wire)
