@@ -1,5 +1,6 @@
 """Stacks as text: places in the code, never values."""
 
+import gc
 import sys
 import traceback
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,6 @@ from types import FrameType
 
 from windvane._base.errors import Error, describe
 from windvane._base.origin import is_authors
-from windvane._base.uncollected import uncollected
 
 
 def place(frame: FrameType, line: int | None = None) -> str:
@@ -21,8 +21,13 @@ def brief(frame: FrameType, line: int | None = None) -> str:
 
 def innermost() -> dict[int, FrameType]:
     """Where each thread is. Some releases of Python 3.11 can deadlock if the collector runs meanwhile."""
-    with uncollected():
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
         return sys._current_frames()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def outward(frame: FrameType | None) -> list[FrameType]:

@@ -32,7 +32,9 @@ class Watchdog:
         self._loop_thread = 0
         self._thread: threading.Thread | None = None
         self._runner: FrameType | None = None  # the Python code nearest to the loop's callbacks
-        self._stopping = threading.Event()
+        self._stopping = False
+        self._pause = threading.Lock()  # held until the stop: waiting for an Event costs half as much again
+        self._pause.acquire()
         self._answered = threading.Event()
         self._stall: tuple[float, str] | None = None  # since when, and by what
 
@@ -43,7 +45,10 @@ class Watchdog:
         self._thread.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        if self._stopping:
+            return
+        self._stopping = True
+        self._pause.release()
         self._answered.set()
         if self._thread is not None:
             self._thread.join()
@@ -61,7 +66,7 @@ class Watchdog:
         patience, put_off = max(self._timeouts.stuck / 3, 20), -float("inf")
         asked: float | None = None
         try:
-            while not self._stopping.is_set():
+            while not self._stopping:
                 now = time.monotonic()
                 if dump_stacks and now - put_off > patience / 4:
                     put_off = now
@@ -74,7 +79,7 @@ class Watchdog:
                         self._loop.call_soon_threadsafe(self._answer)
                     except RuntimeError:  # the loop was closed
                         return
-                if self._stopping.is_set():  # stop() may have answered just before the clearing above
+                if self._stopping:  # stop() may have answered just before the clearing above
                     return
                 if self._answered.wait(self._timeouts.blocked):
                     if self._stall is not None:
@@ -88,13 +93,14 @@ class Watchdog:
                 faulthandler.cancel_dump_traceback_later()
 
     def _answer(self) -> None:
-        self._runner = stacks.outward(inspect.currentframe())[1]
+        here = inspect.currentframe()
+        self._runner = here.f_back if here else None
         self._answered.set()
 
     def _wait_for_work(self, longest: float) -> None:
         """It ends after `longest` even so, since uvloop seems to rest while it is in a callback that is all C."""
         end = time.monotonic() + longest
-        while not self._stopping.wait(self._timeouts.blocked / 2) and time.monotonic() < end:
+        while not self._pause.acquire(timeout=self._timeouts.blocked / 2) and time.monotonic() < end:
             if not self._rests(stacks.innermost().get(self._loop_thread)):
                 return
 

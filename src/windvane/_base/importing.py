@@ -1,4 +1,4 @@
-"""Holding the cycle collector off for a moment."""
+"""Keeps the cycle collector from the package's imports, to whose time it would add a fifteenth."""
 
 import gc
 from collections.abc import Iterator
@@ -6,21 +6,14 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def uncollected() -> Iterator[None]:
+def importing() -> Iterator[None]:
     collecting = gc.isenabled()
     gc.disable()
     try:
         yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """What imports make lasts, and searching it for garbage would add a fifteenth to their time."""
-    with uncollected():
-        yield
         if not gc.get_freeze_count():  # what the program froze must stay so
             gc.freeze()
             gc.unfreeze()  # all is now in the oldest generation, which is seldom searched
+    finally:
+        if collecting:
+            gc.enable()
