@@ -51,11 +51,14 @@ def trail(places: Iterable[str]) -> str:
 def crash(error: BaseException) -> str:
     """One line about an exception raised while handling someone's data.
 
-    An arbitrary exception's text often quotes its input, so only `Error`, which promises not to, is quoted.
+    An arbitrary exception's text often quotes its input, so only `Error`, which promises not to, is quoted. For any
+    other it names the place where it was raised, and then the callers that are the operator's own.
     """
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, Error):
         return describe(error)
-    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    frames = list(traceback.walk_tb(error.__traceback__))[::-1]
+    if any(is_authors(frame.f_code.co_filename) for frame, _ in frames):
+        frames[1:] = [each for each in frames[1:] if is_authors(each[0].f_code.co_filename)]
     return f"{type(error).__name__} at {trail(brief(frame, line) for frame, line in frames)}"
