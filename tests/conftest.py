@@ -54,5 +54,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if config.getoption("quick") and item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.skip("it is slow"))
+        if os.environ.get("EXPLORE_ALL"):  # a full exploration takes many minutes
+            item.add_marker(pytest.mark.timeout(3600))
         if item.get_closest_marker("xdist_group") is None:
             item.add_marker(pytest.mark.xdist_group("-".join(item.nodeid.partition("::")[0].split("/")[1:3])))

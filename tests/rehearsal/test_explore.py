@@ -1,6 +1,7 @@
 """`Plane.explore` finds each planted fault, with the kind of trial that is meant for it, and blames nothing else."""
 
 import itertools
+import json
 
 import pytest
 
@@ -114,6 +115,26 @@ async def test_a_path_or_a_kind_can_be_left_out(plane, choice, capsys):
 async def test_what_cannot_be_judged_is_an_error(plane, flaw, steps, message):
     with pytest.raises(wv.Error, match=message):
         await explore(plane, flaw, steps=steps)
+
+
+async def test_a_kind_that_is_ignored_may_have_random_names(plane, capsys):
+    await explore(plane, "random-names", trial="down:2", ignore=["ConfigMap"])
+    assert capsys.readouterr().out == "1 trial, 0 findings.\n"
+
+
+async def test_a_failure_is_placed_in_the_operators_own_code(plane):
+    def setup(mgr):
+        @mgr.reconciler(mgr.cache(Db))
+        async def parse(db):
+            json.loads(db.metadata.name)
+
+    async def create():
+        await dbs.create(Db(metadata=wv.Meta(name="shop"), spec=Spec(replicas=2)))
+
+    dbs = plane.api(Db, await plane.namespace("team"))
+    places = r"JSONDecodeError at \S+ \(decoder.py:\d+\) < \S+parse \(test_explore.py:\d+\)$"
+    with pytest.raises(wv.Error, match=places):
+        await plane.explore(wv.Operator("parser", setup), create, lambda: dbs.get("shop"))
 
 
 async def test_the_plane_is_left_as_it_was_found(plane):

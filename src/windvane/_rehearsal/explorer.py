@@ -62,7 +62,8 @@ async def explore(
         await world.mark()
         cleanup.push_async_callback(world.reset)
         steps = [_step(number, each, files) for number, each in enumerate(given, 1)]
-        setting = Setting(world, declare, plan, account.connection, installation, choices.observe, choices.reset, {})
+        hooks = choices.observe, choices.reset, choices.ignores
+        setting = Setting(world, declare, plan, account.connection, installation, *hooks, {})
         return await _Explorer(setting, choices, progress).explore(steps)
 
 

@@ -1,6 +1,7 @@
 """One life of an operator under `explore`: its writes are numbered, and one of them may be made to go wrong."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -18,6 +19,7 @@ from windvane._rehearsal.states import MADE_UP
 
 Mishap = Literal["crash", "crash-before", "refused", "lost"]
 OUTSIDE = "outside"
+_OUTSIDE_ID = re.compile(r"\b[0-9a-f]{9,}\b")  # a key may be a cloud's id, which is another after each reset
 
 
 class Point(NamedTuple):
@@ -106,7 +108,7 @@ class Life(Stage):
             await self._unless_dead()
 
     async def before_outside_write(self, description: str) -> None:
-        point = Point(OUTSIDE, "", self._tape.stable(actor()))
+        point = Point(OUTSIDE, "", _OUTSIDE_ID.sub("*", self._tape.stable(actor())))
         await self._before(point)
         self._tape.record(point)
         self.count(description or "to an outside system")

@@ -19,7 +19,7 @@ from windvane._rehearsal.documents import as_written
 from windvane._rehearsal.faults import Crashed, Life, Tape
 from windvane._rehearsal.objects import Ref, is_custom
 from windvane._rehearsal.stage import Restless, Stopped, alone
-from windvane._rehearsal.states import State, state_of
+from windvane._rehearsal.states import Difference, State, state_of
 from windvane._rehearsal.world import World
 
 _RESTARTS = 3
@@ -51,6 +51,7 @@ class Setting:
     installation: Installation
     observe: Callable[[], Any] | None
     reset: Callable[[], Any] | None
+    ignores: Callable[[Difference], bool]
     ran: dict[str, bool]  # whether each controller has run a key
 
 

@@ -8,7 +8,7 @@ from windvane._local.admin import Json
 from windvane._rehearsal.faults import Point
 from windvane._rehearsal.objects import Ref
 from windvane._rehearsal.running import Run, Setting, Step, last_steps
-from windvane._rehearsal.states import Noise, State
+from windvane._rehearsal.states import Difference, Noise, State
 
 LINGER = 0.3
 
@@ -64,8 +64,9 @@ class Scenario:
         moment = self.moments[index]
         moment.states.append(state)
         moment.noise = Noise(moment.states)
-        if moment.noise.strangers:
+        ignores = self.setting.ignores
+        if strangers := [ref for ref in moment.noise.strangers if not ignores(Difference(ref, (), None, None))]:
             raise Error(
                 f"the operator is too random to compare: after {self.steps[index].title}, only one of two undisturbed "
-                f"runs had {min(moment.noise.strangers)}; give it a fixed name, or generate_name"
+                f"runs had {min(strangers)}; give it a fixed name or generate_name, or ignore its kind"
             )
