@@ -115,6 +115,16 @@ class Google(Cloud):
         members = ((each["role"], member) for each in self.policy["bindings"] for member in each["members"])
         return sorted(role for role, member in members if f"serviceAccount:{account}@" in member)
 
+    def rights(self, account):
+        return [self.roles[role]["includedPermissions"][:3] for role in self.bound(account)]
+
+    def forget(self):
+        """Removes all that the operator made."""
+        for email in self.accounts.keys() - self.own:
+            self.remove(email)
+        self.roles = {name: role for name, role in self.roles.items() if name.startswith("roles/")}
+        self.policy["bindings"] = [each for each in self.policy["bindings"] if each["role"] == "roles/owner"]
+
     def writes(self):
         return [each for each in self.calls if re.search(r"\.(create|delete|undelete|patch|setIamPolicy)$", each)]
 

@@ -64,6 +64,21 @@ class Iam(Cloud):
         listed = {name: self.client.list_access_keys(UserName=name)["AccessKeyMetadata"] for name in names}
         return {name: [each["AccessKeyId"] for each in keys] for name, keys in listed.items()}
 
+    def rights(self, user):
+        names = self.client.list_user_policies(UserName=user)["PolicyNames"]
+        policies = (self.client.get_user_policy(UserName=user, PolicyName=each)["PolicyDocument"] for each in names)
+        return [statement["Action"] for each in policies for statement in each["Statement"]]
+
+    def forget(self):
+        """Removes all that the operator made."""
+        for user, keys in self.identities().items():
+            for key_id in keys:
+                self.client.delete_access_key(UserName=user, AccessKeyId=key_id)
+                self.keys.pop(key_id, None)
+            for name in self.client.list_user_policies(UserName=user)["PolicyNames"]:
+                self.client.delete_user_policy(UserName=user, PolicyName=name)
+            self.client.delete_user(UserName=user)
+
     def turn_off(self, key_id):
         self.client.update_access_key(UserName=self.keys[key_id][0], AccessKeyId=key_id, Status="Inactive")
 

@@ -86,17 +86,21 @@ class Cluster:
             {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": {"disabled": disabled}}
         )
 
-    def _arguments(self, flags, env, placement):
+    def arguments(self, flags, env, placement):
         endpoints = [f"--{cloud}-endpoint={url}" for cloud, url in self.endpoints.items()]
         placement = {"namespace": NS, "service_account": self.account, "check_models": False, **placement}
         return [*self.flags, *endpoints, *flags], {"env": self.env | (env or {}), **placement}
 
     def run(self, *flags, env=None, **placement):
-        flags, options = self._arguments(["--pprof-bind-address=0", *flags], env, placement)
+        flags, options = self.arguments(["--pprof-bind-address=0", *flags], env, placement)
         return self.plane.run(operator[""], *flags, **options)
 
+    def explore(self, *steps, **choices):
+        flags, options = self.arguments([], None, {})
+        return self.plane.explore(operator[""], *steps, flags=flags, env=options["env"], namespace=NS, **choices)
+
     def spawn(self, *flags, env=None, **placement):
-        flags, options = self._arguments(flags, env, placement)
+        flags, options = self.arguments(flags, env, placement)
         return self.plane.spawn("cloud-credentials", "operator", *flags, **options)
 
     async def get(self, path):

@@ -82,6 +82,7 @@ async def test_a_member_comes_to_the_same_objects_whatever_disturbs_it(plane, tm
 
     # An announce is a heartbeat. No leader runs to release the exports that the member withdraws.
     skip = ["leftovers", "direct:ResourceExport", "recreate:ResourceExport", "child-deleted:ResourceExport"]
+    skip += ["recreate:Service", "recreate:ServiceExport"]  # these wait for that release
     await explore(
         east,
         join,

@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from tests.operators.calico.stores.world import pool, versions
+from tests.operators.calico.stores.world import pool
 from windvane import testing
 from windvane.operators.calico import entrypoint
 
@@ -89,18 +89,20 @@ def test_the_manifests_for_kubernetes_ask_for_no_right_that_upstreams_role_lacks
 
 
 @pytest.mark.parametrize("world", ["etcd"], indirect=True)
-async def test_a_rehearsal_describes_the_writes_to_etcd_and_makes_none(world):
+async def test_a_rehearsal_describes_the_writes_to_etcd_and_makes_none(world, store):
     await world.service("web")
     await world.apply(pool("services", "192.0.2.0/29", 29, "LoadBalancer"))
-    before = await versions(world)
+    before, password = store.revision, "not-to-be-printed"
     env = (
         os.environ
         | world.env
         | {"KUBECONFIG": str(world.plane.kubeconfig), "ENABLED_CONTROLLERS": "profile,loadbalancer"}
+        | {"ETCD_USERNAME": "calico", "ETCD_PASSWORD": password}
     )
     command = [sys.executable, "-m", "windvane", "diff", "calico"]
     done = await asyncio.to_thread(subprocess.run, command, env=env, capture_output=True, text=True)
-    assert done.returncode == 1 and "Incomplete" not in done.stdout and await versions(world) == before
+    assert done.returncode == 1 and "Incomplete" not in done.stdout and store.revision == before
+    assert password not in done.stdout + done.stderr
     for key in (
         "clusterinformations/default",
         "tiers/default",
