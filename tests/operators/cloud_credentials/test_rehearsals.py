@@ -31,20 +31,21 @@ async def test_a_request_gets_one_identity_with_one_key_whatever_disturbs_it(clu
     async def observe():
         """An identity's name is random, so this shows who knows it."""
         requests = (await cluster.get(f"/apis/{G}/v1/credentialsrequests"))["items"]
-        recorded = {await cluster.identity(each["metadata"]["name"]) for each in requests}
+        recorded = {await cluster.identity("a"): await cluster.troubles("a")} if requests else {}
         held = {name: cloud.owner(data) for name in ("a", "moved") if (data := await cluster.data(name))}
         return [
             {
                 "keys": len(keys),
                 "rights": cloud.rights(identity),
-                "recorded": identity in recorded,
+                "troubles": recorded.get(identity, "no request records it"),
                 "held in": [name for name in held if held[name] == identity],
             }
             for identity, keys in cloud.identities().items()
         ]
 
     trial = None if ALL else f"crash-before:1:create/secrets/{APP}/a/1"
-    await cluster.explore(create, change, observe=observe, reset=cloud.forget, trial=trial)
+    ignore = ["CredentialsRequest:status.conditions"]  # a failure's stays afterwards, as False
+    await cluster.explore(create, change, observe=observe, reset=cloud.forget, ignore=ignore, trial=trial)
 
 
 async def test_diff_describes_the_writes_to_the_cloud_makes_none_and_prints_no_key(cluster, cloud):
