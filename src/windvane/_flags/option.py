@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Callable, Sequence, Sized
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from types import NoneType, UnionType
@@ -34,8 +33,7 @@ _BOUNDS = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Option:
+class Option(msgspec.Struct, frozen=True, kw_only=True):
     field: str
     flag: Flag
     names: tuple[str, ...]

@@ -1,8 +1,9 @@
 """Turns a command line and an environment into an operator's options and the common ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from windvane._base.errors import Error
 from windvane._base.version import version

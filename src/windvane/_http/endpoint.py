@@ -1,17 +1,16 @@
 """The URLs of servers and proxies, checked once and taken apart."""
 
 import re
-from dataclasses import dataclass, field
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
+from windvane._base.confidential import Confidential
 from windvane._base.errors import Error
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f.]*:[0-9a-f:.]+(%[\w.-]+)?", re.ASCII)
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Confidential, frozen=True):
     """Where a server or a proxy listens."""
 
     scheme: str
@@ -20,7 +19,7 @@ class Endpoint:
     port: int
     path: str = ""
     """Percent-encoded, with no slash at its end."""
-    login: tuple[str, str] | None = field(default=None, repr=False)
+    login: tuple[str, str] | None = None
 
     @property
     def socks(self) -> bool:

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import partial
-from importlib import import_module
 
 from windvane._base.address import Address
 from windvane._base.errors import Error
@@ -55,7 +54,6 @@ def _probes(process: Inspected) -> dict[str, Handler]:
     from windvane._inspect import status
     from windvane._serve.probes import probe
 
-    import_module("windvane._serve.exchange")  # now, since a probe waits only a second for its answer
     live, ready = probe(partial(status.liveness, process)), probe(partial(status.readiness, process))
     return {"/healthz": live, "/healthz/*": live, "/readyz": ready, "/readyz/*": ready}
 

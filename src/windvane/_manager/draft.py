@@ -1,9 +1,10 @@
 """What a `setup` function has declared so far. When it returns, the draft is closed and its parts can run."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
+
+from msgspec.structs import replace
 
 from windvane._base.errors import Error
 from windvane._base.run import Fence

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from windvane._base.address import Address
 from windvane._flags.common import Common
 from windvane._model.meta import Kind, Resource
@@ -17,8 +19,7 @@ from windvane._plan.settings import Settings
 from windvane._plan.webhooks import Conversion, Webhook
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(Struct, frozen=True):
     """One use of a model. That of a handle also says which objects it addresses."""
 
     model: type[Resource]
