@@ -29,11 +29,19 @@ PROMISED = ROOT / "tests" / "api" / "promised.txt"
 MODULES = ("windvane", "windvane.pki", "windvane.testing", "windvane.typing")
 ELSEWHERE = {"windvane.kinds.meta_v1": ("LabelSelector",)}
 
+BORROWED = {
+    "field": (
+        ["field(*, default: T = ..., default_factory: Callable[[], T] = ..., name: str | None = None) -> T"],
+        "It is `msgspec.field`. `name` is the field's name in JSON. With no default or factory, the field is required.",
+    )
+}
+
 # Only the runtime makes these, so their constructors are no part of the API.
 GIVEN = {"Api", "Cache", "Controller", "Events", "Index", "Keys", "Manager", "Table"}
 GIVEN |= {"Client", "Completed", "Documents"}
 GIVEN |= {"Account", "Certificate", "Fault", "Process", "Relay", "Request", "Running"}
 
+DEFAULT = re.compile(r"Default: `(.+)`\.$")
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -56,13 +64,29 @@ def _parameters(node: Function, scope: dict[str, Any]) -> Iterator[str]:
         yield from (f"{name}=..." for name in _unpacked(arguments.kwarg, scope) or ["**"])
 
 
-def _unpacked(keywords: ast.arg | None, scope: dict[str, Any]) -> dict[str, str]:
-    """The type of each keyword in `**keywords: Unpack[...]`."""
+def _keywords(keywords: ast.arg | None, scope: dict[str, Any]) -> ast.ClassDef | None:
+    """The class in `**keywords: Unpack[...]`."""
     annotation = keywords.annotation if keywords else None
     text = ast.unparse(annotation).strip("'") if annotation else ""
     found = scope.get(text.removeprefix("Unpack[").removesuffix("]"))
-    body = _source(found).body if is_typeddict(found) else ()
-    return {ast.unparse(each.target): ast.unparse(each.annotation) for each in body if isinstance(each, ast.AnnAssign)}
+    return _source(found) if is_typeddict(found) else None
+
+
+def _fields(node: ast.ClassDef) -> Iterator[tuple[str, ast.AnnAssign, str]]:
+    """Each public field, with the docstring below it."""
+    for statement, following in zip(node.body, [*node.body[1:], None], strict=True):
+        if isinstance(statement, ast.AnnAssign) and not (field := ast.unparse(statement.target)).startswith("_"):
+            text = following.value if isinstance(following, ast.Expr) else None
+            yield field, statement, " ".join(str(text.value).split()) if isinstance(text, ast.Constant) else ""
+
+
+def _unpacked(keywords: ast.arg | None, scope: dict[str, Any]) -> dict[str, str]:
+    """The type of each of those keywords, and the default that its docstring ends with."""
+    node = _keywords(keywords, scope)
+    return {
+        field: f"{_hint(statement.annotation)} = {found[1] if (found := DEFAULT.search(note)) else '...'}"
+        for field, statement, note in (_fields(node) if node else ())
+    }
 
 
 def _signature(name: str, node: Function, scope: dict[str, Any]) -> str:
@@ -76,7 +100,7 @@ def _signature(name: str, node: Function, scope: dict[str, Any]) -> str:
     positional = [each for each in (*given.posonlyargs, *given.args) if each.arg not in ("self", "cls")]
     defaults = [None] * (len(positional) - len(given.defaults)) + [*given.defaults]
     unpacked = _unpacked(given.kwarg, scope)
-    keywords = [*map(parameter, given.kwonlyargs, given.kw_defaults), *(f"{k}: {v} = ..." for k, v in unpacked.items())]
+    keywords = [*map(parameter, given.kwonlyargs, given.kw_defaults), *(f"{k}: {v}" for k, v in unpacked.items())]
     parts = [*map(parameter, positional, defaults)]
     parts += [parameter(given.vararg, stars="*")] if given.vararg else ["*"] if keywords else []
     parts += [*keywords, *([parameter(given.kwarg, stars="**")] if given.kwarg and not unpacked else [])]
@@ -88,7 +112,14 @@ def _signature(name: str, node: Function, scope: dict[str, Any]) -> str:
 
 def _hint(node: ast.expr) -> str:
     text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ast.unparse(node)
-    return text.replace("builtins.", "")
+    return text.replace("builtins.", "").replace("selectors.", "")
+
+
+def _anchor(name: str) -> str:
+    return (
+        next(each for each in MODULES if name in importlib.import_module(each).__all__).removeprefix("windvane.")
+        + name.lower()
+    )
 
 
 def _function(name: str, nodes: list[Function], scope: dict[str, Any]) -> Member:
@@ -96,9 +127,13 @@ def _function(name: str, nodes: list[Function], scope: dict[str, Any]) -> Member
     body = nodes[-1]
     start = "async " if isinstance(body, ast.AsyncFunctionDef) else ""
     if any(ast.unparse(each).endswith("property") for each in body.decorator_list):
-        return Member(name, [f"{name}: {ast.unparse(body.returns or body)}"], ast.get_docstring(body) or "", [name])
+        return Member(
+            name, [f"{name}: {_hint(body.returns) if body.returns else 'Any'}"], ast.get_docstring(body) or "", [name]
+        )
     signatures = [_signature(name, node, scope) for node in nodes[:-1] or nodes]
     text = ast.get_docstring(body) or ""
+    if keywords := _keywords(body.args.kwarg, scope):
+        text += f"\n\nThe keywords are described under [`{keywords.name}`](#{_anchor(keywords.name)})."
     promises = [f"{start}{name}()", *(f"{name}({each})" for each in _parameters(body, scope))]
     return Member(name, signatures, text.strip(), promises)
 
@@ -110,7 +145,7 @@ def _declaration(statement: ast.AnnAssign) -> str:
         given = {each.arg: each.value for each in value.keywords}
         value = ast.Call(given["default_factory"], [], []) if "default_factory" in given else given.get("default")
     default = "" if value is None else f" = {ast.unparse(value)}"
-    return f"{ast.unparse(statement.target)}: {ast.unparse(statement.annotation)}{default}"
+    return f"{ast.unparse(statement.target)}: {_hint(statement.annotation)}{default}"
 
 
 def _members(name: str, thing: Any) -> Iterator[Member]:
@@ -120,14 +155,11 @@ def _members(name: str, thing: Any) -> Iterator[Member]:
         yield _function(name, [each for each in found if each.name == name], scope)
         return
     functions: dict[str, list[Function]] = {}
-    fields, notes = [], []
-    for statement, following in zip(node.body, [*node.body[1:], None], strict=True):
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+    for statement in node.body:
+        if isinstance(statement, Function):
             functions.setdefault(statement.name, []).append(statement)
-        elif isinstance(statement, ast.AnnAssign) and not (field := ast.unparse(statement.target)).startswith("_"):
-            fields.append((field, _declaration(statement)))
-            if isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant):
-                notes.append(f"- `{field}`: {' '.join(str(following.value.value).split())}")
+    fields = [(field, _declaration(statement)) for field, statement, _ in _fields(node)]
+    notes = [f"- `{field}`: {note}" for field, _, note in _fields(node) if note]
     made = functions.get("__init__") if name not in GIVEN else None
     constructor = _function(name, made, scope) if made else Member(name, [], "", [name])
     assigned = [each for each in ast.walk(made[-1]) if isinstance(each, ast.Attribute)] if made else []
@@ -174,7 +206,7 @@ def _public() -> Iterator[tuple[str, list[Member]]]:
             elif thing.__module__.startswith("windvane"):
                 members += _members(name, thing)
             else:
-                members.append(Member(name, [], f"`{thing.__module__}.{thing.__name__}`, unchanged.", [name]))
+                members.append(Member(name, *BORROWED[name], [name]))
         yield path, members
 
 

@@ -32,24 +32,24 @@ _TASKS = {
     ),
     "objects": Task(
         "Read and write objects",
-        "[Concepts](../concepts.md)",
+        "[Operators and handles](../concepts.md) and [Writing objects](../writing.md)",
         "Manager.cache Manager.api Manager.documents Cache Index Api Completed Documents Manager.get_path typing.Verb",
     ),
     "controllers": Task(
         "Reconcile",
-        "[Children](../children.md)",
+        "[Children](../children.md) and [Keys and controllers](../controllers.md)",
         "Manager.reconciler Manager.controller Manager.singleton Manager.task Manager.startup Manager.now Keys "
         "Controller Requeue Waiting is_ready typing.Handler typing.On",
     ),
     "status": Task(
         "Report status, Events and metrics",
-        "[Debugging](../debugging.md)",
+        "[Conditions](../conditions.md) and [Debugging](../debugging.md)",
         "Condition find_condition set_condition on_failure Manager.events Events Manager.metrics Manager.serve_metrics "
         "Manager.check Manager.serve LogOnce typing.ConditionStatus",
     ),
     "outside": Task(
         "Reach other clusters and outside systems",
-        "[Several clusters](../several-clusters.md)",
+        "[Outside systems](../outside-systems.md) and [Several clusters](../several-clusters.md)",
         "connect Client Connection Manager.mount Manager.unmount Manager.permit_mount Manager.fence Manager.table "
         "Manager.file Table RateLimiter backoff",
     ),
@@ -59,10 +59,23 @@ _TASKS = {
         "Manager.validate Manager.mutate Manager.convert Review Denied Manager.cert_dir typing.Registration pki",
     ),
     "deploying": Task(
-        "Deploy", "[Deploying](../deploying.md)", "Manager.deploy Manager.elect Manager.permit typing.Deployment"
+        "Deploy", "[Shipping](../deploying.md)", "Manager.deploy Manager.elect Manager.permit typing.Deployment"
     ),
     "errors": Task("Handle errors", "[Reliability](../reliability.md)", "Error Terminal ApiError NotFound Conflict"),
     "testing": Task("Test", "[Testing](../testing.md)", "testing.Plane testing.Running testing.Process testing"),
+}
+# A type alias has no docstring.
+_ALIASES = {
+    "pki.Usage": "Which end of a TLS connection a certificate is for.",
+    "testing.Json": "An object as decoded JSON.",
+    "testing.Manifests": "What `Plane.apply` takes: an object, the path of a file or a folder, or several of these.",
+    "typing.ConditionStatus": "The status of a `Condition`. Only a type checker enforces it.",
+    "typing.Dialect": "The syntax of an operator's flags: that of kubectl, or that of Go's `flag` package.",
+    "typing.Fields": "A field selector, as text such as `spec.nodeName=a`, or as the fields that must be equal.",
+    "typing.Handler": "A reconciler, or the clean-up of a finalizer.",
+    "typing.Labels": "A label selector, as text such as `app=web,tier!=db`, as required labels, or as a model.",
+    "typing.On": "Where work runs: on the leader, on every replica, or on the replica that holds the key's shard.",
+    "typing.Verb": "What a handle may do. At run time, any other `SUBRESOURCE:VERB` is accepted too.",
 }
 _PLACES = {name: (page, rank) for page, task in _TASKS.items() for rank, name in enumerate(task.names.split())}
 
@@ -115,5 +128,7 @@ def _page(task: Task, members: Sequence[tuple[str, Member]]) -> Iterator[str]:
         yield from ("", f"{'##' if _is_entry(name) else '###'} `{name}`")
         if member.signatures:
             yield from ("", "```python", *member.signatures, "```")
-        if member.text:
-            yield from ("", member.text)
+        if text := member.text or _ALIASES.get(name):
+            yield from ("", text)
+        else:
+            raise SystemExit(f"{name} has no docstring")

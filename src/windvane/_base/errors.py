@@ -11,7 +11,8 @@ class Error(Exception):
 class Terminal(Error):
     """Trying again cannot help.
 
-    From a reconciler, the key rests until something it read changes. From a task, the process exits with status 1.
+    From a reconciler, the key is not retried until something that it read changes. From a task, the process exits
+    with status 1.
     """
 
 

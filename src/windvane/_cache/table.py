@@ -61,7 +61,7 @@ class _Rows(Source):
 class Table(Generic[K, V]):
     """A mapping that your code fills, and whose readers run again when it changes. `Manager.table` makes one.
 
-    Reads wait for the first `reset`, so that a table that is not filled yet never passes for an empty one. Values
+    Reads wait for the first `reset`, so that an unfilled table is never mistaken for an empty one. Values
     are compared with `==` and are not copied: replace one, never change it in place. Use it on the event loop only.
     """
 

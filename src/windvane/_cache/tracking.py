@@ -159,7 +159,7 @@ class Source(ABC):
 
 @final
 class Keys(Generic[K_co]):
-    """The keys that a cache or a table yields, now and as it changes. Give them to `Manager.controller`."""
+    """A source of keys, such as those of a cache or a table. Give it to `Manager.controller`."""
 
     def __init__(self, source: Source, function: Callable[[Any, Any], Iterable[K_co]] | None) -> None:
         self._source = source

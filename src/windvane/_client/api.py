@@ -195,7 +195,9 @@ class Api(Generic[R]):
     ) -> bool:
         """Deletes the object, and its dependants in the background. Returns False if it was already gone.
 
-        Given an object, it spares any other that has since taken the name. `grace` is a pod's grace period,
+        Given an object, it sends a UID precondition, so a later object of the same name is safe.
+
+        `grace` is a pod's grace period,
         rounded up to whole seconds. With `propagation="Foreground"` the object lingers until its dependants have
         gone, and with `"Orphan"` they stay. With `if_unchanged` it raises `Conflict` if the object has changed since
         `target` was read.

@@ -16,7 +16,7 @@ class Controller(Generic[K]):
     def enqueue(self, key: K) -> None:
         """Runs the key soon, once the controller has started. Call it on the event loop.
 
-        A key that none of the controller's sources yields is retried until it succeeds and is then forgotten,
+        A key that none of the controller's sources has is retried until it succeeds and is then forgotten,
         with all that it read.
         """
         self._engine.enqueue(key, "enqueued")

@@ -13,7 +13,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 class Flag:
     """Says where a field's value comes from: `limit: Annotated[int, Flag("page-limit", env="PAGE_LIMIT")] = 100`.
 
-    A flag beats a variable, and a variable beats the default. An empty value counts as unset. A field with no
+    A flag overrides a variable, which overrides the default. An empty value counts as unset. A field with no
     default is required. With neither `names` nor `env`, the flag is the field's name with dashes.
 
     `names` are aliases of one flag. Of several `env` variables the first that is set wins. A `secret` value is never

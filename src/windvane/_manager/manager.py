@@ -246,7 +246,7 @@ class Manager:
 
         Up to `workers` keys run at once, and never one key twice. A run is cancelled after `timeout`. One that
         raises is retried, waiting from `backoff[0]` to `backoff[1]` unless a change comes first. A key that its
-        sources no longer yield runs once more. Every key also runs each `resync`, behind real changes.
+        sources no longer have runs once more. Every key also runs each `resync`, behind real changes.
         """
         draft = self._declaring("controller")
         if not all(isinstance(each, Keys) for each in keys):

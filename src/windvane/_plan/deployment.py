@@ -15,33 +15,61 @@ class Deployment(TypedDict, total=False):
     """The keywords of `Manager.deploy`."""
 
     name: str
-    namespace: str  # unless --namespace says otherwise
-    image: str  # unless --image says otherwise
+    """The name of the Deployment. By default, the operator's."""
+    namespace: str
+    """By default, that of `Manager.configure`, or else `default`. `--namespace` overrides it."""
+    image: str
+    """By default, `localhost/NAME:dev`. `--image` overrides it."""
     image_pull_secrets: Sequence[str]
+    """Names of Secrets. Default: `()`."""
     service_account: str
+    """The name of the ServiceAccount. By default, `name`."""
     service_account_annotations: Mapping[str, str]
+    """Default: `{}`."""
     service: str
-    labels: Mapping[str, str]  # also the selector
+    """The name of the Service. By default, `name`."""
+    labels: Mapping[str, str]
+    """The pods' labels, which are also the selector. By default, `app.kubernetes.io/name: NAME`."""
     pod_annotations: Mapping[str, str]
+    """Default: `{}`."""
     replicas: int
+    """More than one needs leader election. Default: `1`."""
     strategy: Literal["RollingUpdate", "Recreate"]
+    """By default, `RollingUpdate` with an election and off the host's network, and otherwise `Recreate`."""
     host_network: bool
+    """Default: `False`."""
     priority_class: str
+    """The name of a PriorityClass. By default there is none."""
     node_selector: Mapping[str, str]
+    """Default: `{}`."""
     tolerations: "Sequence[Toleration]"
+    """Default: `()`."""
     affinity: "Affinity"
-    watch_namespaces: Sequence[str]  # unless --watch-namespaces says otherwise
+    """By default there is none."""
+    watch_namespaces: Sequence[str]
+    """Empty means all of them. `--watch-namespaces` overrides it. Default: `()`."""
     env: "Mapping[str, str | EnvVarSource]"
+    """Variables besides `POD_NAME` and `POD_NAMESPACE`. Default: `{}`."""
     volumes: "Sequence[Volume]"
+    """Default: `()`."""
     mounts: "Sequence[VolumeMount]"
-    files: Mapping[Path, bytes]  # put in a ConfigMap and mounted at these paths, so never secrets
+    """Each needs a volume of its name. Default: `()`."""
+    files: Mapping[Path, bytes]
+    """Contents to put in a ConfigMap and mount at these paths, so never secrets. Default: `{}`."""
     resources: "ResourceRequirements"
-    user: int | None  # None leaves the choice to the image or the platform
-    cert_secret: str  # a TLS Secret to mount as the webhooks' certificate directory
-    issues_certificate: bool  # the operator writes that directory itself, so it needs no Secret
-    webhook_annotations: Mapping[str, str]  # for a CA injector such as cert-manager's
-    cert_manager: bool | Mapping[str, str]  # has cert-manager issue the certificate; a mapping is its issuerRef
+    """By default, requests of 50m CPU and 64Mi of memory, and no limits."""
+    user: int | None
+    """None lets the image or the platform choose, as OpenShift requires. Default: `65532`."""
+    cert_secret: str
+    """A TLS Secret to mount as the webhooks' certificate directory. By default there is none."""
+    issues_certificate: bool
+    """The operator writes that directory itself, so it needs no Secret. Default: `False`."""
+    webhook_annotations: Mapping[str, str]
+    """For a CA injector such as cert-manager's. Default: `{}`."""
+    cert_manager: bool | Mapping[str, str]
+    """Has cert-manager issue the certificate. A mapping is its `issuerRef`. Default: `False`."""
     service_monitor: bool
+    """Adds a ServiceMonitor, which needs a metrics port. Default: `False`."""
 
 
 def amended(deployment: Deployment, wishes: Deployment) -> Deployment:

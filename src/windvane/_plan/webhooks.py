@@ -20,12 +20,19 @@ class Registration(TypedDict, total=False):
     """The keywords of `Manager.validate` and `Manager.mutate`."""
 
     name: str
+    """The webhook's name in its configuration. By default, `FUNCTION.OPERATOR.windvane.local`."""
     operations: Sequence[Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]]
+    """Default: `('CREATE', 'UPDATE')`."""
     failure_policy: Literal["Fail", "Ignore"]
+    """What the API server does if it gets no verdict. Default: `'Fail'`."""
     timeout: float
+    """How long the API server waits. The handler is cancelled a little earlier. Default: `10`."""
     configuration_labels: Mapping[str, str]
+    """Labels for the webhook's configuration object. Default: `{}`."""
     namespace_selector: LabelSelector
+    """By default, every namespace matches."""
     object_selector: LabelSelector
+    """By default, every object matches."""
 
 
 @dataclass(frozen=True, kw_only=True)

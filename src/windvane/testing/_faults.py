@@ -9,11 +9,18 @@ from windvane.testing._wire import Request
 
 
 class Selection(TypedDict, total=False):
+    """The keywords that choose the requests for a fault of a `Relay`. Without any, it affects them all."""
+
     method: str | None
+    """Only requests with this HTTP method. Default: `None`."""
     path: str | None
+    """Only those whose path contains this. Default: `None`."""
     watch: bool | None
+    """Only watches, or only other requests. Default: `None`."""
     where: Callable[[Request], object] | None
+    """Only those for which this function is true. Default: `None`."""
     times: int | None
+    """At most this many requests. Default: `None`."""
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,20 @@ from windvane.testing._relay import Relay
 
 
 class Placement(TypedDict, total=False):
+    """The keywords that `Plane.run` and `Plane.spawn` share."""
+
     namespace: str | None
+    """The operator's own. Default: `None`."""
     service_account: Account | None
+    """An account to run as, in place of one with the declared roles. Default: `None`."""
     via: Relay | None
+    """A relay to connect through. Default: `None`."""
     crds: bool
+    """Whether to install its CRDs. Default: `True`."""
     webhooks: bool
+    """Whether to register its webhooks. Default: `True`."""
     check_models: bool
+    """Whether to check its models against the server's schemas. Default: `True`."""
 
 
 def addresses(plan: Plan, bound: dict[str, Address | None]) -> dict[str, str]:

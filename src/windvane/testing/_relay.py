@@ -31,7 +31,7 @@ class Relay:
     the test does not hold it up. A fault is in force when the method that adds it returns.
 
     Most faults take keywords that select requests: `method`, `path` (a substring), `watch`, `where` (a function of
-    the `Request`, called in the relay's thread), and `times`, the number of requests to strike. Without them, a
+    the `Request`, called in the relay's thread), and `times`, the number of requests to affect. Without them, a
     fault strikes every request until it is cleared.
     """
 
