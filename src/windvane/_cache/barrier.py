@@ -8,8 +8,9 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from windvane._cache.store import Store, uid_of
 from windvane._model.meta import Key
@@ -25,8 +26,7 @@ def number(version: str) -> float:
     return int(version) if version.isascii() and version.isdigit() else math.nan
 
 
-@dataclass(slots=True, eq=False)
-class Barrier:
+class Barrier(msgspec.Struct, eq=False):
     """Passed once the watch reaches `version`, the uid in `absent` (`""` for any) is not stored, or a list shows it."""
 
     key: Key
@@ -35,7 +35,7 @@ class Barrier:
     ask_after: float = math.inf  # the watch may never pass it, so at this age a read asks the server
     own: bool = True  # a finished write of this process, which even a webhook waits for
     reopened: bool = False  # the write is older than `born`, and so may be older than any read
-    born: float = field(default_factory=time.monotonic)
+    born: float = msgspec.field(default_factory=time.monotonic)
     passed: bool = False
 
 
@@ -78,7 +78,7 @@ class Barriers:
     def add(self, barrier: Barrier) -> None:
         if self._met(barrier):
             return
-        merged = any(each.own for each in self.open.get(EVERYTHING, ()))
+        merged = EVERYTHING in self.open and any(each.own for each in self.open[EVERYTHING])
         self.open.setdefault(barrier.key, []).append(barrier)
         self._size += 1
         if not self.readers and (self._size > _MOST_OPEN or (merged and barrier.ask_after < math.inf)):

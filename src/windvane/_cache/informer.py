@@ -90,7 +90,7 @@ class Informer(Generic[R]):
             return
         scope, barriers, version = self.scope, self.barriers, number(meta.resource_version)
         # A write outside the selector brings this watch no event, unless it is what took the object out.
-        outside = whole and not selectors.matches(scope.labels, meta.labels)
+        outside = whole and scope.labels and not selectors.matches(scope.labels, meta.labels)
         unsure = scope.fields or (scope.labels and not whole)  # only the server knows what a field selector means
         if (outside or unsure) and barriers.recent.latest is not meta:  # the first of many caches notes it for all
             barriers.recent.latest = meta

@@ -20,9 +20,8 @@ _APPLY = "application/apply-patch+yaml"
 _BY_ADMISSION = re.compile(r'failed calling webhook "|admission webhook "[^"]*" denied the request')
 
 
-async def create(handle: Handle[R], obj: R, *, owner: Resource | None = None, dry_run: bool = False) -> R:
-    handle.need("create")
-    obj = desired(handle, obj, owner)
+async def create(handle: Handle[R], obj: R, *, dry_run: bool = False) -> R:
+    """`obj` is what `desired` gave."""
     path = handle.scope.path(obj.metadata.namespace)
 
     async def attempt(document: Json, dry_run: bool) -> bytes:
@@ -84,7 +83,7 @@ def applier(handle: Handle[R]) -> str:
 
 
 async def _described(obj: Resource) -> Draft:
-    return await threads.walking(codec.is_large(obj), lambda: grafting.describe(obj))
+    return await threads.computing(lambda: grafting.describe(obj)) if codec.is_large(obj) else grafting.describe(obj)
 
 
 def _may_have_landed(error: ApiError | asyncio.CancelledError) -> bool:
