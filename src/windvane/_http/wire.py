@@ -141,12 +141,16 @@ class Wire(asyncio.Protocol):
             self._wake()
 
     async def _inflate(self) -> bytes:
-        with io.BytesIO() as body:  # it gives its bytes without a copy; and an error that is kept keeps this frame
+        slices: list[bytes] = []
+        room = self._limit
+        try:
             while data := await self.read(None):
-                if body.tell() + len(data) > self._limit:
+                if (room := room - len(data)) < 0:
                     raise _too_large("the answer", self._limit)
-                body.write(data)
-            return body.getvalue()
+                slices.append(data)
+            return b"".join(slices)
+        finally:
+            slices.clear()  # an error that is kept keeps this frame too
 
     def _slice(self) -> bytes:
         gzip = self._gzip
