@@ -66,8 +66,9 @@ class Job:
     @staticmethod
     async def _finish(steps: Iterator[object], current: Slice) -> None:
         await current.pause()
-        async for _ in in_slices(steps):
-            pass
+        for _ in steps:
+            if current.spent():
+                await current.pause()
 
     @property
     def done(self) -> bool:
