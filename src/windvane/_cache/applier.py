@@ -4,6 +4,7 @@ from hashlib import blake2b
 from typing import Generic
 
 from windvane._base.errors import Error
+from windvane._cache.share import Share
 from windvane._cache.spread import AnyInformer
 from windvane._cache.store import Name, version_of
 from windvane._cache.tracking import Readers
@@ -19,11 +20,12 @@ _REMEMBERED = 7
 class Applier(Generic[R]):
     """Remembers, for each object, which applies are known to change nothing at its present version."""
 
-    def __init__(self, handle: Handle[R], informer: AnyInformer[R], readers: Readers) -> None:
+    def __init__(self, handle: Handle[R], informer: AnyInformer[R], readers: Readers, share: Share | None) -> None:
         self._handle = handle
         self._informer = informer
         self._store = informer.store
         self._by_key = readers
+        self._share = share
         self._applied: dict[Name, tuple[str, tuple[bytes, ...]]] = {}  # a version, and the applies' digests
         self._sweep_at = _FIRST_SWEEP
 
@@ -42,6 +44,8 @@ class Applier(Generic[R]):
             raise Error(f"{key} lacks the labels of the cache of {self._handle.scope}, so drift in it would go unseen")
         if not self._informer.readable(key):
             await self._informer.wait(key)
+        if self._share is not None:
+            self._share.check(self._store.name, key)
         self._by_key.track(key[:])
         entry = self._store.entry(key)
         digest = blake2b(codec.encode((manager, subresource, obj, notes.all_given(obj))), digest_size=12).digest()

@@ -14,6 +14,7 @@ from windvane._cache.catch_up import CatchUps
 from windvane._cache.health import State
 from windvane._cache.presence import Presence
 from windvane._cache.reflector import Reflector
+from windvane._cache.share import Share
 from windvane._cache.statistics import CacheStatistics
 from windvane._cache.store import Store
 from windvane._client.cluster import Cluster
@@ -34,11 +35,13 @@ class Informer(Generic[R]):
     list or a later state, and every write that this process finished before the read began.
     """
 
-    def __init__(self, handle: Handle[R], store: Store[R], optional: bool | Literal["unserved"]) -> None:
+    def __init__(
+        self, handle: Handle[R], store: Store[R], optional: bool | Literal["unserved"], share: Share | None = None
+    ) -> None:
         self.scope = handle.scope
         self.store = store
         self.barriers = Barriers(store, _recent.setdefault((handle.cluster, handle.resource), RecentWrites()))
-        self.reflector = Reflector(handle, store, self.barriers, optional)
+        self.reflector = Reflector(handle, store, self.barriers, optional, share)
         self._cluster = handle.cluster
         self._catch_ups = CatchUps(handle, store, self.barriers, self.reflector)
 
@@ -127,10 +130,11 @@ class Informer(Generic[R]):
         """Whether `wait` would return at once; on nearly every read it would."""
         barriers = self.barriers.open
         blocked = barriers and (key is None or key in barriers or EVERYTHING in barriers)
-        return not blocked and self.reflector.available and self._whole()
+        return not blocked and self.reflector.available and self._whole(key)
 
-    def _whole(self) -> bool:
-        return self.store.synced.is_set() and not self.store.replacing
+    def _whole(self, key: Key | None) -> bool:
+        sieve = self.reflector.sieve
+        return self.store.synced.is_set() and not self.store.replacing and not (sieve and sieve.awaits(key))
 
     async def wait(self, key: Key | None, namespace: str | None = None) -> None:
         """Returns when one key, or all of them, may be read. Raises `Error` if that cannot be soon."""
@@ -138,8 +142,10 @@ class Informer(Generic[R]):
         barriers.readers += 1
         try:
             while True:
-                await barriers.until(lambda: self._whole() or not self.reflector.available)
+                await barriers.until(lambda: self._whole(key) or not self.reflector.available)
                 self.reflector.check()
+                if key is not None and (sieve := self.reflector.sieve) and not sieve.keeps(key):
+                    return  # it is another replica's, which the reader must find out from the share
                 waiting = [each for each in barriers.blocking(key, began) if each.own or not admitting.get()]
                 if not waiting:
                     return

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Generic
 
-from windvane._cache.cache import Cache, informer_of
+from windvane._cache.cache import Cache, informer_of, need_whole
 from windvane._cache.store import Broken
 from windvane._client import deleting
 from windvane._client.api import handle_of
@@ -22,6 +22,7 @@ class Pruner(Generic[R]):
     """Owner references are the only record of who made what, so a restart loses nothing."""
 
     def __init__(self, cache: Cache[R]) -> None:
+        need_whole(cache, "prune=")
         self._handle, self._store = handle_of(cache), informer_of(cache).store
         self._by_controller = cache.index(_controller_uid, skip_invalid=True)
 

@@ -9,6 +9,7 @@ from windvane._base.errors import Error
 from windvane._cache.health import State
 from windvane._cache.informer import Informer
 from windvane._cache.presence import Presence
+from windvane._cache.share import Share
 from windvane._cache.statistics import CacheStatistics
 from windvane._cache.store import Entry, Store
 from windvane._client.handle import Handle
@@ -44,12 +45,17 @@ class Spread(Generic[R]):
     """
 
     def __init__(
-        self, handle: Handle[R], store: Store[R], optional: bool | Literal["unserved"], watched: Watched
+        self,
+        handle: Handle[R],
+        store: Store[R],
+        optional: bool | Literal["unserved"],
+        watched: Watched,
+        share: Share | None,
     ) -> None:
         self.scope, self.store = handle.scope, store
         self.presence = Presence(store.name)
         self.running = False
-        self._handle, self._optional, self._watched = handle, optional, watched
+        self._handle, self._optional, self._watched, self._share = handle, optional, watched, share
         self._parts: dict[str, Informer[R]] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
@@ -96,7 +102,7 @@ class Spread(Generic[R]):
         """A namespace leaves every cache in one step of the loop, so no key runs on half of its objects."""
         if namespace in self._watched.names and namespace not in self._parts:
             handle = self._handle.within(namespace)
-            part = Informer(handle, _Section(str(handle.scope), self.store, namespace), self._optional)
+            part = Informer(handle, _Section(str(handle.scope), self.store, namespace), self._optional, self._share)
             part.reflector.presence = self.presence
             self._parts[namespace] = part
             self._tasks[namespace] = self._context.run(part.start, observing=False)

@@ -47,6 +47,7 @@ def main(argv: list[str]) -> int:
         print(json.dumps(answer, indent=2))
     elif not answer["matches"]:
         waiting = "".join(f"; {name}: {reason}" for name, reason in answer["waiting"].items())
+        waiting += f"; {answer['shards']}, so ask the others too" if "shards" in answer else ""
         raise Error(f"no controller knows the key {quote(key)}{printable(waiting)}")
     else:
         # Keys and errors hold users' text, which must not drive the terminal.

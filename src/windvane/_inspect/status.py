@@ -42,8 +42,11 @@ def _ask(process: Inspected, *, live: bool) -> dict[str, str | None]:
 
 
 def why(key: str, matches: list[tuple[str, KeyRecord]], now: ProcessStatistics) -> dict[str, Any]:
-    """`{"key", "matches": [...], "waiting": {controller: reason}}`."""
-    return {"key": key, "matches": [_match(*each) for each in matches], "waiting": now.waiting}
+    """`{"key", "matches": [...], "waiting": {controller: reason}}`, and `"shards"` if some are held elsewhere."""
+    answer = {"key": key, "matches": [_match(*each) for each in matches], "waiting": now.waiting}
+    if now.shards and len(now.shards.held) < len(now.shards.leases):
+        return answer | {"shards": f"this replica holds {len(now.shards.held)} of {len(now.shards.leases)} shards"}
+    return answer
 
 
 def _match(label: str, key: KeyRecord) -> dict[str, Any]:

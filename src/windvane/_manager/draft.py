@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
+from weakref import WeakSet
 
 from msgspec.structs import replace
 
 from windvane._base.errors import Error
 from windvane._base.run import Fence
 from windvane._cache.spread import AnyInformer
+from windvane._cache.tracking import Source
 from windvane._client.cluster import Cluster
 from windvane._client.handle import Handle, kind_of
 from windvane._client.scope import Scope
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
 
 NO_SHARDS = 'on="shards" needs mgr.elect(shards=N) in the root\'s setup'
+NO_SHARDS_TO_CACHE = "sharded=True needs mgr.elect(shards=N) in the root's setup"
 
 
 class Draft:
@@ -134,6 +137,7 @@ class RootDraft(Draft):
         self.flags = flags
         self.settings = Settings().under(flags)
         self.candidacy = Candidacy()
+        self.sharded: WeakSet[Source] = WeakSet()  # the stores of the sharded caches, a mount's too
         self.webhooks: list[Webhook] = []
         self.conversions: list[Conversion] = []
         self.servers: list[Server] = []
@@ -165,6 +169,8 @@ class RootDraft(Draft):
         places = [on for _, on in (*self.parts.controllers, *self.parts.tasks)]
         if "shards" in places and not self.candidacy.shards:
             raise Error(NO_SHARDS)
+        if self.sharded and not self.candidacy.shards:
+            raise Error(NO_SHARDS_TO_CACHE)
         election = self.candidacy.under(self.flags, self.name, self.namespace)
         rules = [*self.rules, *(election.rules() if election else ())]
         rules += secure_metrics.RULES if self.flags.metrics_secure else ()

@@ -53,6 +53,7 @@ class Leadership:
         self._election.append(spawn(self._contest(managers()[0], lead), "election", None))
         if (shards := self.shards) is not None:
             count = shards.count
+            managers()[0].share.divide(lambda key: shard_of(key, count))
             share = partial(shards.run, partial(self._taken, count, managers), partial(self._drain, shards, managers))
             self._sharing.add(spawn(self._contest(managers()[0], share), "shards", None))
 
@@ -104,6 +105,7 @@ class Leadership:
                 await asyncio.sleep(0)  # many small controllers add up
 
         _catch_up(managers)
+        managers()[0].share.gain(gained)
         self._sharing.add(task := spawn(queue_keys(), "shard taken", None))
         task.add_done_callback(self._sharing.discard)
 
@@ -120,6 +122,7 @@ class Leadership:
         for engine in _sharded(managers):
             await engine.shed()
             await asyncio.sleep(0)
+        await managers()[0].share.lose(index)
 
 
 def _catch_up(managers: Managers) -> None:

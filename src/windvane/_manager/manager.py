@@ -27,7 +27,7 @@ from windvane._control.reconciler import Handler, Reconciler
 from windvane._control.run import Requeue
 from windvane._inspect.statistics import Check
 from windvane._manager import followed_files, secure_metrics, shelving
-from windvane._manager.draft import NO_SHARDS, Draft, RootDraft
+from windvane._manager.draft import NO_SHARDS, NO_SHARDS_TO_CACHE, Draft, RootDraft
 from windvane._manager.events import Events, EventSender
 from windvane._manager.parts import On
 from windvane._manager.tasks import Task
@@ -113,17 +113,25 @@ class Manager:
         optional: bool | Literal["unserved"] = False,
         trim: Callable[[R], R] | None = None,
         page_size: int = 500,
+        sharded: bool = False,
     ) -> Cache[R]:
         """As `api`, with `list` and `watch`, and read from memory. Each call makes one watch.
 
         An `optional` kind that is not served, or is forbidden, reads as empty until it appears. With
         `optional="unserved"` a forbidden one raises instead: choose that where missing an object is unsafe. `trim`
         edits each object before it is stored; a change to what it drops wakes nobody.
+
+        A `sharded` cache holds only the objects of this replica's shards, for a reconciler with `on="shards"`. Reading
+        any other object raises `Error`, as do `list` and `index`.
         """
         draft = self._declaring("cache")
+        if sharded and draft.root.closed and not draft.root.candidacy.shards:
+            raise Error(NO_SHARDS_TO_CACHE)
         use = Use(model, "cache", bool(optional), namespace, name, parse_labels(labels), parse_fields(fields))
         handle = draft.add_handle(use, (*verbs, "list", "watch"), metadata_only=metadata_only, page_size=page_size)
-        cache = Cache(handle, optional=optional, trim=trim)
+        cache = Cache(handle, optional=optional, trim=trim, share=draft.root.parts.share if sharded else None)
+        if sharded:
+            draft.root.sharded.add(informer_of(cache).store)
         draft.parts.caches.append(informer_of(cache))
         return cache
 
@@ -299,6 +307,9 @@ class Manager:
             raise Error(NO_SHARDS)
         if on == "shards" and self._draft.parts.fence is not None:
             raise Error(f'{name} has on="shards", so every replica needs it: mount it from work that has on="all"')
+        for source, _ in map(parts_of, keys):
+            if on != "shards" and source in self._draft.root.sharded:
+                raise Error(f'{name} takes its keys from the sharded cache of {source.name}, so it needs on="shards"')
         engine = Engine(name, function, keys, tuning, replaced)
         self._draft.parts.controllers.append((engine, _checked(on, "leader", "all", "shards")))
         return Controller(engine)

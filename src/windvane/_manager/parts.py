@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from windvane._base.run import Fence
+from windvane._cache.share import Share
 from windvane._cache.spread import AnyInformer
 from windvane._client.cluster import Cluster
 from windvane._control.engine import Engine
@@ -22,6 +23,7 @@ class Parts(Struct, frozen=True, eq=False):
     cluster: Cluster
     path: str = ""  # the names of the mounts that lead here, each followed by a slash
     fence: Fence | None = None  # set if it was mounted by leader work, which makes all of it leader work
+    share: Share = field(default_factory=Share)  # the root's serves the sharded caches of its mounts too
     caches: list[AnyInformer[Any]] = field(default_factory=list)
     controllers: list[tuple[Engine[Any], On]] = field(default_factory=list)
     tasks: list[tuple[Task, On]] = field(default_factory=list)
