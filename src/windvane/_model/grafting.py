@@ -7,8 +7,9 @@ because msgspec leaves a default out by identity, so equal models can encode dif
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
-from itertools import repeat
+from functools import cached_property, lru_cache
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any
 
 import msgspec
@@ -31,6 +32,8 @@ from windvane._model.values import (
     members,
     signature,
 )
+
+_NOTHING = repeat(ABSENT)  # the old values of a record that is new
 
 
 class NeedsStored(Exception):
@@ -119,6 +122,10 @@ class _Graft:
     def _value(self, raw: Any, old: Any, new: Any, path: Path) -> Any:
         if old is new:
             return raw
+        if old is ABSENT and raw is ABSENT and is_record(new):  # as most of an object that is described is
+            result: Json = {}
+            self._fields(result, _NOTHING, new, path)
+            return result
         if type(new) in SCALARS:
             return raw if old is not ABSENT and same(old, new) else _storable(new, path)
         if old is not ABSENT and old == new and codec.encode(old) == codec.encode(new):
@@ -149,9 +156,13 @@ class _Graft:
             for name in before.keys() - (new.__struct_encode_fields__ if record else new):
                 result.pop(name, None)
         if record:
-            self._fields(result, map((before or {}).get, new.__struct_encode_fields__, repeat(ABSENT)), new, path)
+            olds = map(before.get, new.__struct_encode_fields__, _NOTHING) if before else _NOTHING
+            self._fields(result, olds, new, path)
         else:
             for name, item in new.items():
+                if before is None and type(item) is str:
+                    result[name] = item
+                    continue
                 was = ABSENT if before is None else before.get(name, ABSENT)
                 if (item := self._value(result.get(name, ABSENT), was, item, (*path, name))) is not ABSENT:
                     result[name] = item
@@ -165,12 +176,20 @@ class _Graft:
         if path and isinstance(new, Resource) and self._is_embedded(new, path):
             result.update(apiVersion=new.KIND.api_version, kind=new.KIND.name)
         given, omits = notes.given(new), config.omit_defaults
-        for field, was, value in zip(fields_of(new.__class__), before, msgspec.structs.astuple(new), strict=True):
+        values = msgspec.structs.astuple(new)
+        rows: Iterator[tuple[Field, Any, Any]] = zip(fields_of(new.__class__), before, values, strict=False)
+        if omits and before is _NOTHING:  # most fields are at their defaults: pass them with no step in Python
+            rows = compress(rows, map(is_not, values, _unsaid(new.__class__, given)))
+        for field, was, value in rows:
             if value is was or (value is field.default and was is ABSENT and omits and field.name not in given):
+                continue
+            if was is ABSENT and type(value) is str and value is not field.default:
+                result[field.wire] = value
                 continue
             where = (*path, field.wire)
             if value is msgspec.UNSET or (omits and field.at_default(value)):
-                self._default(result, was, new, field, where)
+                if was is not ABSENT or field.name in given:
+                    self._default(result, was, new, field, where)
                 continue
             if self._unread and field.factory and was == (made := field.factory()) and _json(made) and was != value:
                 raise NeedsStored  # the old value may be the model's own, with none of it stored
@@ -201,6 +220,8 @@ class _Graft:
             self._given.append(Given(path, document, implied))
 
     def _list(self, raw: Any, old: Any, new: Sequence[Any], path: Path) -> Any:
+        if self._old is ABSENT:
+            return [self._value(ABSENT, ABSENT, item, (*path, index)) for index, item in enumerate(new)]
         if not isinstance(old, LISTS):
             old = ()
         elif alike(old, new):
@@ -295,6 +316,12 @@ class _Graft:
     def _defined(self) -> bool:
         """Whether the CRD is made from this model, and so has the same defaults."""
         return self._model.KIND.define and hints.whole(self._model) is self._model
+
+
+@lru_cache(maxsize=1024)
+def _unsaid(model: Any, given: tuple[str, ...]) -> tuple[object, ...]:
+    """For each field, the value at which there is nothing to write."""
+    return tuple(ABSENT if each.name in given else each.default for each in fields_of(model))
 
 
 def _storable(value: object, path: Path) -> object:

@@ -16,6 +16,7 @@ class Noted:
 
 
 _NO_NOTE = ((), None)
+_PLAIN, _LISTS = frozenset((str, int, bool, type(None))), (tuple, list)
 _set = Noted.__dict__["_windvane_note"].__set__  # models are frozen, so `setattr` is refused
 
 
@@ -37,10 +38,12 @@ def all_given(value: object) -> list[tuple[str, ...]]:
         value = pending.pop()
         if isinstance(value, Noted):
             found.append(names := given(value))
-            pending += [getattr(value, name) for name in names]
-        elif isinstance(value, tuple | list):
+            for name in names:
+                if type(inner := getattr(value, name)) not in _PLAIN:
+                    pending.append(inner)
+        elif isinstance(value, _LISTS):
             pending += value
-        elif type(value) is not str and isinstance(value, Mapping):
+        elif type(value) is dict or (type(value) not in _PLAIN and isinstance(value, Mapping)):
             pending += value.values()
     return found
 
