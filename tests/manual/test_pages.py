@@ -10,7 +10,7 @@ from tests.support.manual import BLOCK, DOCS, ROOT, Example, examples, opening
 from windvane import pki, testing
 
 # The API reference is generated, and the architecture is for contributors.
-EXEMPT = {"api.md", "architecture.md", "performance.md", "sharding.md"}
+EXEMPT = {"api.md", "architecture.md", "performance.md"}
 FILES = sorted(str(each.relative_to(DOCS)) for each in (*DOCS.glob("*.md"), *DOCS.glob("operators/*.md")))
 PAGES = [each for each in FILES if each not in EXEMPT]
 README = (ROOT / "README.md").read_text()

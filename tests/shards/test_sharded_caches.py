@@ -2,13 +2,13 @@
 
 import asyncio
 from contextlib import AsyncExitStack
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import windvane as wv
 from tests.runtime.support import Widget, config, lists, many, run, widget
+from tests.support.manual import opening
 from windvane import testing
 from windvane._lease.shards import shard_of
 from windvane._manager.operator import declare
@@ -29,9 +29,8 @@ def names_in(ns, shard):
     return (name for index in range(999) if shard_of(wv.Key(ns, name := f"n{index}"), 2) == shard)
 
 
-async def test_the_manuals_example_divides_the_pods_between_replicas(plane):
-    page, ns = SimpleNamespace(), await plane.namespace()
-    exec((Path(__file__).parents[2] / "docs/sharding.md").read_text().split("```")[1].removeprefix("python"), vars(page))
+async def test_the_manuals_example_divides_the_pods_between_replicas(plane, monkeypatch):
+    page, ns = opening("sharding.md").module(monkeypatch), await plane.namespace()
     pods, spec = plane.api(Pod, ns), PodSpec(containers=(Container(name="app", image="none"),))
     flags = ["--leader-elect-retry-period=100ms"]
 

@@ -130,9 +130,10 @@ class Informer(Generic[R]):
         """Whether `wait` would return at once; on nearly every read it would."""
         barriers = self.barriers.open
         blocked = barriers and (key is None or key in barriers or EVERYTHING in barriers)
-        return not blocked and self.reflector.available and self._whole(key)
+        return not blocked and self.reflector.available and self.whole(key)
 
-    def _whole(self, key: Key | None) -> bool:
+    def whole(self, key: Key | None) -> bool:
+        """Whether the store shows a complete list of the key's shard, or with no key, of every shard."""
         sieve = self.reflector.sieve
         return self.store.synced.is_set() and not self.store.replacing and not (sieve and sieve.awaits(key))
 
@@ -142,7 +143,7 @@ class Informer(Generic[R]):
         barriers.readers += 1
         try:
             while True:
-                await barriers.until(lambda: self._whole(key) or not self.reflector.available)
+                await barriers.until(lambda: self.whole(key) or not self.reflector.available)
                 self.reflector.check()
                 if key is not None and (sieve := self.reflector.sieve) and not sieve.keeps(key):
                     return  # it is another replica's, which the reader must find out from the share

@@ -23,6 +23,7 @@ class _Section(Store[R]):
     def __init__(self, name: str, whole: Store[R], namespace: str) -> None:
         super().__init__(name, whole.model, whole.trim)
         self._whole, self._namespace = whole, namespace
+        self.on_listed = whole.on_listed
 
     def put(self, key: Key, entry: Entry, obj: R | None = None) -> None:
         self._whole.put(key, entry, obj)
@@ -179,7 +180,7 @@ class Spread(Generic[R]):
         while True:
             chosen = self._parts.keys() if namespace is None else self._parts.keys() & {namespace}
             parts = [self._parts[each] for each in chosen]
-            waiting = [part for part in parts if part.store.replacing or not (part in seen or part.readable(key))]
+            waiting = [part for part in parts if not (part.whole(key) if part in seen else part.readable(key))]
             if not waiting:
                 break
             seen.update(parts)

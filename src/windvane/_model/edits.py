@@ -32,17 +32,25 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+":?')
 _LONGEST_YAML_KEY = 1000  # the limit is 1,024, unless `?` announces the key
 
 
+def folded(document: Json) -> Json:
+    """With a Secret's `stringData` in its `data`.
+
+    The server does this too, but after it has noted who owns which key, so a dropped one would never go.
+    """
+    if (document["apiVersion"], document["kind"]) == ("v1", "Secret") and document.get("stringData"):
+        document = dict(document)
+        texts = {key: text.encode() for key, text in document.pop("stringData").items()}
+        document["data"] = {**(document.get("data") or {}), **texts}
+    return document
+
+
 def apply_body(document: Json) -> bytes:
     """JSON that says the same when it is read as YAML, which is how the server reads an apply."""
-    if (document["apiVersion"], document["kind"]) == ("v1", "Secret") and document.get("stringData"):
-        # The server does this too, but after it has noted who owns which key, so a dropped one would never go.
-        document = dict(document)
-        folded = {key: text.encode() for key, text in document.pop("stringData").items()}
-        document["data"] = {**(document.get("data") or {}), **folded}
-    text = codec.encode(document).decode()
+    text = codec.encode(folded(document)).decode()
     if not text.isascii() or "\x7f" in text:
         text = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    if max(map(len, text.replace('\\"', "..").split('"'))) > _LONGEST_YAML_KEY - 4:  # far quicker than finding each key
+    limit = _LONGEST_YAML_KEY - 4  # this test is far quicker than finding each key
+    if len(text) > limit and max(map(len, text.replace('\\"', "..").split('"'))) > limit:
         text = _STRING.sub(_announce_long_key, text)
     return text.encode()
 
