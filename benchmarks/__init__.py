@@ -1,1 +1,1 @@
-"""Measures windvane beside its peers. docs/performance.md has the method."""
+"""Measures windvane beside its peers. benchmarks/README.md has the method."""

@@ -5,8 +5,6 @@ import asyncio
 import json
 import math
 import os
-import platform
-import re
 import shlex
 import sys
 import time
@@ -14,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import windvane as wv
-from benchmarks import implementations, report, workloads
+from benchmarks import implementations, report, usage, workloads
 from benchmarks.cluster import Cluster
 from benchmarks.implementations import Implementation
 from benchmarks.process import Entrant, Failure
@@ -69,13 +67,6 @@ def _say(text: str) -> None:
     print("{:2}:{:02}".format(*divmod(int(time.monotonic() - _BEGAN), 60)), text, file=sys.stderr, flush=True)
 
 
-def _machine() -> str:
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    cores = len(os.sched_getaffinity(0))
-    return f"{cores} cores of {model[1] if model else 'a CPU'}, {memory:.0f} GiB, Linux on {platform.machine()}"
-
-
 def _save(results: report.Results, options: argparse.Namespace) -> None:
     (options.folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     if options.json:
@@ -113,7 +104,7 @@ async def _measure(plane: testing.Plane, runners: list[Implementation], options:
         await workloads.warm_up(cluster, Entrant(runner, plane.kubeconfig, options.folder))
     chosen = {name: workloads.WORKLOADS[name] for name in options.workloads}
     results = {
-        "machine": _machine(),
+        "machine": usage.machine(),
         "server": (await plane.request("GET", "/version"))["gitVersion"].lstrip("v"),
         "versions": {runner.name: runner.version for runner in runners},
         "workloads": {

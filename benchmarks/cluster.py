@@ -28,8 +28,13 @@ class Cluster:
 
     async def pods(self, count: int) -> str:
         """A shared namespace with this many pods."""
-        namespace = f"pods-{count}"
+        if (namespace := f"pods-{count}") not in self._pods:
+            await self.create_pods(await self.plane.namespace(namespace), count)
+            pods.checksum(count)  # cached now, while nothing is being timed
+            self._pods.add(namespace)
+        return namespace
 
+    async def create_pods(self, namespace: str, count: int) -> None:
         async def create(number: int) -> None:
             path, pod = f"/api/v1/namespaces/{namespace}/pods", pods.pod(number)
             status = {"status": pod.pop("status")}
@@ -38,12 +43,7 @@ class Cluster:
             if number % 2000 == 1999:
                 print(f"  loaded {number + 1:,} of {count:,} pods", file=sys.stderr, flush=True)
 
-        if namespace not in self._pods:
-            await self.plane.namespace(namespace)
-            await for_each(range(count), create)
-            pods.checksum(count)  # cached now, while nothing is being timed
-            self._pods.add(namespace)
-        return namespace
+        await for_each(range(count), create)
 
     async def stamp_pods(self, namespace: str, count: int, *, rate: float | None = None) -> int:
         """Writes the time into pods, at this rate or as fast as it can, and returns the exclusive or of those times.

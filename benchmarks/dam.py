@@ -11,18 +11,21 @@ from windvane import testing
 
 
 class Dam:
-    """A TCP relay. TLS passes through it unread, and it always takes what the server sends."""
+    """A TCP relay. TLS passes through it unread, and it always takes what the server sends.
+
+    While closed, it holds the connections on which the program has been silent since: those of its open watches.
+    """
 
     kubeconfig: Path
 
     def __init__(self, port: int) -> None:
         self.held = 0  # bytes, since `close`
-        self.asked = 0  # bytes that the program has sent since `close`
+        self.asked: set[asyncio.StreamWriter] = set()  # the connections on which the program has sent since `close`
         self._port = port
         self._waiting: list[tuple[asyncio.StreamWriter, bytes]] | None = None
 
     def close(self) -> None:
-        self._waiting, self.held, self.asked = [], 0, 0
+        self._waiting, self.held, self.asked = [], 0, set()
 
     async def fills(self) -> None:
         """Waits until the server has no more to send."""
@@ -43,13 +46,13 @@ class Dam:
         async def up() -> None:
             with contextlib.closing(server):
                 while data := await requests.read(1 << 20):
-                    self.asked += len(data)
+                    self.asked.add(program)
                     server.write(data)
 
         async def down() -> None:
             with contextlib.closing(program):
                 while data := await answers.read(1 << 20):
-                    if self._waiting is None:
+                    if self._waiting is None or program in self.asked:
                         program.write(data)
                     else:
                         self.held += len(data)

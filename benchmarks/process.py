@@ -48,8 +48,7 @@ class Process:
         """Its peak, and what it keeps at rest. Go is asked to give back now what it would over the next minutes."""
         peak = usage.peak_mib(self._child.pid)
         if self._is_go:
-            self._child.send_signal(signal.SIGUSR1)
-            await self.says("released")
+            await self.answers("released")
         return {"rss": peak, "rest": self.resident()}
 
     def check_alive(self) -> None:
@@ -66,6 +65,12 @@ class Process:
         if line.split()[:1] != [word]:
             raise wv.Error(f"it {f'said {line[:200]!r}' if line else 'ended'}, and should have said {word!r}")
         return [int(number) for number in line.split()[1:]]
+
+    async def answers(self, word: str) -> list[int]:
+        """What it says on SIGUSR1."""
+        self.check_alive()
+        self._child.send_signal(signal.SIGUSR1)
+        return await self.says(word)
 
     async def rests(self) -> None:
         """Waits out the work that trails the last reconcile, such as echoes of writes and garbage collection."""

@@ -20,7 +20,8 @@ def merged(runs: Sequence[report.Results]) -> report.Results:
     }
 
 
-def _filled(page: Path, table: str) -> str:
+def filled(page: Path, table: str) -> str:
+    """The page's text, with this between its two marks."""
     before, _, rest = page.read_text().partition(_BEGIN)
     _, marked, after = rest.partition(_END)
     if not marked:
@@ -35,8 +36,8 @@ def publish(results: report.Results, root: Path) -> None:
         raise ValueError(f"{', '.join(lacking)} did not finish: run that again, and name both runs' results")
     page, readme = root / "docs" / "performance.md", root / "README.md"
     texts = {
-        page: _filled(page, report.markdown(results)),
-        readme: _filled(readme, report.summary(results)),
+        page: filled(page, report.markdown(results)),
+        readme: filled(readme, report.summary(results)),
         page.with_suffix(".svg"): chart.svg(results),
     }
     for path, text in texts.items():

@@ -62,7 +62,7 @@ def medians(results: Results) -> dict[str, dict[str, dict[str, float]]]:
     }
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
     return "\n".join([lines[0], f"|{'|'.join('-' * (width + 2) for width in widths)}|", *lines[1:]])
@@ -111,7 +111,7 @@ def markdown(results: Results) -> str:
         f"Measured by `{results['command']}` on {results['machine']}, against kube-apiserver {results['server']} on "
         f"the same cores: {versions}. Each figure is the median of the runs, with the lowest and highest beside it."
     )
-    return f"{textwrap.fill(method, 120, break_on_hyphens=False)}\n\n{_table([*_figures(results)])}"
+    return f"{textwrap.fill(method, 120, break_on_hyphens=False)}\n\n{table([*_figures(results)])}"
 
 
 def summary(results: Results) -> str:
@@ -121,6 +121,6 @@ def summary(results: Results) -> str:
         for workload in results["workloads"]
         if TUNED in entrants(results, workload)
     ]
-    return _table(
+    return table(
         [["Against Go's controller-runtime, tuned (less is better)", "CPU", "Wall time", "Peak memory"], *rows]
     )

@@ -38,7 +38,7 @@ def in_turn(workload: Callable[[Cluster, Entrant, int], Awaitable[Figures]]) -> 
     return run
 
 
-async def _eventually(process: Process, holds: Callable[[], Awaitable[bool]], what: str) -> None:
+async def eventually(process: Process, holds: Callable[[], Awaitable[bool]], what: str) -> None:
     deadline = time.monotonic() + PATIENCE
     while not await holds():
         process.check_alive()
@@ -155,7 +155,7 @@ async def _widgets(cluster: Cluster, entrant: Entrant, namespace: str, count: in
         await process.check_metrics(count)
         if drift:
             await cluster.set_text(namespace, "widget-0", "drifted")
-            await _eventually(process, mended, "mend a changed child")
+            await eventually(process, mended, "mend a changed child")
         await cluster.check_widgets(namespace, count)
     return figures
 
@@ -211,7 +211,7 @@ async def webhook(cluster: Cluster, entrant: Entrant, count: int) -> Figures:
         Authority().serve(Path(certs))
         tls = ssl.create_default_context(cafile=Path(certs, "ca.crt"))
         async with entrant.start("injector", namespace, 0, {"BENCH_PORT": str(port), "BENCH_CERTS": certs}) as process:
-            await _eventually(process, listening, "listen")
+            await eventually(process, listening, "listen")
             await reviews.send(port, tls, distinct, 1)
             await process.rests()
             before, began = process.cpu(), time.monotonic()
