@@ -73,20 +73,33 @@ def _save(results: report.Results, options: argparse.Namespace) -> None:
         options.json.write_text(json.dumps(report.medians(results), indent=2) + "\n")
 
 
+def _order(runners: list[Implementation], workload: str, turn: int) -> list[Implementation]:
+    """Who runs a workload in this round. Each goes first in its turn, so that drift reaches all alike."""
+    chosen = [
+        each
+        for each in runners
+        if each.name not in workloads.WORKLOADS[workload].without
+        and each.only in ("", workload)
+        and not (each.memory_only and turn)
+    ]
+    return chosen[turn % len(chosen) :] + chosen[: turn % len(chosen)]
+
+
 async def _round(
     cluster: Cluster, runners: list[Implementation], number: int, results: report.Results, options: argparse.Namespace
 ) -> None:
-    """Adds a run of each workload. Each entrant goes first in its turn, so that drift reaches all alike."""
+    """Adds a run of each workload."""
     for name, measured in results["workloads"].items():
         workload = workloads.WORKLOADS[name]
+        if number % workload.rounds:
+            continue
         entrants = [
             Entrant(each, cluster.plane.kubeconfig, options.folder, workload.variant)
-            for each in runners
-            if each.name not in workload.without and not (each.memory_only and number)
+            for turn in range(number, min(number + workload.rounds, options.runs))
+            for each in _order(runners, name, turn)
         ]
-        first = number % len(entrants)
         try:
-            async for entrant, figures in workload.run(cluster, entrants[first:] + entrants[:first], measured["size"]):
+            async for entrant, figures in workload.run(cluster, entrants, measured["size"]):
                 runner = entrant.implementation
                 _say(f"{name}, {runner.label}: {', '.join(f'{what} {n:.3f}' for what, n in figures.items())}")
                 counted = {what: n for what, n in figures.items() if what in report.MEMORY or not runner.memory_only}

@@ -24,6 +24,7 @@ class Implementation:
     env: Mapping[str, str] = field(default_factory=dict)
     setting: str = ""  # tells apart the ways to run one entrant
     memory_only: bool = False  # this setting spends time to save memory, so only its memory counts
+    only: str = ""  # the one workload in which this setting helps
 
     @property
     def label(self) -> str:
@@ -79,6 +80,7 @@ def controller_runtime_tuned(folder: Path) -> list[Implementation]:
     tuned, env = replace(_go(folder), name=TUNED), {"BENCH_TUNED": "1", "GOMAXPROCS": "1"}
     return [
         replace(tuned, setting="fast", env=env | {"GOGC": "400"}),
+        replace(tuned, setting="HTTP/1.1", env=env | {"GOGC": "400", "DISABLE_HTTP2": "1"}, only="watch"),
         replace(tuned, setting="lean", env=env | {"GOGC": "25", "GOMEMLIMIT": "150MiB"}, memory_only=True),
     ]
 

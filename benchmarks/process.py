@@ -23,7 +23,7 @@ _AT_REST = 0.003  # CPU seconds in each _REST_FOR; idle timers cost less
 _REST_FOR = 0.3
 # Settings of the caller's that would tune a runtime, or send its loopback traffic to a proxy.
 _NOT_INHERITED = re.compile(
-    r"PYTHON(?!PATH|HOME).*|GO(GC|MAXPROCS|MEMLIMIT|DEBUG)|BENCH_.*|MALLOC_.*|.*_proxy", re.IGNORECASE
+    r"PYTHON(?!PATH|HOME).*|GO(GC|MAXPROCS|MEMLIMIT|DEBUG)|DISABLE_HTTP2|BENCH_.*|MALLOC_.*|.*_proxy", re.IGNORECASE
 )
 
 

@@ -236,6 +236,7 @@ class Workload:
     unit: str
     variant: str = ""  # of the program
     without: tuple[str, ...] = ()  # the entrants that sit it out
+    rounds: int = 1  # how many rounds' runs it makes at once, to share a long wait
 
     def scaled(self, scale: float) -> int:
         return max(1, round(self.size * scale))
@@ -243,12 +244,12 @@ class Workload:
 
 _KOPF, _PEERS = ("kopf",), (GO, TUNED, "kopf")
 WORKLOADS = {
-    "idle": Workload(idle, 20, "seconds"),
+    "idle": Workload(idle, 20, "seconds", rounds=3),
     "sync": Workload(in_turn(sync), 10_000, "pods"),
     "sync-slim": Workload(in_turn(sync), 10_000, "pods", "slim", _PEERS),
     "sync-tenth": Workload(in_turn(sync), 1000, "pods"),
     "watch": Workload(in_turn(watch), 200, "updates"),
-    "burst": Workload(burst, 10_000, "updates", without=_KOPF),
+    "burst": Workload(burst, 10_000, "updates", without=_KOPF, rounds=3),
     "reconcile": Workload(in_turn(reconcile), 2000, "widgets"),
     "reconcile-tenth": Workload(in_turn(reconcile), 200, "widgets"),
     "reconcile-tenth-apply": Workload(in_turn(reconcile), 200, "widgets", "apply", _PEERS),
