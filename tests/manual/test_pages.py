@@ -10,7 +10,7 @@ from tests.support.manual import BLOCK, DOCS, ROOT, Example, examples, opening
 from windvane import pki, testing
 
 # The API reference is generated, and the architecture is for contributors.
-EXEMPT = {"api.md", "architecture.md", "performance.md"}
+EXEMPT = {"api.md", "architecture.md"}
 FILES = sorted(str(each.relative_to(DOCS)) for each in (*DOCS.glob("*.md"), *DOCS.glob("operators/*.md")))
 PAGES = [each for each in FILES if each not in EXEMPT]
 README = (ROOT / "README.md").read_text()
@@ -44,6 +44,8 @@ def test_a_page_opens_with_a_question_its_part_and_an_example_that_is_run(page, 
     title, part, _ = start.split("\n\n", 2)
     assert re.fullmatch(r"# .+\?", title)
     assert part.startswith(f"[{PARTS[page]}](")
+    if page == "performance.md":  # it opens with the benchmark's results, which tests/benchmarks covers
+        return
     assert BLOCK.search(start), "there is no example before the first heading"
     assert page in tested or is_quoted(opening(page), start), "no test runs its first example"
 
