@@ -15,7 +15,7 @@ from e2e.cluster import Cluster
 from e2e.images import BUNDLED
 from e2e.tools import CHECKOUT
 from windvane._manager.operator import declare
-from windvane._manifests.render import rbac
+from windvane._manifests.rbac import rbac
 from windvane.kinds.core_v1 import Pod
 
 IMAGES = [BUNDLED]

@@ -1,7 +1,7 @@
 import windvane as wv
 from tests.support.manual import Example, examples, opening
 from windvane._manager.operator import declare
-from windvane._manifests.render import crds
+from windvane._manifests.webhooks import crds
 
 
 async def test_the_manuals_models_make_a_crd_that_the_server_accepts(plane, monkeypatch):

@@ -6,7 +6,8 @@ import pytest
 
 import windvane as wv
 from windvane._manager.operator import declare
-from windvane._manifests.render import rbac, webhook_configurations
+from windvane._manifests.rbac import rbac
+from windvane._manifests.webhooks import webhook_configurations
 from windvane.kinds.core_v1 import ConfigMap, Namespace, Secret
 
 

@@ -7,10 +7,10 @@ import aiohttp
 import pytest
 
 import windvane as wv
+from windvane._base.certificates import Authority
 from windvane._flags.parse import parse
 from windvane._manager.operator import declare
 from windvane._manifests.companions import monitor
-from windvane._serve.self_signed import write_self_signed
 
 
 async def test_settle_moves_the_clock_and_timers_keep_step_with_it(plane):
@@ -36,10 +36,10 @@ async def test_secure_metrics_admit_only_callers_who_may_get_them(plane, ns, tmp
     allowed, other = await plane.service_account(ns, "a", rules=[rule]), await plane.service_account(ns, "b")
     flags, trust = ["--metrics-secure", "--metrics-bind-address=:8443"], False
     if given:
-        write_self_signed(tmp_path)
+        Authority().serve(tmp_path)
         flags, trust = (
             [*flags, f"--metrics-cert-path={tmp_path}"],
-            ssl.create_default_context(cafile=tmp_path / "tls.crt"),
+            ssl.create_default_context(cafile=tmp_path / "ca.crt"),
         )
     async with plane.run(wv.Operator("guarded", lambda mgr: None), *flags) as running, aiohttp.ClientSession() as http:
 

@@ -9,8 +9,8 @@ import aiohttp
 import pytest
 
 import windvane as wv
+from windvane._base.certificates import Authority
 from windvane._inspect.watchdog import Watchdog
-from windvane._local.certificates import Authority
 from windvane._serve import webhooks
 
 

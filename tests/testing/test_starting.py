@@ -4,8 +4,8 @@ import sys
 import pytest
 
 import windvane as wv
+from windvane._base.certificates import Authority
 from windvane._local import admin, host
-from windvane._local.certificates import Authority
 
 
 def test_a_server_that_never_shakes_hands_is_tried_again_and_then_shown_with_its_log(tmp_path, monkeypatch):

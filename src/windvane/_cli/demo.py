@@ -1,18 +1,11 @@
 """`windvane demo`: the calico operator at work on a local control plane, step by step."""
 
-import asyncio
-import json
-import signal
-import tempfile
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 from windvane._base.errors import Error
+from windvane._cli.local import interrupt_on_signals
 from windvane._flags.parse import Help
 from windvane._flags.values import quote
-
-if TYPE_CHECKING:
-    from windvane.testing import Plane
 
 _USAGE = """\
 Usage: windvane demo
@@ -21,9 +14,6 @@ Starts etcd and kube-apiserver on loopback, runs the calico operator against the
 Calico's etcd as a NetworkPolicy is created, edited, tampered with and deleted. No cluster of yours is touched,
 and nothing is left running. The servers come from KUBEBUILDER_ASSETS, or are installed once into your cache."""
 
-_POLICIES = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies"
-_KEY = "/calico/resources/v3/projectcalico.org/networkpolicies/shop/knp.default.web-to-db"
-
 
 def main(argv: Sequence[str]) -> int:
     if {"-h", "-help", "--help"} & set(argv):
@@ -31,95 +21,14 @@ def main(argv: Sequence[str]) -> int:
     if argv:
         raise Error(f"demo takes no arguments, but was given {quote(argv[0])}")
     # Before any server starts, so that a missing extra is reported at once.
-    import windvane.operators.calico.wire  # noqa: F401
-    from windvane import testing
+    from windvane.operators.calico.demo import say, tour
 
-    # A shell starts a background job with SIGINT ignored, and SIGTERM would then be lost with it.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    _say("Starting a Kubernetes API server, and a second etcd to be Calico's datastore ...")
+    interrupt_on_signals()
     try:
-        with testing.Plane() as plane, testing.Etcd() as datastore, tempfile.TemporaryDirectory() as folder:
-            asyncio.run(_tour(plane, datastore.url, folder))
+        tour()
     except KeyboardInterrupt:
-        _say("\nInterrupted. Everything has been stopped and removed.")
+        say("\nInterrupted. Everything has been stopped and removed.")
         return 130
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-    _say("\nDone. Everything has been stopped and removed.")
-    _say("On a cluster of your own: ETCD_ENDPOINTS=https://HOST:2379 windvane run calico")
+    say("\nDone. Everything has been stopped and removed.")
+    say("On a cluster of your own: ETCD_ENDPOINTS=https://HOST:2379 windvane run calico")
     return 0
-
-
-async def _tour(plane: "Plane", url: str, folder: str) -> None:
-    from windvane import testing
-    from windvane.operators.calico.access import Access, parse_endpoints
-    from windvane.operators.calico.etcd import Etcd
-
-    etcd = Etcd(Access(endpoints=parse_endpoints(url)))
-
-    async def show(wanted: Callable[[bytes | None], bool]) -> bytes:
-        async def arrived() -> list[bytes | None] | None:
-            value = (await etcd.get(_KEY)).value
-            return [value] if wanted(value) else None
-
-        try:
-            (value,) = await testing.until(arrived, timeout=120)
-        except TimeoutError:
-            raise Error(f"the operator did not act; its last words: {process.output.splitlines()[-1:]}") from None
-        _show(value)
-        return value or b""
-
-    await etcd.open()
-    try:
-        await plane.namespace("shop")
-        _say(f"Running: ETCD_ENDPOINTS={url} windvane run calico")
-        async with plane.spawn("calico", f"--status-file={folder}/status.json", env={"ETCD_ENDPOINTS": url}) as process:
-            _say("\n1. Create the NetworkPolicy shop/web-to-db: pods with app=web may reach app=db on port 5432.")
-            await plane.request("POST", _POLICIES, {"metadata": {"name": "web-to-db"}, "spec": _spec(5432)})
-            first = await show(lambda value: value is not None)
-
-            _say("\n2. Edit it in Kubernetes: the port is now 6432.")
-            await plane.request("PATCH", f"{_POLICIES}/web-to-db", {"spec": _spec(6432)})
-            right = json.loads(await show(lambda value: value != first))
-
-            _say("\n3. Tamper with the value in etcd, behind Kubernetes's back, so that anyone may reach the database.")
-            tampered = json.dumps(right | {"spec": right["spec"] | {"ingress": [{"action": "Allow"}]}}).encode()
-            await etcd.update(_KEY, lambda _: tampered)
-            _show(tampered)
-
-            _say("\n4. The operator notices, and repairs it.")
-            await show(lambda value: value != tampered)
-
-            _say("\n5. Delete the NetworkPolicy.")
-            await plane.request("DELETE", f"{_POLICIES}/web-to-db")
-            await show(lambda value: value is None)
-    finally:
-        await etcd.close()
-
-
-def _spec(port: int) -> dict[str, Any]:
-    rule = {"from": [{"podSelector": {"matchLabels": {"app": "web"}}}], "ports": [{"port": port}]}
-    return {"podSelector": {"matchLabels": {"app": "db"}}, "ingress": [rule]}
-
-
-def _show(value: bytes | None) -> None:
-    _say(f"   key:   {_KEY}")
-    _say(f"   value: {'(no such key)' if value is None else _layout(json.loads(value), ' ' * 10)}")
-
-
-def _layout(value: object, indent: str) -> str:
-    """JSON with a line for each field, except where a whole part is short enough for one."""
-    flat = json.dumps(value)
-    if len(indent) + len(flat) <= 100:
-        return flat
-    if isinstance(value, list):
-        return f"[{', '.join(_layout(each, indent) for each in value)}]"
-    if isinstance(value, dict):
-        lines = (f"\n{indent}  {json.dumps(name)}: {_layout(each, indent + '  ')}" for name, each in value.items())
-        return f"{{{','.join(lines)}\n{indent}}}"
-    return flat
-
-
-def _say(text: str) -> None:
-    print(text, flush=True)

@@ -1,16 +1,14 @@
 """`windvane explore`: does this operator survive a crash at every write?"""
 
 import argparse
-import os
 import shlex
 import sys
 from contextlib import AsyncExitStack
 from functools import partial
 
 from windvane._base.errors import Error
-from windvane._cli import rehearsing
+from windvane._cli import local, rehearsing
 from windvane._flags.values import redact
-from windvane._manager.operator import variables
 from windvane._rehearsal.choices import Choices
 from windvane._rehearsal.copying import started
 from windvane._rehearsal.explorer import explore
@@ -42,10 +40,7 @@ def main(argv: list[str]) -> int:
     if not given.allow_outside:
         guard.arm()
     subject = rehearsing.Subject("explore", given.words)
-    # A shell may be set up for production, where an operator that sees an empty cluster would do harm.
-    for name in sorted(variables(subject.operator) & os.environ.keys() - {*given.env}):
-        del os.environ[name]
-        print(f"windvane: ignoring {name} from your shell: to use it, add --env {name}", file=sys.stderr)
+    local.withhold(subject.operator, given.env, partial(print, "windvane:", file=sys.stderr))
     if (flags := subject.flags()).kubeconfig or flags.context:
         raise Error("explore runs on a control plane of its own, so it takes no --kubeconfig or --context")
 

@@ -5,7 +5,6 @@ import contextvars
 import json
 import logging
 import os
-import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, redirect_stderr, redirect_stdout
@@ -13,12 +12,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from windvane._base.errors import Error, describe
+from windvane._cli.local import declare_at_home, interrupt_on_signals
 from windvane._cli.parser import Parser
 from windvane._cli.run import exit_within
 from windvane._flags.common import Common
 from windvane._loader import explain_operators, load
 from windvane._local.admin import Json
-from windvane._manager.operator import Declared, declare, read_flags
+from windvane._manager.operator import Declared, read_flags
 from windvane._rehearsal.guard import trusted
 from windvane._rehearsal.masking import Mask
 from windvane._rehearsal.printing import Progress, show
@@ -48,14 +48,7 @@ class Subject:
 
     def declare(self, namespace: str | None, default: str) -> Declared:
         """A file is imported again, so that what it keeps in its own variables is lost, as in a real restart."""
-
-        def afresh() -> Declared:
-            operator = load(self._words)[0]
-            declared = declare(operator, self._flags, os.environ, namespace=namespace or default)
-            own = declared.plan.settings.namespace or declared.plan.deployment.get("namespace")
-            return declare(operator, self._flags, os.environ, namespace=own) if own and not namespace else declared
-
-        return contextvars.Context().run(afresh)
+        return contextvars.Context().run(lambda: declare_at_home(load(self._words)[0], self._flags, namespace, default))
 
 
 def only_reach(kubeconfig: Path) -> None:
@@ -81,9 +74,7 @@ def rehearse(work: Callable[[AsyncExitStack, Progress], Awaitable[T]], mask: Mas
         async with AsyncExitStack() as cleanup:
             return await work(cleanup, progress)
 
-    # A shell starts a background job with SIGINT ignored, and SIGTERM would then be lost with it.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    interrupt_on_signals()
     trusted.set(True)
     binary("etcd"), binary("kube-apiserver")  # a first download shows its progress
     progress = Progress()

@@ -238,7 +238,6 @@ class Api(Generic[R]):
         container: str | None = None,
         tail: int | None = None,
         since: float | datetime | None = None,
-        previous: bool = False,
         follow: Literal[False] = False,
     ) -> Coroutine[Any, Any, str]: ...
     @overload
@@ -249,7 +248,6 @@ class Api(Generic[R]):
         container: str | None = None,
         tail: int | None = None,
         since: float | datetime | None = None,
-        previous: bool = False,
         follow: Literal[True],
     ) -> AsyncIterator[str]: ...
     def logs(
@@ -259,24 +257,23 @@ class Api(Generic[R]):
         container: str | None = None,
         tail: int | None = None,
         since: float | datetime | None = None,
-        previous: bool = False,
         follow: bool = False,
     ) -> Coroutine[Any, Any, str] | AsyncIterator[str]:
         """A pod's log: await it for the text, or with `follow` read lines with `async for`. It needs `log:get`.
 
-        `tail` counts lines, `since` is a time or seconds ago, and `previous` reads the container's last run. Text of
-        more than 16 MiB raises `Error`. Lines come without their line feed, until the container ends.
+        `tail` counts lines, and `since` is a time or seconds ago. Text of more than 16 MiB raises `Error`. Lines come
+        without their line feed, until the container ends.
         """
         _, path = executing.pod_path(self._handle, key, "log", "get")
-        query = pod_logs.query_for(container, tail, since, previous)
+        query = pod_logs.query_for(container, tail, since)
         return pod_logs.follow(self._handle, path, query) if follow else pod_logs.read(self._handle, path, query)
 
-    def port_forward(self, key: Key | str, port: int, *, local_port: int = 0) -> AbstractAsyncContextManager[int]:
+    def port_forward(self, key: Key | str, port: int) -> AbstractAsyncContextManager[int]:
         """For an `async with` block, gives a port on 127.0.0.1 that leads to the pod's. It needs `portforward:create`.
 
         Entering raises `ApiError` if there is no such pod. A connection that the pod refuses is closed and logged.
         """
-        return forwarding.forward(self._handle, key, port, local_port)
+        return forwarding.forward(self._handle, key, port)
 
 
 def handle_of(api: Api[R]) -> Handle[R]:

@@ -1,7 +1,7 @@
 """One cluster as a process sees it: the transport to it, and the caches that must hear of each write."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, final
+from typing import Any, NamedTuple, Protocol, final
 
 from windvane._base.errors import Error
 from windvane._base.timeouts import Timeouts
@@ -45,21 +45,11 @@ class Cluster:
         self._observers: dict[tuple[str, str], list[WriteObserver]] = {}
         self._transport: Transport | None = None
         if connection is not None:
-            self.connect(connection, qps=0, burst=0, timeouts=self.timeouts, observe=None)
+            self.connect(Transport, connection, self.timeouts)
 
-    def connect(
-        self,
-        connection: Connection,
-        *,
-        qps: float,
-        burst: int,
-        timeouts: Timeouts,
-        observe: Callable[[str, int], None] | None,
-        make: Callable[..., Transport] = Transport,
-    ) -> None:
+    def connect(self, make: Callable[..., Transport], connection: Connection, timeouts: Timeouts, **more: Any) -> None:
         self.timeouts = timeouts
-        agent = f"{self.field_manager} (windvane)"
-        self._transport = make(connection, qps=qps, burst=burst, user_agent=agent, timeouts=timeouts, observe=observe)
+        self._transport = make(connection, user_agent=f"{self.field_manager} (windvane)", timeouts=timeouts, **more)
 
     @property
     def transport(self) -> Transport:

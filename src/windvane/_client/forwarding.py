@@ -26,11 +26,10 @@ _AFTER_THE_END = 5.0
 
 
 @asynccontextmanager
-async def forward(handle: Handle[Any], key: Key | str, port: int, local_port: int) -> AsyncIterator[int]:
+async def forward(handle: Handle[Any], key: Key | str, port: int) -> AsyncIterator[int]:
     key, path = pod_path(handle, key, "portforward", "create")
-    for number, least in ((port, 1), (local_port, 0)):
-        if not (isinstance(number, int) and least <= number <= 65535):
-            raise Error(f"{number!r} is not the number of a port")
+    if not (isinstance(port, int) and 1 <= port <= 65535):
+        raise Error(f"{port!r} is not the number of a port")
     transport, fence = handle.cluster.transport, current_fence.get()
     # With no upgrade, the server checks the pod and our rights, and nothing connects to the pod's port.
     try:
@@ -59,7 +58,7 @@ async def forward(handle: Handle[Any], key: Key | str, port: int, local_port: in
         task.add_done_callback(tasks.discard)
         task.add_done_callback(lambda _: writer.close())
 
-    listener = listen(("127.0.0.1", local_port))
+    listener = listen(("127.0.0.1", 0))
     server = await asyncio.start_server(accept, sock=listener)
     try:
         yield listener.getsockname()[1]

@@ -14,12 +14,8 @@ from windvane._client.transport import Oversize
 _LONGEST_LINE = 1 << 20
 
 
-def query_for(
-    container: str | None, tail: int | None, since: float | datetime | None, previous: bool
-) -> dict[str, str]:
+def query_for(container: str | None, tail: int | None, since: float | datetime | None) -> dict[str, str]:
     query = {"container": container} if container else {}
-    if previous:
-        query["previous"] = "true"
     if tail is not None:
         if not isinstance(tail, int) or tail < 0:
             raise Error(f"tail is a number of lines, not {tail!r}")

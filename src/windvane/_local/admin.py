@@ -77,6 +77,18 @@ class RawClient(ABC):
                 if "has been modified" not in str(error):
                     raise
 
+    async def make_namespace(self, name: str) -> bool:
+        """True if it was missing. It looks first, since a developer may be allowed to use one and not to make it."""
+        if missing := await self.find(f"/api/v1/namespaces/{quote(name, safe='')}") is None:
+            with contextlib.suppress(Conflict):
+                await self.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        return missing
+
+    async def token(self, account: str) -> str:
+        """A week's token for the ServiceAccount at this path."""
+        issued = await self.request("POST", f"{account}/token", {"spec": {"expirationSeconds": 7 * 86400}})
+        return str(issued["status"]["token"])
+
     async def established(self, crd: Json) -> None:
         """Returns once each served version of the CRD is in discovery and can be listed."""
         spec = crd["spec"]

@@ -18,7 +18,7 @@ from windvane._local.admission import webhooks_in_effect
 from windvane._local.host import free_port, is_lent, scratch
 from windvane._local.names import CRDS
 from windvane._local.plane import LocalPlane
-from windvane._local.provisions import certify, stand_ins
+from windvane._local.provisions import stand_ins, webhook_endpoint
 from windvane._manifests.names import Names
 from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, webhook_configurations
@@ -65,12 +65,9 @@ class Installation:
 
     async def install(self, plan: Plan) -> Account:
         """Returns the operator's way in. Call it once the operator's ports and certificate folder are settled."""
-        url = ca = None
-        if plan.webhook_address is not None and self._webhooks:
-            url = f"https://127.0.0.1:{plan.webhook_address[1]}"
-            ca = certify(plan.settings.certificates(), self._plane.authority)
+        url, ca = webhook_endpoint(plan, self._plane.authority) if self._webhooks else (None, None)
         for namespace in plan.namespaces:
-            await self._plane.namespace(namespace)
+            await self._plane.admin.make_namespace(namespace)
         if self._crds:
             await self._define(crds(plan, url=url, ca=ca))
             await self._define(await stand_ins(self._plane.admin, plan))

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from windvane._base.certificates import Authority
 from windvane._base.errors import Conflict
 from windvane._local import servers
 from windvane._local.accounts import Account, in_effect
 from windvane._local.admin import Admin, Json
 from windvane._local.admission import CONFIGURATIONS, webhooks_in_effect
-from windvane._local.certificates import Authority
 from windvane._local.etcd import Etcd
 from windvane._local.host import Port, Server, scratch
 from windvane._local.names import Schemas
@@ -85,8 +85,7 @@ class LocalPlane:
         return stored
 
     async def namespace(self, name: str) -> str:
-        with contextlib.suppress(Conflict):
-            await self.admin.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        await self.admin.make_namespace(name)
         return name
 
     async def service_account(self, namespace: str, name: str) -> Account:
@@ -94,7 +93,5 @@ class LocalPlane:
         accounts = f"/api/v1/namespaces/{await self.namespace(namespace)}/serviceaccounts"
         with contextlib.suppress(Conflict):
             await self.admin.request("POST", accounts, {"metadata": {"name": name}})
-        week = {"spec": {"expirationSeconds": 7 * 86400}}
-        token = (await self.admin.request("POST", f"{accounts}/{name}/token", week))["status"]["token"]
-        user = f"system:serviceaccount:{namespace}:{name}"
+        user, token = f"system:serviceaccount:{namespace}:{name}", await self.admin.token(f"{accounts}/{name}")
         return dataclasses.replace(self.account, user=user, namespace=namespace, token=token)

@@ -1,21 +1,22 @@
 """What an operator finds ready in a real cluster, and must be given in a local one."""
 
-from pathlib import Path
-
+from windvane._base.certificates import Authority
 from windvane._local.admin import Json, RawClient
-from windvane._local.certificates import Authority
 from windvane._local.names import CRDS
 from windvane._manifests.crd import schemaless_crd
 from windvane._model.meta import Kind, definer
 from windvane._plan.plan import Plan
 
 
-def certify(folder: Path, authority: Authority) -> bytes:
-    """The CA that vouches for the serving certificate in `folder`, which is issued if there is none."""
-    if not (folder / "tls.crt").exists():
+def webhook_endpoint(plan: Plan, authority: Authority) -> tuple[str, bytes] | tuple[None, None]:
+    """The URL of its webhooks, if it has any, and the CA of their certificate, which is issued if there is none."""
+    if plan.webhook_address is None:
+        return None, None
+    if not ((folder := plan.settings.certificates()) / "tls.crt").exists():
         folder.mkdir(parents=True, exist_ok=True)
         authority.serve(folder)
-    return (folder / ("ca.crt" if (folder / "ca.crt").exists() else "tls.crt")).read_bytes()
+    ca = folder / ("ca.crt" if (folder / "ca.crt").exists() else "tls.crt")
+    return f"https://127.0.0.1:{plan.webhook_address[1]}", ca.read_bytes()
 
 
 async def stand_ins(admin: RawClient, plan: Plan) -> list[Json]:

@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+from windvane._base.certificates import Authority, new_key
 from windvane._local.binaries import binary
-from windvane._local.certificates import Authority, new_key
 
 
 def write_credentials(folder: Path, authority: Authority) -> str:

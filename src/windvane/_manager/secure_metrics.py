@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from windvane._base.address import Address
-from windvane._base.errors import ApiError, Denied
+from windvane._base.errors import ApiError, Denied, Error
 from windvane._client.cluster import Cluster
 from windvane._model import codec
 from windvane._model.base import Model
 from windvane._plan.access import Rule
 from windvane._plan.plan import Plan
 from windvane._serve.routes import Route, serve_routes
-from windvane._serve.self_signed import write_self_signed
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -79,6 +78,14 @@ async def open_port(address: Address, served: Mapping[str, Route], plan: Plan, s
         import tempfile
 
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="windvane-metrics-")))
-        await asyncio.to_thread(write_self_signed, folder)
+        await asyncio.to_thread(_self_sign, folder)
     serving = serve_routes(address, served, cert_dir=folder, timeouts=plan.settings.timeouts)
     return await stack.enter_async_context(serving)
+
+
+def _self_sign(folder: Path) -> None:
+    try:
+        from windvane._base.certificates import Authority
+    except ImportError:
+        raise Error("--metrics-secure needs --metrics-cert-path, or windvane[pki] to make a certificate") from None
+    Authority().serve(folder)

@@ -11,8 +11,6 @@ from windvane._manifests.validity import check
 from windvane._manifests.webhooks import crds, webhook_configurations
 from windvane._plan.plan import Plan
 
-__all__ = ["Install", "crds", "manifests", "rbac", "webhook_configurations"]
-
 STANDARD_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import msgspec
 
+from windvane._base.certificates import Authority
 from windvane._base.errors import ApiError, NotFound, Rehearsed
 from windvane._base.run import current_run
 from windvane._config.connection import Connection
 from windvane._local.admin import Json
-from windvane._local.certificates import Authority
 from windvane._local.host import scratch
-from windvane._local.provisions import certify
+from windvane._local.provisions import webhook_endpoint
 from windvane._manager.operator import Declared
 from windvane._manifests.webhooks import crds
 from windvane._plan.plan import Plan
@@ -84,9 +84,7 @@ class Rehearsal:
         declared = declare()
         plan = alone(declared.plan)
         plan = replace(plan, settings=plan.settings.updated(cert_dir=scratch("certificates")))
-        url = ca = None
-        if plan.webhook_address is not None:
-            url, ca = f"https://127.0.0.1:{plan.webhook_address[1]}", certify(plan.settings.certificates(), Authority())
+        url, ca = webhook_endpoint(plan, Authority())
         definitions = crds(plan, url=url, ca=ca)
         await self.home.open(self._cleanup, definitions)
         self.also_home(self.home.plane.account.server)

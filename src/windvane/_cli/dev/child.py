@@ -16,6 +16,7 @@ import msgspec
 from windvane._base.address import Address, listen, show
 from windvane._base.errors import Error
 from windvane._base.logs import configure_logging, early_records
+from windvane._cli import local
 from windvane._cli.dev import sources
 from windvane._cli.dev.install import install
 from windvane._cli.dev.session import Report, Session, arguments, say
@@ -24,7 +25,7 @@ from windvane._cli.run import serve
 from windvane._cli.why import DEFAULT_ADDRESS
 from windvane._flags.parse import Help
 from windvane._loader import load
-from windvane._manager.operator import Declared, Operator, declare, read_flags, variables
+from windvane._manager.operator import Declared, read_flags
 from windvane._plan.plan import Plan
 from windvane._plan.settings import Settings
 
@@ -62,16 +63,14 @@ class _Child:
         session = self._session
         with early_records():
             operator, words, flags = load(session.words)
-            self._withhold(operator)
+            if not session.existing:
+                local.withhold(operator, session.variables, say)
             program = f"windvane dev {' '.join(words)}"
             _, common = read_flags(operator, flags, os.environ, program)
             if common.kubeconfig or common.context:
                 raise Error("to choose a cluster, put --existing, --kubeconfig and --context before the operator")
             self._understood = True
-            declared = declare(operator, flags, os.environ, namespace=session.namespace or session.target.namespace)
-            plan = declared.plan
-            if not session.namespace and (own := plan.settings.namespace or plan.deployment.get("namespace")):
-                declared = declare(operator, flags, os.environ, namespace=own)
+            declared = local.declare_at_home(operator, flags, session.namespace, session.target.namespace)
             configure_logging(declared.plan.settings.log_level, common.log_format or "text")
         return declared
 
@@ -88,15 +87,6 @@ class _Child:
             grace=min(settings.grace, 2) if flags.shutdown_grace is None else settings.grace,
         )
         return replace(plan, settings=settings)
-
-    def _withhold(self, operator: Operator) -> None:
-        """A shell may be set up for production, where an operator that sees an empty cluster would do harm."""
-        if not self._session.existing:
-            for name in sorted(variables(operator) & os.environ.keys() - {*self._session.variables}):
-                del os.environ[name]
-                say(
-                    f"ignoring {name} from your shell, as this cluster is not the real one: to use it, add --env {name}"
-                )
 
     def _with_debug_port(self, plan: Plan) -> Plan:
         """Call it once the version before has stopped, and has freed the usual port."""

@@ -5,16 +5,16 @@ from contextlib import aclosing, suppress
 from urllib.parse import quote, urlsplit
 
 from windvane._base.address import is_loopback
-from windvane._base.errors import ApiError, Conflict, Error
+from windvane._base.certificates import Authority
+from windvane._base.errors import ApiError, Error
 from windvane._base.files import replace_file
 from windvane._cli.dev.cluster import MANAGER, WEBHOOKS, Developer
 from windvane._cli.dev.session import Session, say
 from windvane._local.accounts import in_effect, kubeconfig_for
 from windvane._local.admin import Json
 from windvane._local.admission import CONFIGURATIONS, follow_with_marker, webhooks_in_effect
-from windvane._local.certificates import Authority
 from windvane._local.names import CRDS, Schemas
-from windvane._local.provisions import certify, stand_ins
+from windvane._local.provisions import stand_ins, webhook_endpoint
 from windvane._manifests.names import NAME_LABEL, Names
 from windvane._manifests.rbac import rbac
 from windvane._manifests.webhooks import crds, webhook_configurations
@@ -38,10 +38,7 @@ class _Installer:
 
     async def install(self) -> None:
         plan, developer, existing = self._plan, self._developer, self._session.existing
-        url = ca = None
-        if plan.webhook_address is not None:
-            url = f"https://127.0.0.1:{plan.webhook_address[1]}"
-            ca = certify(plan.settings.certificates(), Authority())
+        url, ca = webhook_endpoint(plan, Authority())
         definitions = crds(plan, url=url, ca=ca)
         if existing:
             await self._look_for_deployment()
@@ -57,7 +54,8 @@ class _Installer:
         for model in plan.models:
             await schemas.check(model)
         for namespace in plan.namespaces:
-            await self._make_namespace(namespace)
+            if await developer.make_namespace(namespace) and existing:
+                say(f"created the namespace {namespace}, which will stay")
         await self._grant()
         configurations = webhook_configurations(plan, url=url, ca=ca)
         if configurations and existing and not await self._can_call_us():
@@ -93,13 +91,6 @@ class _Installer:
         if existing and stored is None:
             say(f"created the CRD {name}, which will stay")
 
-    async def _make_namespace(self, name: str) -> None:
-        if await self._developer.find(f"/api/v1/namespaces/{quote(name, safe='')}") is None:
-            with suppress(Conflict):
-                await self._developer.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
-            if self._session.existing:
-                say(f"created the namespace {name}, which will stay")
-
     async def _grant(self) -> None:
         account, *roles = rbac(self._plan)
         # On a cluster of our own the account keeps its name, which a webhook may look for.
@@ -111,8 +102,7 @@ class _Installer:
             await self._lend(each, self._suffix)
             if "roleRef" in each:
                 await in_effect(self._developer, each)
-        issued = await self._developer.request("POST", f"{path}/token", {"spec": {"expirationSeconds": 7 * 86400}})
-        config = kubeconfig_for(self._developer.connection, issued["status"]["token"], self._plan.namespace)
+        config = kubeconfig_for(self._developer.connection, await self._developer.token(path), self._plan.namespace)
         replace_file(self._session.kubeconfig, config, 0o600)
 
     async def _lend(self, manifest: Json, suffix: str) -> str:

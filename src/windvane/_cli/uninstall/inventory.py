@@ -9,7 +9,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 
 from windvane._base.errors import ApiError, Error
@@ -64,11 +64,8 @@ class Inventory:
         """Unless the operator is `sure` to have some, a user who may not list them could not have made them."""
         found = []
         for resource in resources:
-            try:
-                found += await self._server.find(resource, namespace, labelSelector=NAME_LABEL)
-            except ApiError as error:
-                if sure or error.code != 403:
-                    raise
+            finding = self._server.find(resource, namespace, labelSelector=NAME_LABEL)
+            found += await (finding if sure else _if_allowed(finding))
         return [each for each in found if self._printed(each.kind, each.meta)]
 
     async def webhooks(self) -> list[Found]:
@@ -93,11 +90,7 @@ class Inventory:
         if any(map(_runs_windvane, found)):
             return []
         for resource in ("statefulsets.apps", "daemonsets.apps"):
-            try:
-                found += await self._workloads(resource, self.names.namespace)
-            except ApiError as error:
-                if error.code != 403:
-                    raise
+            found += await _if_allowed(self._workloads(resource, self.names.namespace))
         return [each for each in found if not _runs_windvane(each)]
 
     async def pods(self) -> list[Found]:
@@ -209,12 +202,8 @@ class Inventory:
 
     async def releases(self) -> list[Found]:
         """Helm's records of a release that held this install and nothing else."""
-        try:
-            records = await self._server.find("secrets", self.names.namespace, whole=True, labelSelector="owner=helm")
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            return []
+        finding = self._server.find("secrets", self.names.namespace, whole=True, labelSelector="owner=helm")
+        records = await _if_allowed(finding)
         others = {each.meta["labels"].get("name") for each in records if not self._only_ours(each)}
         return [each for each in records if each.meta["labels"].get("name") not in others]
 
@@ -246,6 +235,15 @@ class Inventory:
             for each in found
             if (each.kind, each.name) not in given and parents.isdisjoint((o["kind"], o["name"]) for o in _owners(each))
         ]
+
+
+async def _if_allowed(finding: Awaitable[list[Found]]) -> list[Found]:
+    try:
+        return await finding
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return []
 
 
 def _owners(found: Found) -> list[Json]:

@@ -1,4 +1,4 @@
-"""A throwaway certificate authority for servers on loopback and their clients."""
+"""A throwaway certificate authority for servers on loopback and their clients. It needs cryptography."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def _pem(key: ec.EllipticCurvePrivateKey) -> bytes:
 class Authority:
     def __init__(self) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "windvane-test-ca")])
+        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "windvane-throwaway-ca")])
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         self.key = _pem(self._key)
         self.cert = self._sign(self._name, self._key, x509.BasicConstraints(ca=True, path_length=None), usage)
@@ -48,7 +48,7 @@ class Authority:
     def _sign(self, name: x509.Name, key: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType) -> bytes:
         now = datetime.now(UTC)
         builder = x509.CertificateBuilder(
-            self._name, name, key.public_key(), x509.random_serial_number(), now - timedelta(1), now + timedelta(365)
+            self._name, name, key.public_key(), x509.random_serial_number(), now - timedelta(1), now + timedelta(3650)
         )
         for extension in (
             *extensions,
