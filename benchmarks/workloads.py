@@ -19,7 +19,7 @@ from benchmarks.dam import dam
 from benchmarks.process import PATIENCE, Entrant, Process
 from benchmarks.report import GO, TUNED
 from windvane import testing
-from windvane._local.certificates import Authority
+from windvane._base.certificates import Authority
 
 UPDATES_A_SECOND = 25
 _FAN_OUTS = 5

@@ -8,8 +8,8 @@ import pytest
 
 from scripts.generate_kinds import modules, read_openapi
 from windvane import kinds
+from windvane._base.names import prefix
 from windvane._codegen.names import field_name
-from windvane._local.admin import prefix
 from windvane._model.base import Model
 from windvane._model.codec import from_json, strict_decoder, to_json
 from windvane._model.diff import changed_paths

@@ -59,7 +59,7 @@ async def test_apply_replaces_an_object_and_can_refuse_unknown_fields(plane):
     [
         ({"apiVersion": "no.example.com/v1", "kind": "No", "metadata": {"name": "a"}}, "no such kind"),
         ({"kind": "ConfigMap"}, "needs apiVersion, kind and metadata.name"),
-        ("missing.yaml", "cannot read missing.yaml"),
+        ("missing.yaml", "cannot read the file missing.yaml"),
     ],
 )
 async def test_apply_names_what_is_wrong_with_a_manifest(plane, manifest, message):

@@ -23,9 +23,9 @@ def parse_address(text: str, *, default_host: str = "") -> Address | None:
     return host or default_host, int(port)
 
 
-def show(address: Address) -> str:
+def show(address: tuple[str, int | str]) -> str:
     host, port = address
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return f"[{host}]:{port}" if ":" in host and not host.startswith("[") else f"{host}:{port}"
 
 
 def is_loopback(host: str) -> bool:

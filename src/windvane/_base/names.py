@@ -1,9 +1,14 @@
-"""The forms that Kubernetes allows for names, after RFC 1123."""
+"""The forms that Kubernetes allows for names, after RFC 1123, and for the paths of groups."""
 
 import re
 
 LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 DOMAIN = rf"{LABEL}(?:\.{LABEL})*"
+
+
+def prefix(api_version: str) -> str:
+    """Where the API server serves a group's version."""
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
 def is_dns_label(text: str) -> bool:

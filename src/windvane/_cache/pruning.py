@@ -37,7 +37,7 @@ class Pruner(Generic[R]):
             if not ours or child.deleting or touched.has(self._handle, child.key):
                 continue
             # The version is named because the child may just have been given to another owner, or set free.
-            if await deleting.delete(self._handle, child, version=child.metadata.resource_version):
+            if await deleting.delete(self._handle, child, if_unchanged=True):
                 log.info("pruned %s %s", self._handle.resource, child.key)
 
 

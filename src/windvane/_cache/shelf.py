@@ -75,7 +75,7 @@ class Compartment:
         for child in await self._by_mark.get(identity(owner)):
             if child.deleting or controller_of(child.metadata) or touched.has(self.handle, child.key):
                 continue
-            if await deleting.delete(self.handle, child, version=child.metadata.resource_version):
+            if await deleting.delete(self.handle, child, if_unchanged=True):
                 log.info("pruned %s %s", self.handle.resource, child.key)
 
 

@@ -202,9 +202,8 @@ class Api(Generic[R]):
         gone, and with `"Orphan"` they stay. With `if_unchanged` it raises `Conflict` if the object has changed since
         `target` was read.
         """
-        version = deleting.version_of(target) if if_unchanged else ""
         return await deleting.delete(
-            self._handle, target, grace=grace, propagation=propagation, dry_run=dry_run, version=version
+            self._handle, target, grace=grace, propagation=propagation, dry_run=dry_run, if_unchanged=if_unchanged
         )
 
     async def post(self, key: Key | str, subresource: str, body: Model | Mapping[str, Any]) -> dict[str, Any]:

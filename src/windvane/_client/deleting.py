@@ -19,18 +19,19 @@ async def delete(
     grace: float | None = None,
     propagation: Propagation = "Background",
     dry_run: bool = False,
-    version: str = "",
+    if_unchanged: bool = False,
 ) -> bool:
-    """With a `version`, raises `Conflict` if the object has changed since."""
     handle.need("delete")
     # kubectl spells these in lower case, and the API in capitals.
     if (policy := str(propagation).capitalize()) not in get_args(Propagation):
         raise Error(f'propagation is "Background", "Foreground" or "Orphan", not {propagation!r}')
     options: dict[str, object] = {"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy}
-    uid = target.metadata.uid if isinstance(target, Resource) else ""
+    uid, version = (target.metadata.uid, target.metadata.resource_version) if isinstance(target, Resource) else ("", "")
+    if if_unchanged and not (uid and version):
+        raise Error("if_unchanged needs an object that was read from the server")
     key = handle.scope.key(target.key if isinstance(target, Resource) else target)
     if uid:
-        options["preconditions"] = {"uid": uid, "resourceVersion": version} if version else {"uid": uid}
+        options["preconditions"] = {"uid": uid, "resourceVersion": version} if if_unchanged else {"uid": uid}
     if grace is not None:
         options["gracePeriodSeconds"] = _whole_seconds(grace)
     if dry_run:
@@ -46,12 +47,6 @@ async def delete(
                 observer.expect_removal(key, uid)
         return False
     return True
-
-
-def version_of(target: Resource | Key | str) -> str:
-    if not (isinstance(target, Resource) and target.metadata.uid and target.metadata.resource_version):
-        raise Error("if_unchanged needs an object that was read from the server")
-    return target.metadata.resource_version
 
 
 def _whole_seconds(grace: float) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Error, NotFound, Undecodable
+from windvane._base.names import prefix
 from windvane._client.cluster import Cluster
 from windvane._model import codec
 from windvane._model.base import M, Model
@@ -87,9 +88,7 @@ class Discovery:
         if not _API_VERSION.fullmatch(api_version):
             return {}
         try:
-            listed = await self._get(
-                f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}", _Resources
-            )
+            listed = await self._get(prefix(api_version), _Resources)
         except NotFound:
             self._known.pop(api_version, None)
             return {}

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
+from windvane._base.address import show
 from windvane._base.errors import Error
 from windvane._base.files import read_file, read_text
 from windvane._base.text import one_line
 from windvane._config.kubeconfig import AuthInfo, Cluster, Entry, Exec, Kubeconfig, read_kubeconfig
 from windvane._config.user import Oidc, Plugin, User, impersonation, read_token
-from windvane._http.endpoint import join_host_port
 from windvane._http.headers import basic
 from windvane._http.tls import client_context
 
@@ -92,7 +92,7 @@ def _in_cluster(env: Mapping[str, str], namespace: str, check: Check) -> Fields:
     token, ca = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
     if not _exists(token):
         raise Error(f"this pod has no service account token at {token}: set automountServiceAccountToken")
-    server = "https://" + join_host_port(env["KUBERNETES_SERVICE_HOST"], env["KUBERNETES_SERVICE_PORT"])
+    server = "https://" + show((env["KUBERNETES_SERVICE_HOST"], env["KUBERNETES_SERVICE_PORT"]))
     fields = {"server": server, "namespace": namespace or "default", "token_file": token}
     with _about("in-cluster configuration"):
         return _checked(fields | {"ca_file": ca if _exists(ca) else None}, check)

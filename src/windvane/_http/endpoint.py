@@ -3,6 +3,7 @@
 import re
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
+from windvane._base.address import show
 from windvane._base.confidential import Confidential
 from windvane._base.errors import Error
 
@@ -27,7 +28,7 @@ class Endpoint(Confidential, frozen=True):
 
     @property
     def address(self) -> str:
-        return join_host_port(self.host, self.port)
+        return show((self.host, self.port))
 
     @property
     def authority(self) -> str:
@@ -41,10 +42,6 @@ class Endpoint(Confidential, frozen=True):
     @property
     def url(self) -> str:
         return self.origin + self.path
-
-
-def join_host_port(host: str, port: int | str) -> str:
-    return f"[{host}]:{port}" if ":" in host and not host.startswith("[") else f"{host}:{port}"
 
 
 def parse_server(text: str, *, tls: bool = True, what: str = "the server") -> Endpoint:

@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import quote
 
 from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachable, describe
+from windvane._base.names import prefix
 from windvane._local.waiting import until
 
 Json = dict[str, Any]
@@ -164,10 +165,6 @@ class Admin(RawClient):
 
     async def request(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
         return await asyncio.to_thread(self.call, method, path, body, content_type)
-
-
-def prefix(api_version: str) -> str:
-    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
 def _alive(connection: http.client.HTTPSConnection) -> bool:

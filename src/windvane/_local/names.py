@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from msgspec import inspect
 
 from windvane._base.errors import Error
-from windvane._local.admin import Json, RawClient, prefix
+from windvane._base.names import prefix
+from windvane._local.admin import Json, RawClient
 from windvane._model.meta import Kind, Resource
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"

@@ -84,13 +84,10 @@ class LocalPlane:
             await webhooks_in_effect(self.admin, {each["kind"] for each in stored}.intersection(CONFIGURATIONS))
         return stored
 
-    async def namespace(self, name: str) -> str:
-        await self.admin.make_namespace(name)
-        return name
-
     async def service_account(self, namespace: str, name: str) -> Account:
         """A new token for it. It is made, with its namespace, if it is missing."""
-        accounts = f"/api/v1/namespaces/{await self.namespace(namespace)}/serviceaccounts"
+        await self.admin.make_namespace(namespace)
+        accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
         with contextlib.suppress(Conflict):
             await self.admin.request("POST", accounts, {"metadata": {"name": name}})
         user, token = f"system:serviceaccount:{namespace}:{name}", await self.admin.token(f"{accounts}/{name}")

@@ -1,9 +1,8 @@
 """The status that an object's controller would write once all went well."""
 
 from datetime import UTC, datetime
-from typing import Any
 
-Json = dict[str, Any]
+from windvane._local.admin import Json
 
 
 def ready_status(obj: Json) -> Json:

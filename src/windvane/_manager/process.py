@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -58,7 +59,8 @@ class Process:
         self.work = Work(self._shared, parts, skip_grace=shutdown.skip_grace)
         self.started = asyncio.Event()  # its ports are open and its caches have been started
         self.addresses: dict[str, Address] = {}  # as bound: metrics, probes, debug, webhooks
-        self.reconfiguring = Reconfiguring(self, plan, self.addresses, self._open_secure_metrics)
+        self._secure_metrics = partial(secure_metrics.serving, plan, secure_metrics.routes(self.cluster, registry))
+        self.reconfiguring = Reconfiguring(self, plan, self.addresses, self._secure_metrics)
         self._watchdog = Watchdog(asyncio.get_running_loop(), plan.settings.timeouts)
         self._departure = Departure()
         self._admissions: Counter[tuple[str, int]] = Counter()
@@ -115,7 +117,7 @@ class Process:
         if plan.servers or plan.webhook_address or plan.flags.metrics_secure:
             await asyncio.to_thread(import_module, "windvane._serve.http")  # aiohttp is slow to import
         if plan.flags.metrics_secure and plan.settings.metrics is not None:
-            self.addresses["metrics"] = await self._open_secure_metrics(plan.settings.metrics, stack)
+            self.addresses["metrics"] = await stack.enter_async_context(self._secure_metrics(plan.settings.metrics))
         for each in plan.servers:
             routes = serve_routes(each.address, each.routes, cert_dir=each.cert_dir, tls=each.tls, timeouts=timeouts)
             await stack.enter_async_context(routes)
@@ -132,11 +134,6 @@ class Process:
                 departure=self._departure,
             )
             self.addresses["webhooks"] = await stack.enter_async_context(webhooks)
-
-    async def _open_secure_metrics(self, address: Address, stack: AsyncExitStack) -> Address:
-        return await secure_metrics.open_port(
-            address, secure_metrics.routes(self.cluster, self.registry), self.plan, stack
-        )
 
     async def _stop(self) -> None:
         if self.shutdown.reason and self.shutdown.failure is None:

@@ -1,8 +1,8 @@
 """`Manager.reconfigure`: the settings that an operator learns only once it runs."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 
 from windvane._base.address import Address
 from windvane._base.logs import threshold_of
@@ -11,19 +11,14 @@ from windvane._inspect.statistics import Inspected
 from windvane._plan.plan import Plan
 from windvane._plan.settings import Settings
 
+SecurePort = Callable[[Address], AbstractAsyncContextManager[Address]]
+
 
 class Reconfiguring:
     """Owns the ports that it opens, and notes them in `addresses`. It leaves alone those that opened at start."""
 
-    def __init__(
-        self,
-        process: Inspected,
-        plan: Plan,
-        addresses: dict[str, Address],
-        open_secure: Callable[[Address, AsyncExitStack], Awaitable[Address]],
-    ) -> None:
-        self._open_secure = open_secure
-        self._process, self._plan, self._addresses = process, plan, addresses
+    def __init__(self, process: Inspected, plan: Plan, addresses: dict[str, Address], secure: SecurePort) -> None:
+        self._process, self._plan, self._addresses, self._secure = process, plan, addresses, secure
         self._open: dict[str, tuple[Address, AsyncExitStack]] = {}
         self._level = plan.settings.log_level or "info"
 
@@ -45,9 +40,7 @@ class Reconfiguring:
         if wanted is not None:
             stack = AsyncExitStack()
             if name == "metrics" and self._plan.flags.metrics_secure:
-                async with AsyncExitStack() as opening:
-                    self._addresses[name] = await self._open_secure(self._plan.place(wanted), opening)
-                    stack = opening.pop_all()
+                self._addresses[name] = await stack.enter_async_context(self._secure(self._plan.place(wanted)))
             else:
                 settings = Settings().updated(**{name: self._plan.place(wanted)})
                 self._addresses |= ports.open_all(self._process, settings, stack)

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,15 +72,17 @@ def routes(cluster: Cluster, registry: "Callable[[], CollectorRegistry]") -> dic
     return {"/metrics": scrape}
 
 
-async def open_port(address: Address, served: Mapping[str, Route], plan: Plan, stack: AsyncExitStack) -> Address:
-    """The metrics port under `--metrics-secure`. Returns its address, as bound."""
-    if (folder := plan.flags.metrics_cert_path) is None:
-        import tempfile
+@asynccontextmanager
+async def serving(plan: Plan, served: Mapping[str, Route], address: Address) -> AsyncIterator[Address]:
+    """The metrics port under `--metrics-secure`. Gives its address, as bound."""
+    async with AsyncExitStack() as stack:
+        if (folder := plan.flags.metrics_cert_path) is None:
+            import tempfile
 
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="windvane-metrics-")))
-        await asyncio.to_thread(_self_sign, folder)
-    serving = serve_routes(address, served, cert_dir=folder, timeouts=plan.settings.timeouts)
-    return await stack.enter_async_context(serving)
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="windvane-metrics-")))
+            await asyncio.to_thread(_self_sign, folder)
+        async with serve_routes(address, served, cert_dir=folder, timeouts=plan.settings.timeouts) as bound:
+            yield bound
 
 
 def _self_sign(folder: Path) -> None:

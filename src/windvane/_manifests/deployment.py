@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from windvane._base.address import Address
+from windvane._base.address import Address, is_loopback
 from windvane._base.errors import Error
 from windvane._manifests.names import Names
 from windvane._manifests.schema import Json
@@ -19,7 +19,6 @@ from windvane._plan.plan import Plan
 _USER = 65532  # "nonroot" in distroless images
 _DEFAULT_CERT_DIR = "/tmp/k8s-webhook-server/serving-certs"
 _WORKING_DIR = "/etc/windvane"  # where a file with a relative path goes
-_LOOPBACK = ("localhost", "::1")
 _SPREAD_OVER = ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
 
 SOLITARY = "would all act at once: call mgr.elect, or pass --leader-elect"
@@ -163,31 +162,27 @@ def _container(plan: Plan, image: str, argv: Sequence[str], env: Mapping[str, st
     )
 
 
-def _local(address: Address) -> bool:
-    return address[0] in _LOOPBACK or address[0].startswith("127.")
-
-
 def _ports(plan: Plan, probes: Address | None) -> dict[str, int]:
     """Those that can be reached from outside the pod, each once."""
     webhooks = plan.webhook_address
-    if webhooks is not None and (_local(webhooks) or not webhooks[1]):
+    if webhooks is not None and (is_loopback(webhooks[0]) or not webhooks[1]):
         raise Error("the API server could not reach the webhooks: they need a fixed port that is not on loopback")
     addresses = {"webhooks": webhooks, "metrics": plan.settings.metrics, "probes": probes}
     addresses |= {f"http-{server.address[1]}": server.address for server in plan.servers}
     ports: dict[str, int] = {}
     for name, address in addresses.items():
-        if address is not None and address[1] and not _local(address) and address[1] not in ports.values():
+        if address is not None and address[1] and not is_loopback(address[0]) and address[1] not in ports.values():
             ports[name] = address[1]
     return ports
 
 
 def _probes(plan: Plan, address: Address) -> dict[str, object]:
     host, port = address
-    if not port or (_local(address) and not plan.deployment.get("host_network")):
+    if not port or (is_loopback(address[0]) and not plan.deployment.get("host_network")):
         raise Error("the kubelet could not reach the probes: pass --health-probe-bind-address=:PORT")
 
     def probe(path: str, period: int, failures: int) -> Json:
-        get = {"path": path, "port": port, **({"host": host} if _local(address) else {})}
+        get = {"path": path, "port": port, **({"host": host} if is_loopback(address[0]) else {})}
         return {"httpGet": get, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
 
     ready = probe("/readyz", 5, 3)

@@ -57,7 +57,7 @@ def read_all(documents: Iterable[object]) -> list[Rendered]:
     found = [
         read_one(each, f"document {number}")
         for number, document in enumerate(documents, 1)
-        for each in _flattened(document)
+        for each in flattened(document)
     ]
     seen: dict[object, Rendered] = {}
     for each in found:
@@ -70,10 +70,10 @@ def is_list(document: object) -> bool:
     return isinstance(document, Mapping) and str(document.get("kind")).endswith("List") and "items" in document
 
 
-def _flattened(document: Any) -> Iterator[object]:
+def flattened(document: Any) -> Iterator[Any]:
     if is_list(document) and isinstance(document["items"], list | tuple | None):
         for each in document["items"] or ():
-            yield from _flattened(each)
+            yield from flattened(each)
     elif document is not None and document != {}:
         yield document
 

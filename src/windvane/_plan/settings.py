@@ -12,7 +12,7 @@ from windvane._base.timeouts import Timeouts
 from windvane._flags.common import Common
 from windvane._plan.election import Election
 
-_FLAGS = {"metrics": "--metrics-bind-address", "probes": "--health-probe-bind-address", "debug": "--debug-bind-address"}
+PORT_FLAGS = {"metrics": "metrics-bind-address", "probes": "health-probe-bind-address", "debug": "debug-bind-address"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,8 @@ class Settings:
             try:
                 parsed[name] = parse_address(text, default_host="127.0.0.1" if name == "debug" else "")
             except Error as error:
-                raise Error(f"{_FLAGS.get(name, 'the webhook address')}: {error}") from None
+                what = f"--{PORT_FLAGS[name]}" if name in PORT_FLAGS else "the webhook address"
+                raise Error(f"{what}: {error}") from None
         return replace(self, **parsed)
 
     def updated(self, **values: object) -> Self:

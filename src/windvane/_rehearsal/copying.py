@@ -117,7 +117,7 @@ class Copy:
             except Unreadable:
                 self.caveats["Namespaces may not be read, so they were made anew, with no labels."] = None
                 self._shelf(NAMESPACES).originals["", name] = None
-                await self.plane.namespace(name)
+                await self.plane.admin.make_namespace(name)
         async with self._shelf(NAMESPACES).lock:  # another task may still be storing it
             pass
 

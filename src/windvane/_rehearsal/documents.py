@@ -14,6 +14,7 @@ from windvane._base.files import read_file
 from windvane._base.yaml import load_yaml
 from windvane._local.admin import Json
 from windvane._model import selectors
+from windvane._model.rendered import flattened
 from windvane._plan.plan import Plan
 from windvane._plan.webhooks import Webhook
 from windvane._rehearsal.copying import NAMESPACES, Copy
@@ -30,10 +31,7 @@ def read(path: Path) -> list[Json]:
 
 
 def _objects(documents: list[Any], path: Path) -> Iterator[Json]:
-    for each in filter(None, documents):
-        if isinstance(each, dict) and str(each.get("kind")).endswith("List") and isinstance(each.get("items"), list):
-            yield from _objects(each["items"], path)
-            continue
+    for each in (item for document in filter(None, documents) for item in flattened(document)):
         meta = each.get("metadata") if isinstance(each, dict) else None
         names = [each.get("apiVersion"), each.get("kind"), meta.get("name")] if isinstance(meta, dict) else [None]
         if not all(name and isinstance(name, str) for name in names) or not isinstance(

@@ -56,7 +56,7 @@ async def explore(
             account = await installation.install(plan)
             made = {each["metadata"]["name"] for each in everything if each["kind"] == "Namespace"}
             for name in {each["metadata"].get("namespace") or plan.namespace for each in everything} - made:
-                await plane.namespace(name)
+                await plane.admin.make_namespace(name)
         except ApiError as error:
             raise Error(f"the scenario cannot be set up: {error}") from None
         await world.mark()

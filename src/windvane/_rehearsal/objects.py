@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from windvane._local.admin import Json, prefix
+from windvane._base.names import prefix
+from windvane._local.admin import Json
 
 Path = tuple[str | int, ...]
 

@@ -12,12 +12,13 @@ from windvane._base.errors import Denied, Error
 from windvane._base.stacks import crash
 from windvane._model.base import Model, replace
 from windvane._model.codec import convert, encode, to_json
+from windvane._model.drafts import Json
 from windvane._model.fitting import spelt
 from windvane._model.hints import unwrap
 from windvane._model.meta import Meta, Resource
 from windvane._plan.webhooks import Conversion, route
 from windvane._serve import fragments
-from windvane._serve.converted import Converted, Json
+from windvane._serve.converted import Converted
 
 log = logging.getLogger("windvane.webhook")
 

@@ -7,11 +7,10 @@ import msgspec
 
 from windvane._model.codec import encode, loads, to_json
 from windvane._model.diff import same
+from windvane._model.drafts import Json
 from windvane._model.fitting import Path, parts, records, unknown_fields
 from windvane._model.hints import Hint, field_hints, list_keys, unwrap
 from windvane._model.meta import Resource
-
-Json = dict[str, Any]
 
 
 class Converted:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack, final
 
 from windvane._base.errors import Error, NotFound
+from windvane._base.files import read_file
 from windvane._base.timeouts import Timeouts
 from windvane._base.yaml import load_yaml
 from windvane._client.api import Api, unrestricted
@@ -24,6 +25,7 @@ from windvane._manager.operator import Operator, declare
 from windvane._model import codec
 from windvane._model.meta import R, Resource
 from windvane._model.readiness import is_ready
+from windvane._model.rendered import flattened, is_list
 from windvane._rehearsal.choices import Choices
 from windvane._rehearsal.explorer import explore
 from windvane._rehearsal.findings import exploration_json, exploration_lines
@@ -160,7 +162,8 @@ class Plane:
 
     async def namespace(self, name: str | None = None) -> str:
         """Makes sure that a namespace exists and returns its name. Without a name, it is a fresh one."""
-        return await self._local.namespace(name or f"test-{secrets.token_hex(4)}")
+        await self._local.admin.make_namespace(name := name or f"test-{secrets.token_hex(4)}")
+        return name
 
     async def service_account(
         self, namespace: str, name: str, *, rules: Iterable[Mapping[str, Any]] | None = None
@@ -249,19 +252,13 @@ class Plane:
 
 def _documents(source: Manifests) -> Iterator[Mapping[str, Any]]:
     if isinstance(source, Mapping):
-        if str(source.get("kind")).endswith("List") and "items" in source:
-            yield from _documents(source["items"])
-        else:
-            yield source
+        yield from flattened(source) if is_list(source) else [source]
     elif isinstance(source, str | Path):
         path = Path(source)
         if path.is_dir():
             yield from _documents(sorted(each for each in path.iterdir() if each.suffix in (".yaml", ".yml", ".json")))
             return
-        try:
-            documents = [each for each in load_yaml(path.read_bytes(), str(path)) if each is not None]
-        except OSError as error:
-            raise Error(f"cannot read {path}: {error.strerror}") from error
+        documents = [each for each in load_yaml(read_file(path, "the file"), str(path)) if each is not None]
         if not all(isinstance(each, Mapping) for each in documents):
             raise Error(f"{path} holds something that is not a Kubernetes object")
         yield from _documents(documents)

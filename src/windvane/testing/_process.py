@@ -23,15 +23,11 @@ from windvane._local.plane import LocalPlane
 from windvane._local.waiting import until
 from windvane._manager.operator import declare, variables
 from windvane._plan.plan import Plan
+from windvane._plan.settings import PORT_FLAGS
 from windvane.testing._metrics import Samples
 from windvane.testing._placement import Placement, addresses
 
-_PORT_FLAGS = {
-    "metrics": "metrics-bind-address",
-    "probes": "health-probe-bind-address",
-    "debug": "debug-bind-address",
-    "webhooks": "webhook-port",
-}
+_PORT_FLAGS = PORT_FLAGS | {"webhooks": "webhook-port"}
 
 
 @final
