@@ -144,3 +144,15 @@ async def test_why_tells_what_a_key_did_and_waits_for(argv, plane, capsys):
     status, _, error = why("job")
     assert (status, error.count("\n")) == (1, 1)
     assert "--debug-bind-address" in error
+
+
+async def test_watching_chosen_namespaces_raises_the_limit_on_open_files(argv):
+    setup = """
+    import resource
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 512))
+
+    @mgr.startup
+    async def tell():
+        log.info("the limits are %s", resource.getrlimit(resource.RLIMIT_NOFILE))"""
+    with started(*argv(setup, "--watch-namespaces=default")) as process:
+        await process.says("the limits are (512, 512)")

@@ -128,6 +128,8 @@ def test_the_command_line_gives_defaults_that_values_overrule(project):
     for values, watched in (({}, ["--watch-namespaces=a"]), ({"watchNamespaces": []}, [])):
         [container] = pod(project.template("shop", **values))["containers"]
         assert (container["image"], container["args"][1:-1]) == (image, ["--greeting=hi", *watched])
+        assert "imagePullPolicy" not in container
+    assert pod(project.template("shop", image={"pullPolicy": "Never"}))["containers"][0]["imagePullPolicy"] == "Never"
 
 
 @pytest.mark.parametrize(
@@ -173,6 +175,10 @@ async def test_helm_upgrades_the_crds_and_leaves_them(project, plane):
     project.run(*helm, "uninstall", "one")
     assert (await plane.request("GET", f"{path}lamps.chart.example.com"))["spec"]["names"]["shortNames"] == names
     assert (await plane.request("GET", f"/apis/apps/v1/namespaces/{namespace}/deployments"))["items"] == []
+    with pytest.raises(Error, match="cannot be imported"):
+        project.run(*helm, "install", "two", project.output)
+    project.run(*helm, "install", "two", project.output, "--take-ownership")
+    project.run(*helm, "uninstall", "two")
 
 
 def test_a_base_builds_to_what_is_printed(project):

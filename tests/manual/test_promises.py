@@ -11,7 +11,7 @@ import windvane as wv
 from tests.support.manual import DOCS, opening
 from windvane._cli import manifests
 from windvane.kinds.apps_v1 import Deployment
-from windvane.kinds.core_v1 import ConfigMap, ServiceAccount
+from windvane.kinds.core_v1 import ConfigMap, Pod, ServiceAccount
 
 pytestmark = pytest.mark.xdist_group("manual")
 
@@ -120,6 +120,26 @@ async def test_a_service_account_is_cleared_only_together_with_its_older_field(p
         template = wv.replace(template, spec=wv.replace(template.spec, service_account_name="", **changes))
         stored = await deployments.patch(stored, wv.replace(stored, spec=wv.replace(stored.spec, template=template)))
         assert stored.spec.template.spec.service_account_name == left
+
+
+async def test_a_read_after_an_eviction_shows_it_and_get_path_reads_a_non_resource_url(plane):
+    namespace, seen = await plane.namespace(), []
+    pod = {"metadata": {"name": "web"}, "spec": {"containers": [{"name": "web", "image": "none"}]}}
+    await plane.api(Pod, namespace).create(wv.from_json(pod, Pod))
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "web"}}
+
+    def setup(mgr):
+        pods = mgr.cache(Pod, "eviction:create", namespace=namespace)
+
+        @mgr.task()
+        async def evict():
+            before = await pods.list()
+            relay.delay(0.5, watch=True)
+            await pods.post("web", "eviction", eviction)
+            seen.extend([len(before), await pods.list(), await mgr.get_path("/healthz")])
+
+    async with plane.relay() as relay, plane.run(wv.Operator("evictor", setup), via=relay) as running:
+        assert await running.until(lambda: seen) == [1, [], b"ok"]
 
 
 def test_the_defaults_that_the_reference_gives_for_deploy_are_the_defaults(tmp_path, capsys, monkeypatch):

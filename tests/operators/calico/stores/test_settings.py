@@ -140,6 +140,18 @@ async def test_host_endpoints_follow_nodes_and_templates_and_spare_what_is_not_o
     assert "b-auto-hep is not an automatic one" in caplog.text
 
 
+async def test_with_host_local_ipam_the_tunnel_address_comes_from_the_pod_cidr(world):
+    async def addresses():
+        return {name: sorted(spec["expectedIPs"]) for name, spec in (await world.specs("HostEndpoint")).items()}
+
+    await world.node("a", address="192.0.2.1/24")
+    await world.plane.request("PATCH", "/api/v1/nodes/a", {"spec": {"podCIDR": "10.9.0.0/24"}})
+    await world.apply(configuration(node={"hostEndpoint": {"autoCreate": "Enabled"}}))
+    tunnel = [] if world.flavour == "etcd" else ["10.9.0.1"]  # on etcd, Calico's own Node holds the addresses
+    async with world.run("node", grace=None, USE_POD_CIDR="true") as running:
+        await becomes(running, addresses, {"a-auto-hep": [*tunnel, "192.0.2.1"]})
+
+
 @pytest.mark.parametrize("world", ["v3"], indirect=True)
 async def test_a_pool_is_judged_and_held_until_its_blocks_have_gone(world):
     async def pools():
