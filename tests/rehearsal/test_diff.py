@@ -12,7 +12,7 @@ from tests.rehearsal import subject
 from tests.rehearsal.subject import Db, Spec
 from windvane import testing
 from windvane._rehearsal.objects import Ref, differences, dotted, without_bookkeeping
-from windvane.kinds.core_v1 import Secret
+from windvane.kinds.core_v1 import ConfigMap, Secret
 
 pytestmark = pytest.mark.xdist_group("rehearsal")
 
@@ -88,6 +88,24 @@ def setup(mgr):
             await client.api(ConfigMap, "default").create(ConfigMap(metadata=wv.Meta(name="unseen")))
 
 operator = wv.Operator("own", setup)
+"""
+MISFIT = """
+import windvane as wv
+from windvane.kinds.core_v1 import ConfigMap
+
+class Data(wv.Model):
+    size: int
+
+class Sized(wv.Resource):
+    KIND = ConfigMap.KIND
+    data: Data
+
+def setup(mgr):
+    @mgr.reconciler(mgr.cache(Sized, namespace="NAMESPACE"))
+    async def look(sized):
+        pass
+
+operator = wv.Operator("misfit", setup)
 """
 
 
@@ -192,6 +210,22 @@ async def test_an_edit_with_nothing_in_it_is_refused(windvane, tmp_path):
     (empty := tmp_path / "edit.yaml").write_text("# nothing\n")
     status, _, err = await windvane("diff", "--with", str(empty), subject.__file__)
     assert (status, err) == (2, f"windvane: --with: {empty} holds no object\n")
+
+
+async def test_a_release_that_cannot_read_the_stored_objects_is_not_called_harmless(plane, windvane, tmp_path):
+    namespace = await plane.namespace()
+    await plane.api(ConfigMap, namespace).create(ConfigMap(metadata=wv.Meta(name="old"), data={"size": "large"}))
+    (tmp_path / "misfit.py").write_text(MISFIT.replace("NAMESPACE", namespace))
+    status, out, err = await windvane("diff", str(tmp_path / "misfit.py"))
+    assert status == 2, err
+    assert out.startswith("not seen: configmaps")
+    assert f"{namespace}/old does not fit Sized: Expected `int`, got `str` - at `$.data.size`" in out
+
+
+@pytest.mark.parametrize(("command", "option"), [("diff", "--with"), ("explore", "--step")])
+async def test_an_option_after_the_operator_is_told_its_place(windvane, command, option):
+    status, _, err = await windvane(command, subject.__file__, option, "edit.yaml")
+    assert (status, err) == (2, f"windvane: {option} goes before the operator\n")
 
 
 async def test_a_kind_that_may_not_be_read_is_named(plane, deployed, windvane):

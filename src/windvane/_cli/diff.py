@@ -71,7 +71,7 @@ def main(argv: list[str]) -> int:
         return rehearsal.preview
 
     try:
-        subject = rehearsing.Subject("diff", given.words)
+        subject = rehearsing.Subject(parser, given.words)
         flags = subject.flags()
         cluster = Connection.load(flags.kubeconfig, context=flags.context)
         result = rehearsing.rehearse(preview, mask)

@@ -39,7 +39,7 @@ def main(argv: list[str]) -> int:
     guard.on_refusal = refused.setdefault
     if not given.allow_outside:
         guard.arm()
-    subject = rehearsing.Subject("explore", given.words)
+    subject = rehearsing.Subject(parser, given.words)
     local.withhold(subject.operator, given.env, partial(print, "windvane:", file=sys.stderr))
     if (flags := subject.flags()).kubeconfig or flags.context:
         raise Error("explore runs on a control plane of its own, so it takes no --kubeconfig or --context")

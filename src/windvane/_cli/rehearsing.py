@@ -18,7 +18,7 @@ from windvane._cli.run import exit_within
 from windvane._flags.common import Common
 from windvane._loader import explain_operators, load
 from windvane._local.admin import Json
-from windvane._manager.operator import Declared, read_flags
+from windvane._manager.operator import Declared, own_options, read_flags
 from windvane._rehearsal.guard import trusted
 from windvane._rehearsal.masking import Mask
 from windvane._rehearsal.printing import Progress, show
@@ -37,11 +37,12 @@ def parser(command: str, usage: str, about: str) -> Parser:
 class Subject:
     """The operator that the command line names. Its code is never trusted, not even while it is imported."""
 
-    def __init__(self, command: str, words: Sequence[str]) -> None:
+    def __init__(self, command: Parser, words: Sequence[str]) -> None:
         self._words = words
         with silenced():
             self.operator, named, self._flags = contextvars.Context().run(load, words)
-        self._program = f"windvane {command} {' '.join(named)}"
+        self._program = " ".join([command.prog, *named])
+        command.refuse_misplaced(self._flags, own_options(self.operator))
 
     def flags(self) -> Common:
         return contextvars.Context().run(read_flags, self.operator, self._flags, os.environ, self._program)[1]

@@ -101,6 +101,7 @@ class Rehearsal:
             self.preview.troubles = sorted(troubles, key=lambda each: each.state)  # the failing first
             self.preview.caveats += stage.still_to_come()
             self.preview.unseen |= dict.fromkeys(f"Never started: {each}" for each in stage.idle())
+            self.preview.unseen |= dict.fromkeys(stage.misfits())
             # While it still runs, since reading may need its conversion webhook. Its CRDs here are not the real ones.
             own = {CRDS._replace(name=each["metadata"]["name"]) for each in definitions if "conversion" in each["spec"]}
             await self._collect(own)

@@ -215,6 +215,13 @@ class Stage(Surroundings):
             found += [Trouble(task.name, "failing", task.problem) for task, _ in work.parts.tasks if task.problem]
         return found
 
+    def misfits(self) -> list[str]:
+        """A sentence for each cached object that does not fit its model. A reconciler passes over those in silence."""
+        caches = (cache for work in self.process.work.walk() for cache in work.parts.caches)
+        return sorted(
+            f"{cache.scope}: {key} {each.problem}" for cache in caches for key, each in cache.store.broken.items()
+        )
+
     def still_to_come(self) -> list[str]:
         """Sentences about the work that goes on after a rest."""
         parts, later = [work.parts for work in self.process.work.walk()], asyncio.get_running_loop().time() + HORIZON
