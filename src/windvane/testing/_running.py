@@ -50,8 +50,8 @@ class Running:
         """Returns once every cache has caught up with the server and no key is waiting or running.
 
         First `mgr.now()` moves on by `advance` seconds, and the timers and resyncs due by then fire. A key that keeps
-        failing raises its exception, unless `allow_failing` is set. Tasks, and what feeds a `Table`, are not seen:
-        use `until` for those.
+        failing, or has raised `Terminal`, raises its exception unless `allow_failing` is set. Tasks, and what feeds a
+        `Table`, are not seen: use `until` for those.
         Raises `TimeoutError`, with what is still going on, after `timeout` seconds.
         """
         __tracebackhide__ = True
