@@ -175,3 +175,36 @@ def test_what_needs_every_object_is_refused_in_setup(use, message):
 
     with pytest.raises(wv.Error, match=message):
         declare(wv.Operator("x", setup), [], {}, offline=True)
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+async def test_an_object_that_leaves_the_selector_while_its_shard_has_no_replica_is_cleaned_up(plane, sharded):
+    ns, cleaned = await plane.namespace(), []
+    configs = plane.api(ConfigMap, ns)
+
+    def setup(mgr):
+        mgr.elect("strays", shards=2, retry=0.1)
+        cache = mgr.cache(ConfigMap, namespace=ns, labels="app=a", sharded=sharded)
+
+        async def clean_up(obj):
+            cleaned.append(obj.key.name)
+
+        @mgr.reconciler(cache, on="shards", finalizer=("example.com/held", clean_up))
+        async def work(obj):
+            pass
+
+    async with plane.relay() as relay, run(plane, setup, namespace=ns, via=relay) as stays, AsyncExitStack() as stack:
+        leaves = await stack.enter_async_context(run(plane, setup, namespace=ns))
+        await testing.until(lambda: len(held(stays)) == len(held(leaves)) == 1)
+        await stays.settle()
+        name = next(names_in(ns, *held(leaves)))
+        await configs.create(ConfigMap(metadata=wv.Meta(name=name, labels={"app": "a"})))
+        await leaves.settle()
+        with relay.hold(path=f"strays-shard-{min(held(leaves))}", method="PUT"):
+            await stack.aclose()
+            assert (await configs.patch(await configs.get(name), {"metadata": {"labels": None}})).metadata.finalizers
+            await testing.until(lambda: cached(stays) == 0)
+        await testing.until(lambda: len(held(stays)) == 2)
+        await stays.settle()
+        assert cleaned == [name]
+        assert not (await configs.get(name)).metadata.finalizers

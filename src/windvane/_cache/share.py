@@ -23,6 +23,7 @@ class Share:
         self.held = {0}
         self.sieves: set[Sieve] = set()  # of the watches that are running
         self._readers = Readers("shards", lambda shard: f"shard {shard}")
+        self._gains = Readers("shards", lambda _: "any that this replica gains")
 
     def divide(self, shard_of: Callable[[Name], int]) -> None:
         self.shard_of, self.held = shard_of, set()
@@ -36,12 +37,18 @@ class Share:
                 "lacks it: read it through `live`, or through a cache that is not sharded"
             )
 
+    def follow(self) -> frozenset[int]:
+        """The shards that are held now. The running key is woken when another is gained."""
+        self._gains.track(None)
+        return frozenset(self.held)
+
     def gain(self, shards: set[int]) -> None:
         self.held |= shards
         for sieve in self.sieves:
             sieve.relist()
         for shard in shards:
-            self._readers.wake(shard, Change("shards", shard, False, True, None))
+            self._readers.wake(shard, change := Change("shards", shard, False, True, None))
+            self._gains.wake(None, change)
 
     async def lose(self, shard: int) -> None:
         """Call it once the shard's work has ended. The shard must not be gained again before this returns."""

@@ -14,6 +14,7 @@ from typing import Any, Generic
 from msgspec import Struct
 
 from windvane._base.errors import ApiError, NotFound
+from windvane._cache.share import Share
 from windvane._cache.store import Store
 from windvane._cache.table import Table
 from windvane._client import watch
@@ -82,8 +83,13 @@ class Strays(Generic[R]):
         pages = watch.pages(self._handle.cluster.transport, scope, size=self._handle.page_size, metadata_only=True)
         return any([page.items async for page in pages])
 
-    async def search(self) -> None:
-        """Finds those that left while we were not watching, in one list of metadata with no selector."""
+    async def search(self, share: Share) -> None:
+        """Finds those of `share` that left while we were not watching, in one list of metadata with no selector.
+
+        Nobody sees an object leave while its shard is between replicas, so this runs again when a shard is gained.
+        """
+        if not (held := share.follow()):
+            return
         handle, found = self._handle, set[Key]()
         scope = handle.unfiltered().scope
         await self._store.synced.wait()
@@ -92,7 +98,8 @@ class Strays(Generic[R]):
                 for raw in page.items or ():
                     if not self._finalizers.isdisjoint(codec.decode(raw, _Listed).metadata.finalizers):
                         key = codec.decode(raw, Resource).key
-                        if self._store.entry(key) is None and self._left_unseen(codec.loads(raw)["metadata"]):
+                        missing = share.shard_of(key) in held and self._store.entry(key) is None
+                        if missing and self._left_unseen(codec.loads(raw)["metadata"]):
                             found.add(key)
         except ApiError as error:
             if error.code not in (403, 404):

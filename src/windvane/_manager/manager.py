@@ -16,6 +16,7 @@ from windvane._base.timeouts import Timeouts
 from windvane._cache.cache import Cache, informer_of
 from windvane._cache.documents import Documents
 from windvane._cache.pruning import Prune, Pruner
+from windvane._cache.share import Share
 from windvane._cache.table import Table, V
 from windvane._cache.tracking import Change, K, Keys, parts_of
 from windvane._client.api import Api, handle_of
@@ -50,7 +51,6 @@ Job = TypeVar("Job", bound=Callable[[], Awaitable[object]])
 Startup = TypeVar("Startup", bound=Callable[[], Awaitable[object] | AsyncIterator[object]])
 
 _NOTHING: Any = object()
-_STRAYS_EVERY = 600
 
 
 @final
@@ -232,10 +232,9 @@ class Manager:
                 raise Error(f"{title} would miss deletions while a shard moves: use a finalizer in place of gone=")
             controller = self._control(title, reconciler.run, reconciler.sources, tuning, on, reconciler.on_replaced)
             if reconciler.strays is not None:
-                # Nobody sees an object leave while its shard is between replicas, so each of them looks now and then.
                 where: On = "all" if on == "shards" else on
-                every = _STRAYS_EVERY if on == "shards" else None
-                self.singleton(name=f"{title}-strays", resync=every, on=where)(reconciler.strays.search)
+                share = draft.root.parts.share if on == "shards" else Share()
+                self.singleton(name=f"{title}-strays", on=where)(partial(reconciler.strays.search, share))
             return controller
 
         return decorate
