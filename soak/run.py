@@ -17,7 +17,7 @@ from soak.churn import Churn
 from soak.faults import Faults
 from soak.lagging import SecondServer
 from soak.replicas import Replica
-from soak.writes import trials
+from soak.writes import restarts, trials
 from windvane import testing
 
 _ROUND = 60
@@ -73,8 +73,9 @@ class Soak:
             for start in range(0, len(seeds), _KINDS_AT_ONCE):
                 async with trials.served(plane, seeds[start : start + _KINDS_AT_ONCE]) as subjects:
                     count, found = await trials.run(plane, subjects, objects=3)
-                writes += count
-                breaches += found
+                    skipped, hidden = await restarts.run(plane, subjects)
+                writes += count + len(skipped)
+                breaches += found + hidden
         return checks.Verdict("writes", f"{writes} to {len(seeds)} generated kinds", breaches)
 
     async def _spawn(
