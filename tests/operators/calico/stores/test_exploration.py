@@ -6,9 +6,18 @@ import pytest
 
 from tests.operators.calico.stores.world import block, configuration, handle_of, of_pod, of_tunnel, pool, whole
 from tests.operators.calico.support import ALL, R, core, endpoint, policy
+from windvane.operators.calico import balancer_rules
 from windvane.operators.calico.setup import operator
 
 EVERY_TRIAL = bool(os.environ.get("EXPLORE_ALL"))
+# A freed address is the last to be given out again, and no CNI plugin or calico-node sets up a new pod or node here.
+NOT_AS_BEFORE = ["recreate:Service", "recreate:Pod", "recreate:Node"]
+# The blocks are the only record of addresses, and a block, its affinity and its handles are made and deleted together.
+PRIMARY = [
+    f"{trial}:{kind}"
+    for trial in ("recreate", "child-deleted", "child-changed")
+    for kind in ("IPAMBlock", "IPAMHandle", "BlockAffinity")
+]
 
 
 async def addresses(world):
@@ -82,4 +91,33 @@ async def test_etcd_comes_to_the_same_values_whatever_disturbs_it(world, store, 
         folder=tmp_path,
         observe=observe,
         reset=reset,
+        skip=[*NOT_AS_BEFORE, "direct"],  # the endpoint of a pod that the operator never saw has no labels
+    )
+
+
+@pytest.mark.parametrize("world", ["v1"], indirect=True)
+async def test_the_custom_resources_come_to_the_same_state_whatever_disturbs_it(world, tmp_path, monkeypatch):
+    # A handle is an object here, and a write to one that is named after a uid could not be found in the next run.
+    monkeypatch.setattr(balancer_rules, "digest", lambda name_and_uid: name_and_uid.partition("-")[0])
+    # The handle is written before its block, and a short grace would take it for a leak in between. With this one,
+    # a count that a crash leaves too high is not corrected in time to be seen.
+    await world.apply(*setting("15m"))
+
+    async def leave():
+        await world.plane.request("DELETE", "/api/v1/nodes/a")
+
+    async def uncounted():
+        counted, held = await world.counts()
+        return sorted(held - counted)
+
+    await explore(
+        world,
+        *ipam_steps(world),
+        leave,
+        controllers="node,loadbalancer",
+        crash="crash:1:create/ipamblocks/192-0-2-0-29/1",
+        folder=tmp_path,
+        observe=uncounted,
+        ignore=["IPAMHandle"],
+        skip=["leftovers:IPAMBlock", "leftovers:BlockAffinity", *PRIMARY, *NOT_AS_BEFORE],
     )
