@@ -123,6 +123,9 @@ class _Graft:
         if old is new:
             return raw
         if old is ABSENT and raw is ABSENT and is_record(new):  # as most of an object that is described is
+            # No default counts as given in the metadata, so it needs no walk. But a NaN would be written as null.
+            if type(new) is Meta and path == ("metadata",) and b"null" not in (encoded := codec.encode(new)):
+                return codec.loads(encoded)
             result: Json = {}
             self._fields(result, _NOTHING, new, path)
             return result
@@ -130,9 +133,6 @@ class _Graft:
             return raw if old is not ABSENT and same(old, new) else _storable(new, path)
         if old is not ABSENT and old == new and codec.encode(old) == codec.encode(new):
             return raw
-        fresh_meta = type(new) is Meta and raw is old is ABSENT and path == ("metadata",)
-        if fresh_meta and b"null" not in (encoded := codec.encode(new)):  # a NaN would be written as null
-            return codec.loads(encoded)  # no default counts as given there, so it needs no walk
         if isinstance(new, LISTS):
             return self._list(raw, old, new, path)
         if is_record(new) or (isinstance(new, Mapping) and all(type(key) is str for key in new)):
