@@ -81,7 +81,8 @@ async def test_each_pod_gets_one_branch_and_none_leaks_whatever_disturbs_it(worl
         await vpc.world.remove_pod("second")
 
     crash = "crash-before:1:outside/nodes-i-*/3"  # the trunk is made, and not attached yet
-    await vpc.explore(create, change, finish, crash=crash, observe=vpc.branches)
+    skip = ["recreate:Node"]  # a deleted Node's branches go after the cool-down, and here there is none
+    await vpc.explore(create, change, finish, crash=crash, observe=vpc.branches, skip=skip)
 
 
 async def test_diff_describes_the_writes_to_ec2_and_makes_none(world):
