@@ -224,6 +224,8 @@ class InEtcd(World):
         kind, spec, metadata = manifest["kind"], dict(manifest["spec"]), dict(manifest["metadata"])
         path = f"ipv{6 if ':' in spec.get('cidr', '') else 4}/block/{spec.get('cidr', '').replace('/', '-')}"
         if kind == "IPAMBlock":
+            if metadata["name"] != dashed(spec["cidr"]):  # stored under the key of another IPv4 block
+                path = f"ipv4/block/{metadata['name'].replace('-', '.', 3)}"
             return f"{IPAM}/assignment/{path}", spec
         if kind == "BlockAffinity":
             return f"{IPAM}/{spec.get('type', 'host')}/{spec['node']}/{path}", {
