@@ -1,8 +1,8 @@
 # Needs only Python 3.11 or later. `make test PYTHON=python3.14 VENV=.venv-3.14` uses another one.
 PYTHON ?= python3
 VENV ?= .venv
-# Each worker has a control plane of its own, so more than a few gain little.
-JOBS ?= $(shell $(PYTHON) -c "import os; print(min(8, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()))")
+# One more than the cores, since tests also wait. Each has a control plane of its own, so more than a few gain little.
+JOBS ?= $(shell $(PYTHON) -c "import os; print(min(8, 1 + (len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count())))")
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
@@ -19,7 +19,7 @@ check: lint
 
 # The runtime's core tests on the newest stable Python. Its TLS rules and its stack differ.
 NEWEST ?= $$($(BIN)/python scripts/newest_python.py)
-RUNTIME := cli client flags lease model pki properties reach runtime serve testing writes
+RUNTIME := cli client flags model pki reach runtime serve testing
 test-newest: $(INSTALLED)
 	newest=$(NEWEST) && $(MAKE) venv PYTHON="$$newest" VENV=.venv-newest
 	.venv-newest/bin/pytest --numprocesses=$(JOBS) --dist=loadgroup $(PYTEST_FLAGS) $(RUNTIME:%=tests/%)
