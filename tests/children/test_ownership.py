@@ -136,6 +136,25 @@ async def test_children_are_not_made_again_during_a_foreground_deletion(plane, n
         await secrets.create(CHILD, owner=await parents.get("a"))
 
 
+@pytest.mark.parametrize("finished", [False, True])
+@pytest.mark.parametrize("write", ["apply", "ensure"])
+async def test_an_owner_read_before_its_deletion_adopts_no_orphan(plane, ns, parents, secrets, write, finished):
+    made = []
+
+    def setup(mgr):
+        made.extend([mgr.cache(ConfigMap, namespace=ns), mgr.cache(Secret, "apply", "create", "patch", namespace=ns)])
+
+    parent = await parents.create(named("a"))
+    await secrets.create(CHILD)  # as the garbage collector leaves it
+    await parents.delete(parent, propagation="Orphan")
+    if finished:
+        await parents.remove_finalizer(await parents.get("a"), "orphan")
+    async with plane.run(wv.Operator("owner", setup)):
+        with pytest.raises(wv.Waiting):
+            await getattr(made[1], write)(CHILD, *[lambda stored, _: stored] * (write == "ensure"), owner=parent)
+    assert await owners_of(secrets) == []
+
+
 async def test_an_orphaned_child_is_not_adopted_again(plane, ns, parents, secrets):
     parent = await parents.create(named("a"))
     async with plane.run(applying(ns)) as running:

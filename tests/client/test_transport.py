@@ -11,6 +11,7 @@ from windvane._base.errors import ApiError, Conflict, Error, NotFound, Unreachab
 from windvane._client.transport import Transport
 from windvane._config.connection import Connection
 from windvane._http.ratelimit import RateLimiter
+from windvane._http.slots import Slots
 from windvane.testing import free_port, until
 
 MERGE = "application/merge-patch+json"
@@ -42,9 +43,8 @@ async def from_now(plane, path):
     return WATCH | {"resourceVersion": (await plane.request("GET", path))["metadata"]["resourceVersion"]}
 
 
-async def test_refusals_are_typed_and_every_attempt_is_observed(plane, maps):
-    seen = []
-    async with closing(Transport(plane.connection, observe=lambda *each: seen.append(each))) as transport:
+async def test_refusals_are_typed_and_every_attempt_is_counted(plane, maps):
+    async with closing(Transport(plane.connection)) as transport:
         await transport.request("POST", maps, body=named("a"))
         with pytest.raises(Conflict, match=f'POST {maps}: 409 AlreadyExists: configmaps "a" already') as conflict:
             await transport.request("POST", maps, body=named("a"))
@@ -54,7 +54,13 @@ async def test_refusals_are_typed_and_every_attempt_is_observed(plane, maps):
         with pytest.raises(ApiError) as invalid:
             await transport.request("POST", maps, body=named("NOT VALID"))
     assert conflict.value.reason == "AlreadyExists" and invalid.value.causes == ("FieldValueInvalid",)
-    assert seen == [("POST", 201), ("POST", 409), ("DELETE", 200), ("GET", 404), ("POST", 422)]
+    assert transport.attempts == {
+        ("POST", 201): 1,
+        ("POST", 409): 1,
+        ("DELETE", 200): 1,
+        ("GET", 404): 1,
+        ("POST", 422): 1,
+    }
 
 
 async def test_an_error_does_not_quote_the_secret_that_was_patched(plane, transport):
@@ -219,6 +225,31 @@ async def test_an_urgent_request_passes_the_rate_limit_and_a_full_pool(relay):
         await asyncio.gather(*held[:65])
         assert not held[65].done() and len(relay.requests) == 66
         held[65].cancel()
+
+
+async def test_a_waiting_request_takes_whichever_slot_comes_free(relay):
+    relay.hold(path="/version")
+    async with connect(relay.connection) as transport:
+        paths = ["/api", *["/version"] * 63, "/apis"]
+        requests = [asyncio.create_task(transport.request("GET", path)) for path in paths]
+        await until(requests[-1].done)
+        assert not transport.attempts["GET", 0]  # or it was a timeout that freed one
+        relay.clear()
+        assert all(await asyncio.gather(*requests))
+
+
+async def test_a_waiter_that_is_cancelled_loses_no_slot_before_or_after_it_is_given_one():
+    slots = Slots(1)
+    assert slots.take() and not slots.take()
+    before, after, patient = (asyncio.create_task(slots.wait()) for _ in range(3))
+    await asyncio.sleep(0)
+    before.cancel()
+    slots.release()
+    after.cancel()
+    await patient
+    assert before.cancelled() and after.cancelled() and not slots.take()
+    slots.release()
+    assert slots.take() and not slots.take()
 
 
 async def test_the_rate_limit_spaces_callers_in_order_after_its_burst():

@@ -6,6 +6,7 @@ import windvane as wv
 from windvane._manager.operator import declare
 from windvane._manifests.render import manifests
 from windvane._serve.conversion import answer
+from windvane._serve.replies import HttpError
 
 GROUP = "conversion.example.com"
 
@@ -97,7 +98,7 @@ async def test_directions_are_chained_and_unknown_metadata_is_kept():
 
 @pytest.mark.parametrize("body", [b"", b"[]", b'{"apiVersion": "v1", "request": {}}'])
 async def test_a_body_that_is_no_review_is_refused(body):
-    with pytest.raises(wv.Denied, match="not a ConversionReview") as refusal:
+    with pytest.raises(HttpError, match="not a ConversionReview") as refusal:
         await answer([], body)
     assert refusal.value.code == 400
 

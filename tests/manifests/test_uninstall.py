@@ -78,8 +78,15 @@ class Site:
         await self.plane.request("POST", f"/api/v1/namespaces/{self.shop}/serviceaccounts", guest)
         await running.settle()
 
-    async def uninstall(self, *options):
-        words = ["--kubeconfig", str(self.plane.kubeconfig), "--namespace", self.home, *options, str(self.file)]
+    async def uninstall(self, *options, via=None):
+        words = [
+            "--kubeconfig",
+            str((via or self.plane).kubeconfig),
+            "--namespace",
+            self.home,
+            *options,
+            str(self.file),
+        ]
         assert await asyncio.to_thread(uninstall.main, words) == 0
         return self.capsys.readouterr().out
 
@@ -170,6 +177,19 @@ async def test_a_purge_spares_another_install_and_what_others_keep_in_the_namesp
     await site.plane.request("POST", f"/api/v1/namespaces/{site.home}/configmaps", mine)
     assert "stays, since it holds 1 ConfigMap" in await site.uninstall("--purge", "--yes")
     assert await site.left() == {"configmaps/NAME"} and not await site.namespace_goes()
+
+
+async def test_a_purge_spares_a_namespace_that_holds_what_cannot_be_watched(plane, site):
+    """Some aggregated APIs are like that. Here, discovery says it of PodTemplates."""
+    await site.install()
+    template = {"metadata": {"name": "precious"}, "template": {"spec": {"containers": [{"name": "a", "image": "a"}]}}}
+    await plane.request("POST", f"/api/v1/namespaces/{site.home}/podtemplates", template)
+    listing = await plane.request("GET", "/api/v1")
+    next(each for each in listing["resources"] if each["name"] == "podtemplates")["verbs"].remove("watch")
+    async with plane.relay() as relay:
+        relay.refuse(200, body=listing, where=lambda request: request.path == "/api/v1")
+        assert "stays, since it holds 1 PodTemplate" in await site.uninstall("--purge", "--yes", via=relay)
+    assert not await site.namespace_goes()
 
 
 @pytest.mark.parametrize("more", [False, True])

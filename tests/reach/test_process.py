@@ -52,6 +52,18 @@ async def test_secure_metrics_admit_only_callers_who_may_get_them(plane, ns, tmp
         assert answers == [(200, True), (403, False), (401, False), (401, False)]
 
 
+async def test_secure_metrics_stay_closed_after_a_garbled_review(plane):
+    flags = "--metrics-secure", "--metrics-bind-address=:8443"
+    async with (
+        plane.relay() as relay,
+        plane.run(wv.Operator("guarded", lambda mgr: None), *flags, via=relay) as running,
+    ):
+        relay.refuse(201, body={"status": {"authenticated": "false", "allowed": "false"}}, method="POST")
+        url, headers = f"https://{running.addresses['metrics']}/metrics", {"Authorization": "Bearer a"}
+        async with aiohttp.ClientSession() as http, http.get(url, headers=headers, ssl=False) as answer:
+            assert answer.status >= 400 and "# TYPE" not in await answer.text()
+
+
 @pytest.mark.parametrize(("secure", "scheme"), [("true", "https"), ("false", None)])
 def test_a_service_monitor_scrapes_as_the_port_serves(secure, scheme):
     flags = [f"--metrics-secure={secure}", "--metrics-bind-address=:8443"]

@@ -11,7 +11,8 @@ import windvane as wv
 from tests.rehearsal import subject
 from tests.rehearsal.subject import Db, Spec
 from windvane import testing
-from windvane._rehearsal.objects import Ref, differences, dotted, without_bookkeeping
+from windvane._model.diff import dotted
+from windvane._rehearsal.objects import Ref, differences, without_bookkeeping
 from windvane.kinds.core_v1 import ConfigMap, Secret
 
 pytestmark = pytest.mark.xdist_group("rehearsal")

@@ -115,6 +115,16 @@ async def test_an_answer_that_is_no_object_is_a_fault_to_retry(plane, relay, ns,
                 await call
 
 
+async def test_a_gateways_reason_is_kept_whatever_else_its_answer_holds(plane, relay, ns):
+    made = []
+    async with run(plane, lambda mgr: made.append(mgr.api(ConfigMap, "get", namespace=ns)), via=relay):
+        refusal = {"status": 403, "kind": 1, "message": "the VPN login has expired"}
+        with relay.refuse(403, body=refusal), pytest.raises(wv.ApiError, match="the VPN login has expired"):
+            await made[0].get("a")
+        with relay.refuse(404, body={"kind": "Status", "message": None}):
+            assert await made[0].get("a") is None
+
+
 async def test_a_leader_outlives_an_answer_that_is_nested_too_deep(plane, relay, ns):
     async with run(
         plane, lambda mgr: mgr.elect("l", namespace=ns, duration=900, renew_deadline=600, retry=0.05), via=relay

@@ -88,6 +88,27 @@ async def conditions(plane, ns):
     return [each.reason for obj in await plane.api(Widget, ns).list() if obj.status for each in obj.status.conditions]
 
 
+@pytest.mark.parametrize("lost", ["apply", "patch", "delete"])
+async def test_an_apply_is_not_skipped_after_a_write_with_no_answer(plane, relay, ns, configs, lost):
+    made = []
+
+    def setup(mgr):
+        made.extend([mgr.cache(ConfigMap, "apply", namespace=ns), mgr.api(ConfigMap, lost, namespace=ns)])
+
+    async with run(plane, setup, via=relay) as running:
+        cache, api = made
+        stored = await cache.apply(config(ns, "a", value="wanted"))
+        await running.settle()
+        with relay.hold(watch=True):
+            relay.drop_response(where=lambda request: request.method != "GET", times=1)
+            other = {"apply": [config(ns, "a", value="other")], "patch": [stored, {"data": None}], "delete": [stored]}
+            with pytest.raises(wv.ApiError, match="no answer"):
+                await getattr(api, lost)(*other[lost])
+            assert await configs.get("a") != stored
+            await cache.apply(config(ns, "a", value="wanted"))
+            assert (await configs.get("a")).data == {"value": "wanted"}
+
+
 async def test_a_terminal_outcome_reaches_the_status_despite_an_outage(plane, relay, ns):
     def setup(mgr):
         @mgr.reconciler(mgr.cache(Widget, namespace=ns), condition="Ready")

@@ -11,8 +11,8 @@ import windvane as wv
 from windvane._base.nesting import MAX_DEPTH
 from windvane._model.diff import same
 from windvane._serve.admission import Webhook, answer
-from windvane._serve.errors import HttpError
 from windvane._serve.patches import json_patch
+from windvane._serve.replies import HttpError
 
 quick = settings(
     max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

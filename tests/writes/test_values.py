@@ -183,48 +183,6 @@ async def test_a_patch_between_equal_models_changes_nothing(plane, ns):
     assert await api.patch(old, wv.replace(old, data=Data(mode="strict"))) is old
 
 
-class Port(wv.Model):
-    name: str
-    options: Mapping[str, str] | None = None
-
-
-class Tuning(wv.Model):
-    size: int | None = None
-    labels: Mapping[str, str] | None = None
-
-
-class Shape(wv.Model):
-    tuning: Tuning | None = None
-    ports: Annotated[tuple[Port, ...] | None, wv.Schema(keys=["name"])] = None
-    free: Mapping[str, Any] | None = None
-
-
-class Shaped(wv.Resource):
-    KIND = wv.Kind("values.example.com/v1", "Shaped", "shapeds", define=True)
-    spec: Shape | None = None
-
-
-@pytest.mark.parametrize(
-    ("full", "emptied"),
-    [
-        (Shape(tuning=Tuning(size=1)), Shape()),
-        (Shape(tuning=Tuning(size=1)), Shape(tuning=Tuning())),
-        (Shape(tuning=Tuning(labels={"a": "1"})), Shape(tuning=Tuning(labels={}))),
-        (Shape(ports=(Port(name="a"),)), Shape(ports=())),
-        (Shape(ports=(Port(name="a", options={"a": "1"}),)), Shape(ports=(Port(name="a", options={}),))),
-        (Shape(free={"a": {"b": 1}, "c": None}), Shape(free={"a": {}, "c": None})),
-    ],
-)
-async def test_an_apply_empties_what_it_had_filled(defined, full, emptied):
-    api = await defined(Shaped)
-    before = await api.apply(Shaped(metadata=META, spec=full))
-    await api.apply(Shaped(metadata=META, spec=emptied), dry_run=True)
-    assert await api.get("a") == before
-    after = await api.apply(Shaped(metadata=META, spec=emptied))
-    assert after.spec == emptied
-    assert (await api.apply(Shaped(metadata=META, spec=emptied))).metadata.generation == after.metadata.generation
-
-
 @pytest.mark.parametrize("number", [float("nan"), float("-inf"), 2**63])
 async def test_a_number_that_cannot_be_stored_is_refused(defined, number):
     api, spec = await defined(Chart), Spec(values={"a": [number]})

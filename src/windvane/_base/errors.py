@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeGuard
 
 
 class Error(Exception):
@@ -102,6 +103,17 @@ class Rehearsed(Deposed):
 
 class Undecodable(Terminal):
     """A stored object does not fit its model. Only a change to the object can cure that."""
+
+
+def check_seconds(name: str, value: object) -> None:
+    """For scripts and notebooks, which no type checker reads."""
+    if not isinstance(value, int | float) or value != value:
+        raise Error(f"{name} is a number of seconds, not {value!r}")
+
+
+def is_fatal(error: BaseException) -> TypeGuard[Terminal]:
+    """Whether it ends the process, from a task or a mount. Whoever can store one odd object must not be able to."""
+    return isinstance(error, Terminal) and not isinstance(error, Undecodable)
 
 
 def waiting_in(error: BaseException) -> Waiting | None:

@@ -69,7 +69,8 @@ def early_records() -> Iterator[None]:
     If the block raises, its error is all that is worth reading, and the records are dropped.
     """
     root = logging.getLogger()
-    level, held = root.level, _Held()
+    level, held, records = root.level, logging.Handler(), list[logging.LogRecord]()
+    held.addFilter(records.append)  # type: ignore[arg-type]  # which lets none of them pass
     root.addHandler(held)
     root.setLevel(logging.NOTSET)
     try:
@@ -79,18 +80,9 @@ def early_records() -> Iterator[None]:
         raise
     finally:
         root.removeHandler(held)
-    for record in held.records:
+    for record in records:
         if logging.getLogger(record.name).isEnabledFor(record.levelno):
             root.handle(record)
-
-
-class _Held(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.records: list[logging.LogRecord] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.records.append(record)
 
 
 class _Handler(logging.StreamHandler[TextIO]):

@@ -3,7 +3,7 @@
 import gc
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import FrameType
 
@@ -37,6 +37,14 @@ def outward(frame: FrameType | None) -> list[FrameType]:
         frames.append(frame)
         frame = frame.f_back
     return frames
+
+
+def awaited(step: object) -> Iterator[FrameType]:
+    """A coroutine's frame and those of all that it awaits, outermost first."""
+    for kind, inner in (("cr", "cr_await"), ("ag", "ag_await"), ("gi", "gi_yieldfrom")):
+        if (frame := getattr(step, f"{kind}_frame", None)) is not None:
+            yield frame
+            yield from awaited(getattr(step, inner))
 
 
 def culprit(frames: Sequence[FrameType]) -> FrameType:

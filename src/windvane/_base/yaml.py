@@ -8,7 +8,7 @@ import base64
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from windvane._base.errors import Error
@@ -25,7 +25,6 @@ _WORDS: dict[str, bool | None] = {
 }
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,32}|0[oO][0-7]{1,32}|0[bB][01]{1,64}|(0[0-7]{0,32})|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class _Refused(Exception):
@@ -44,7 +43,7 @@ def load_up_to(limit: int, data: bytes, source: str) -> list[Any]:
             raise _Refused(f"it is larger than the limit of {limit >> 20} MiB")
         # JSON has its own parser because YAML's refuses surrogate pairs and long keys, and folds U+0085 in a string.
         with contextlib.suppress(ValueError, RecursionError):
-            return [_within_limits(json.loads(data, parse_constant=str), 0)]
+            return [_copy(json.loads(data, parse_constant=str), 0, _whole_characters)]
         return _documents(data)
     except _Refused as refusal:
         raise Error(f"{source}: {refusal}") from None
@@ -55,16 +54,18 @@ def _check_depth(depth: int) -> None:
         raise _Refused(f"it {TOO_DEEP}")
 
 
-def _within_limits(value: Any, depth: int) -> Any:
-    if isinstance(value, str):
-        return _SURROGATE.sub("\ufffd", value)
-    if isinstance(value, dict):
-        _check_depth(depth + 1)
-        return {_within_limits(key, depth): _within_limits(item, depth + 1) for key, item in value.items()}
+def _copy(value: Any, depth: int, each: Callable[[Any], Any]) -> Any:
+    """With `each` applied to every value, and the depth checked."""
+    if not isinstance(value := each(value), dict | list):
+        return value
+    _check_depth(depth + 1)
     if isinstance(value, list):
-        _check_depth(depth + 1)
-        return [_within_limits(item, depth + 1) for item in value]
-    return value
+        return [_copy(item, depth + 1, each) for item in value]
+    return {_whole_characters(key): _copy(item, depth + 1, each) for key, item in value.items()}
+
+
+def _whole_characters(value: Any) -> Any:
+    return re.sub(r"[\ud800-\udfff]", "\ufffd", value) if isinstance(value, str) and not value.isascii() else value
 
 
 def _documents(data: bytes) -> list[Any]:
@@ -104,7 +105,7 @@ class _Builder:
         if kind == "AliasEvent":
             if event.anchor not in self._anchors:
                 raise _at(event, "has an alias to an anchor that is not complete before it")
-            return self._copy(self._anchors[event.anchor], depth)
+            return _copy(self._anchors[event.anchor], depth, self._counted)
         if kind == "ScalarEvent":
             value = _scalar(event)
         elif kind == "SequenceStartEvent":
@@ -137,16 +138,10 @@ class _Builder:
                 mapping[key if isinstance(key, str) else json.dumps(key)] = value
         return mapping
 
-    def _copy(self, value: Any, depth: int) -> Any:
+    def _counted(self, value: Any) -> Any:
         self._aliased += 1 + (len(value) // 64 if isinstance(value, str) else 0)
         if self._aliased > MAX_ALIASED:
             raise _Refused(f"its aliases expand beyond the limit of {MAX_ALIASED:,} values")
-        if isinstance(value, dict):
-            _check_depth(depth + 1)
-            return {key: self._copy(item, depth + 1) for key, item in value.items()}
-        if isinstance(value, list):
-            _check_depth(depth + 1)
-            return [self._copy(item, depth + 1) for item in value]
         return value
 
 

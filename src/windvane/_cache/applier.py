@@ -40,6 +40,7 @@ class Applier(Generic[R]):
         if handle.allowed("apply") or handle.allowed("apply", "status"):
             self._reader = managed.Reader(handle.scope.kind, handle.cluster.field_manager)
             self._store.on_listed = self._note
+            handle.cluster.memories(handle.scope.kind).add(self)
 
     def forget(self, key: Key) -> None:
         self._applied.pop(key, None)

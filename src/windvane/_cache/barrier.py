@@ -8,6 +8,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from contextvars import Context
 from typing import Any
 
 import msgspec
@@ -72,7 +73,9 @@ class Barriers:
         self.open: dict[Key, list[Barrier]] = {}
         self.readers = 0  # while there are any, the barriers that they wait for must stay as they are
         self._size = 0
-        self._waiters: list[tuple[Callable[[], bool], asyncio.Future[None]]] = []
+        self._waiters: list[tuple[Callable[[], bool], float, asyncio.Future[None]]] = []
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_due = math.inf
         self._listing_since: float | None = None
 
     def add(self, barrier: Barrier) -> None:
@@ -130,22 +133,40 @@ class Barriers:
         self._check(keys)
         return [each for key in keys for each in self.open.get(key, ()) if each.reopened or each.born <= began]
 
-    async def until(self, met: Callable[[], bool]) -> None:
+    async def until(self, met: Callable[[], bool], patience: float = math.inf) -> bool:
+        """Returns False if `met` is still false after so many seconds."""
+        loop, deadline = asyncio.get_running_loop(), time.monotonic() + patience
         while not met():
-            waiter = asyncio.get_running_loop().create_future()
-            self._waiters.append((met, waiter))
+            if time.monotonic() >= deadline:
+                return False
+            self._waiters.append((met, deadline, waiter := loop.create_future()))
+            if deadline < self._alarm_due:
+                self._set_alarm(deadline)
             try:
                 await waiter
             except asyncio.CancelledError:
                 self.notify()  # or a quiet cache would keep every read that gave up
                 raise
+        return True
 
-    def notify(self) -> None:
+    def notify(self, now: float = -math.inf) -> None:
         """Wakes only those whose wait is over: every worker may be waiting, and most events are for another."""
-        for met, waiter in self._waiters:
-            if not waiter.done() and met():
+        for met, deadline, waiter in self._waiters:
+            if not waiter.done() and (deadline <= now or met()):
                 waiter.set_result(None)
-        self._waiters = [each for each in self._waiters if not each[1].done()]
+        self._waiters = [each for each in self._waiters if not each[2].done()]
+
+    def _set_alarm(self, due: float) -> None:
+        """One timer serves all the waits, since nearly all end long before it."""
+        if self._alarm is not None:
+            self._alarm.cancel()
+        self._alarm, self._alarm_due = None, due
+        if due < math.inf:
+            self._alarm = asyncio.get_running_loop().call_later(due - time.monotonic(), self._ring, context=Context())
+
+    def _ring(self) -> None:
+        self.notify(time.monotonic())
+        self._set_alarm(min((deadline for _, deadline, _ in self._waiters), default=math.inf))
 
     def _check(self, keys: list[Key], shown_before: float = -math.inf) -> None:
         for key in keys:

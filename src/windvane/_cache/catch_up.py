@@ -15,23 +15,12 @@ from windvane._cache.barrier import Barriers, covers, number
 from windvane._cache.health import State
 from windvane._cache.reflector import Reflector
 from windvane._cache.store import Store, version_of
-from windvane._client import watch
+from windvane._client.cluster import Stamped
 from windvane._client.handle import Handle
 from windvane._model import codec
-from windvane._model.base import Model
 from windvane._model.meta import Key
 
 _LEAST_PAUSE = 1.0
-
-
-class _Stamp(Model):
-    resource_version: str = ""
-    name: str = ""
-    namespace: str = ""
-
-
-class _Stamped(Model):
-    metadata: _Stamp
 
 
 class CatchUps:
@@ -57,15 +46,12 @@ class CatchUps:
     async def wait_or_relist(self, met: Callable[[], bool], what: str) -> None:
         reflector, patience = self._reflector, self._handle.cluster.timeouts.own_write
         lists = reflector.lists
-        try:
-            async with asyncio.timeout(patience):
-                await self._barriers.until(lambda: met() or not reflector.available)
-        except TimeoutError:
+        if not await self._barriers.until(lambda: met() or not reflector.available, patience):
             # If a slow list is what we waited for, another would keep the next readers waiting too, without end.
             if lists == reflector.lists and not self._barriers.is_listing:
                 reflector.relist()
             scope = self._handle.scope
-            raise ApiError(f"the cache of {scope} has not seen {what} in {patience:g} s; listing again") from None
+            raise ApiError(f"the cache of {scope} has not seen {what} in {patience:g} s; listing again")
 
     async def _run(self, part: Key, for_webhooks: bool) -> Exception | None:
         filling_cache.set(True)
@@ -98,10 +84,10 @@ class CatchUps:
         scope = handle.scope
         scope = replace(scope, namespace=part.namespace or scope.namespace, name=part.name or scope.name)
         listed, newest, taken = set(), 0.0, 0.0
-        async for page in watch.pages(handle.cluster.transport, scope, size=handle.page_size, metadata_only=True):
+        async for page in handle.pages(scope, metadata_only=True):
             taken = number(page.metadata.resource_version)
             for raw in page.items or ():
-                stamp = codec.decode(raw, _Stamped).metadata
+                stamp = codec.decode(raw, Stamped).metadata
                 listed.add((stamp.namespace, stamp.name))
                 newest = max(newest, number(stamp.resource_version))
         await self.wait_or_relist(lambda: not listed or self._barriers.position >= newest, "the latest changes")

@@ -11,7 +11,7 @@ from windvane._client import touched
 from windvane._client.api import Api
 from windvane._client.handle import check_object
 from windvane._client.ownership import controller_of
-from windvane._model import codec, rendered, selectors
+from windvane._model import rendered, selectors
 from windvane._model.base import replace
 from windvane._model.document import Document
 from windvane._model.meta import Key, Resource
@@ -28,9 +28,7 @@ class Documents:
 
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
-        self._labels = {
-            key: values[0] for key, operator, values in shelf.labels if operator == "In" and len(values) == 1
-        }
+        self._labels = selectors.fixed(shelf.labels)
         self._marking = asyncio.Lock()
 
     @overload
@@ -168,7 +166,7 @@ class Documents:
 
     async def _stored(self, compartment: Compartment, key: Key) -> Document | None:
         try:
-            return compartment.handle.decode(codec.encode(await compartment.handle.whole(key)))
+            return await compartment.handle.read(key)
         except NotFound:
             return None
 

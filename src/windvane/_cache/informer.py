@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from contextlib import suppress
 from typing import Generic, Literal
 from weakref import WeakValueDictionary
 
@@ -15,12 +14,11 @@ from windvane._cache.health import State
 from windvane._cache.presence import Presence
 from windvane._cache.reflector import Reflector
 from windvane._cache.share import Share
-from windvane._cache.statistics import CacheStatistics
-from windvane._cache.store import Store
-from windvane._client.cluster import Cluster
+from windvane._cache.store import CacheStatistics, Store
+from windvane._client.cluster import Cluster, Stamp
 from windvane._client.handle import Handle
 from windvane._model import selectors
-from windvane._model.meta import Key, Meta, R
+from windvane._model.meta import Key, R
 
 _EVENT_WAIT = 0.05  # for the event of a write that may be outside a field selector, before the server is asked
 _ASKED_BY_NAME = 20  # for more keys than this, one list is cheaper
@@ -71,24 +69,14 @@ class Informer(Generic[R]):
 
     def statistics(self) -> CacheStatistics:
         """Any thread may ask."""
-        store, reflector, invalid = self.store, self.reflector, list(self.store.broken)
-        return CacheStatistics(
-            name=store.name,
-            objects=len(store),
-            invalid=len(invalid),
-            invalid_keys=tuple(map(str, invalid[:20])),
-            decode_errors=store.decode_errors,
-            lists=reflector.lists,
-            tried=reflector.tried(),
-            absent=reflector.state is State.ABSENT,
-            problem=reflector.problem(),
-        )
+        watch = self.reflector
+        return self.store.statistics(watch.lists, watch.tried(), watch.state is State.ABSENT, watch.problem())
 
     async def until_tried(self) -> None:
         """Returns once the first list and watch have worked, or have failed."""
         await self.barriers.until(lambda: self.reflector.tried() or not self.running)
 
-    def expect_version(self, key: Key, meta: Meta, whole: bool) -> None:
+    def expect_version(self, key: Key, meta: Stamp, whole: bool) -> None:
         if not self._may_hold(key):
             return
         scope, barriers, version = self.scope, self.barriers, number(meta.resource_version)
@@ -130,7 +118,10 @@ class Informer(Generic[R]):
         """Whether `wait` would return at once; on nearly every read it would."""
         barriers = self.barriers.open
         blocked = barriers and (key is None or key in barriers or EVERYTHING in barriers)
-        return not blocked and self.reflector.available and self.whole(key)
+        reflector, store = self.reflector, self.store
+        if reflector.state is State.WATCHING and reflector.sieve is None:  # which implies a first list
+            return not blocked and reflector.running and not store.replacing
+        return not blocked and reflector.available and self.whole(key)
 
     def whole(self, key: Key | None) -> bool:
         """Whether the store shows a complete list of the key's shard, or with no key, of every shard."""
@@ -167,9 +158,7 @@ class Informer(Generic[R]):
         if left == math.inf:
             await self._catch_ups.wait_or_relist(passed, "this process's own write")
         elif left > 0:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(left):
-                    await self.barriers.until(passed)
+            await self.barriers.until(passed, left)
         else:
             parts = {each.key for each in waiting if each.born + each.ask_after <= now}
             parts = {EVERYTHING} if EVERYTHING in parts or len(parts) > _ASKED_BY_NAME else parts

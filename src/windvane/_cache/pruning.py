@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from typing import Generic
 
 from windvane._cache.cache import Cache, informer_of, need_whole
-from windvane._cache.store import Broken
 from windvane._client import deleting
 from windvane._client.api import handle_of
 from windvane._client.ownership import controller_of
@@ -30,21 +29,19 @@ class Pruner(Generic[R]):
         """The read is tracked, so a child that turns up later runs its owner again."""
         uid = owner.metadata.uid
         children: list[Resource] = [*await self._by_controller.get(uid)]
-        children += map(_bare, self._store.broken.values())
+        children += (Resource(metadata=each.meta) for each in self._store.broken.values())
         for child in children:
             # A reference cannot cross namespaces: an object elsewhere that has one is a copy, and somebody else's.
-            ours = uid in _controller_uid(child) and owner.metadata.namespace in ("", child.metadata.namespace)
-            if not ours or child.deleting or touched.has(self._handle, child.key):
-                continue
-            # The version is named because the child may just have been given to another owner, or set free.
-            if await deleting.delete(self._handle, child, if_unchanged=True):
-                log.info("pruned %s %s", self._handle.resource, child.key)
+            if uid in _controller_uid(child) and owner.metadata.namespace in ("", child.metadata.namespace):
+                await self.drop(child, touched)
+
+    async def drop(self, child: Resource, touched: Touched) -> None:
+        """The version is named because the child may just have been given to another owner, or set free."""
+        wanted = child.deleting or touched.has(self._handle, child.key)
+        if not wanted and await deleting.delete(self._handle, child, if_unchanged=True):
+            log.info("pruned %s %s", self._handle.resource, child.key)
 
 
 def _controller_uid(obj: Resource) -> list[str]:
     controller = controller_of(obj.metadata)
     return [] if controller is None else [controller.uid]
-
-
-def _bare(entry: Broken) -> Resource:
-    return Resource(metadata=entry.meta)

@@ -12,6 +12,8 @@ from windvane._base.slices import in_slices
 from windvane._cache.barrier import Barriers
 from windvane._cache.store import Name, Store
 from windvane._cache.tracking import Change, Readers
+from windvane._client.cluster import Stamped
+from windvane._client.watch import UNREADABLE, TypedEvent
 from windvane._model.meta import Key
 
 
@@ -72,24 +74,7 @@ class Stranger(NamedTuple):
     uid: str
 
 
-class _Identity(msgspec.Struct, gc=False, rename="camel"):
-    name: str
-    resource_version: str
-    namespace: str = ""
-    uid: str = ""
-
-
-class _Item(msgspec.Struct, gc=False):
-    metadata: _Identity
-
-
-class _Event(msgspec.Struct, gc=False):
-    object: _Item
-
-
-_read_item, _read_event = msgspec.json.Decoder(_Item).decode, msgspec.json.Decoder(_Event).decode
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-
+_read_item, _read_event = msgspec.json.Decoder(Stamped).decode, msgspec.json.Decoder(TypedEvent[Stamped]).decode
 # How an object of a built-in, namespaced kind begins. Matching that takes a tenth as long as skipping through a pod.
 _HEAD = re.compile(
     rb'(?:\{"type":"[A-Z]+","object":)?\{(?:"kind":"\w+","apiVersion":"[\w./-]+",)?"metadata":\{"name":"([\w.:-]+)",'
@@ -133,7 +118,11 @@ class Sieve:
         else:
             try:
                 meta = (_read_event(data).object if isinstance(data, bytes) else _read_item(data)).metadata
-            except _UNREADABLE:
+            except UNREADABLE:
                 return None
             name, namespace, uid, version = meta.name, meta.namespace, meta.uid, meta.resource_version
-        return None if self.keeps((namespace, name)) else Stranger(Key(namespace, name), version, uid)
+        return (
+            None
+            if not (name and version) or self.keeps((namespace, name))
+            else Stranger(Key(namespace, name), version, uid)
+        )

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from windvane._base import nesting
 from windvane._base.errors import ApiError, Error, Unwatched
 from windvane._base.once import LogOnce
 from windvane._cache.cache import Cache, informer_of
@@ -13,7 +14,7 @@ from windvane._cache.index import Index
 from windvane._cache.pruning import Pruner
 from windvane._cache.spread import AnyInformer
 from windvane._cache.tracking import Change, Readers
-from windvane._client import deleting, watch
+from windvane._client import watch
 from windvane._client.api import handle_of
 from windvane._client.cluster import Cluster
 from windvane._client.discovery import Discovery
@@ -22,7 +23,6 @@ from windvane._client.ownership import controller_of
 from windvane._client.scope import Scope
 from windvane._client.touched import Touched
 from windvane._model import codec
-from windvane._model.base import Model
 from windvane._model.document import Document, document_model
 from windvane._model.meta import Kind, Resource
 from windvane._model.selectors import Terms
@@ -37,18 +37,6 @@ _SEARCH_EVERY, _SEARCH_AGAIN = 600, 60  # another replica may have applied a new
 class Host(Protocol):
     def add_cache(self, cache: AnyInformer[Any]) -> Callable[[], None]:
         """Runs it with the manager's others. The result takes it away again."""
-
-
-class _Writer(Model):
-    manager: str = ""
-
-
-class _Writers(Model):
-    managed_fields: tuple[_Writer, ...] = ()
-
-
-class _Written(Model):
-    metadata: _Writers
 
 
 def identity(owner: Resource) -> str:
@@ -73,10 +61,8 @@ class Compartment:
     async def prune(self, owner: Resource, touched: Touched) -> None:
         await self._pruner(owner, touched)
         for child in await self._by_mark.get(identity(owner)):
-            if child.deleting or controller_of(child.metadata) or touched.has(self.handle, child.key):
-                continue
-            if await deleting.delete(self.handle, child, if_unchanged=True):
-                log.info("pruned %s %s", self.handle.resource, child.key)
+            if not controller_of(child.metadata):
+                await self._pruner.drop(child, touched)
 
 
 def _marks(child: Document) -> list[str]:
@@ -118,9 +104,7 @@ class Shelf:
             self.compartments[place].remove = remove
 
     def _scope(self, kind: Kind) -> Scope:
-        namespace = self.namespace if kind.namespaced else None
-        watched = self._cluster.watched if kind.namespaced and namespace is None else None
-        return Scope(kind, namespace, labels=self.labels, watched=watched)
+        return self._cluster.scope(kind, self.namespace if kind.namespaced else None, labels=self.labels)
 
     async def _working(self, compartment: Compartment) -> Compartment:
         """One document of a forbidden kind must fail its own key, and not everybody's pruning or our readiness."""
@@ -173,7 +157,7 @@ class Shelf:
                 failed(kind, error)
 
         watching = {handle_of(each.cache).resource for each in self.compartments.values()}
-        for kind in await self.discovery.deletable(failed):
+        for kind in await self.discovery.able({"list", "watch", "delete"}, await self.discovery.versions(), failed):
             if str(kind) not in watching:
                 await look(kind)
         self._next_search = time.monotonic() + pause
@@ -183,7 +167,7 @@ class Shelf:
         ours = self._cluster.field_manager
         async for page in watch.pages(self._cluster.transport, self._scope(kind), size=500, metadata_only=True):
             for raw in page.items or ():
-                writers = codec.decode(raw, _Written).metadata.managed_fields
-                if any(each.manager.partition("/")[0] == ours for each in writers):
+                writers = nesting.read(codec.loads, raw)["metadata"].get("managedFields") or ()
+                if any(each.get("manager", "").partition("/")[0] == ours for each in writers):
                     return True
         return False

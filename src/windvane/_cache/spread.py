@@ -10,11 +10,11 @@ from windvane._cache.health import State
 from windvane._cache.informer import Informer
 from windvane._cache.presence import Presence
 from windvane._cache.share import Share
-from windvane._cache.statistics import CacheStatistics
-from windvane._cache.store import Entry, Store
+from windvane._cache.store import CacheStatistics, Entry, Store
+from windvane._client.cluster import Stamp
 from windvane._client.handle import Handle
 from windvane._client.watched import Watched
-from windvane._model.meta import Key, Meta, R
+from windvane._model.meta import Key, R
 
 
 class _Section(Store[R]):
@@ -128,13 +128,7 @@ class Spread(Generic[R]):
             problems[0] += f" (and {len(problems) - 1} more namespaces)"
         if not self._open:
             problems = ["the namespaces to watch are not known yet"]
-        store, invalid = self.store, list(self.store.broken)
-        return CacheStatistics(
-            name=store.name,
-            objects=len(store),
-            invalid=len(invalid),
-            invalid_keys=tuple(map(str, invalid[:20])),
-            decode_errors=store.decode_errors,
+        return self.store.statistics(
             lists=self._lists + sum(each.lists for each in reflectors),
             tried=all(each.tried() for each in reflectors) if self._open else not self._watched.known.is_set(),
             absent=bool(reflectors) and all(each.state is State.ABSENT for each in reflectors),
@@ -149,7 +143,7 @@ class Spread(Generic[R]):
             if self._parts.get(namespace) is part:
                 await part.until_tried()
 
-    def expect_version(self, key: Key, meta: Meta, whole: bool) -> None:
+    def expect_version(self, key: Key, meta: Stamp, whole: bool) -> None:
         if (part := self._parts.get(key.namespace)) is not None:
             part.expect_version(key, meta, whole)
 

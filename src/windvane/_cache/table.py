@@ -11,12 +11,7 @@ V = TypeVar("V")
 T = TypeVar("T", bound=Hashable)
 
 
-class _Everything:
-    def __str__(self) -> str:
-        return "everything"
-
-
-_EVERYTHING = _Everything()
+_EVERYTHING = object()
 _ABSENT: Any = object()
 
 
@@ -35,7 +30,7 @@ class _Rows(Source):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.rows: dict[Any, Any] = {}
-        self.readers = Readers(name)
+        self.readers = Readers(name, lambda key: "everything" if key is _EVERYTHING else str(key))
         self.unannounced: Backlog[Any, Any] = Backlog(self.announce)  # each key's value as the listeners know it
 
     def names(self) -> Iterable[Any]:

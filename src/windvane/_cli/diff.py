@@ -23,20 +23,10 @@ from windvane._rehearsal.printing import Progress, counted, preview_json, previe
 def main(argv: list[str]) -> int:
     about = "Rehearses an operator on a local copy of what it reads from a cluster, and prints what would change."
     parser = rehearsing.parser("diff", "[--with FILE] [--allow-outside] [--json] OPERATOR [flags]", about)
-    parser.add_argument(
-        "--with",
-        dest="files",
-        metavar="FILE",
-        type=Path,
-        action="append",
-        default=[],
-        help="apply these objects to the copy first",
-    )
-    parser.add_argument(
-        "--allow-outside",
-        action="store_true",
-        help="let the operator connect, run programs and write files; fenced writes still stop",
-    )
+    first = "apply these objects to the copy first"
+    parser.add_argument("--with", dest="files", metavar="FILE", type=Path, action="append", default=[], help=first)
+    outside = "let the operator connect, run programs and write files; fenced writes still stop"
+    parser.add_argument("--allow-outside", action="store_true", help=outside)
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="flags", help="the operator's, and --kubeconfig")
     given = parser.parse_args(argv)
     mask = Mask()

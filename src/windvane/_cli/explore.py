@@ -21,9 +21,8 @@ from windvane._rehearsal.trials import KINDS
 
 def main(argv: list[str]) -> int:
     about = "Runs a scenario on a local control plane under crashes and other faults, and reports where it ends wrong."
-    parser = rehearsing.parser(
-        "explore", "[--step FILE]... [--skip TRIAL] [--ignore PATH] [--json] OPERATOR [flags]", about
-    )
+    usage = "[--step FILE]... [--skip TRIAL] [--ignore PATH] [--json] OPERATOR [flags]"
+    parser = rehearsing.parser("explore", usage, about)
     several = partial(parser.add_argument, action="append", default=[])
     several("--step", metavar="FILE", help="all of the user's objects at one moment; a last step deletes them")
     several("--skip", metavar="TRIAL[:KIND]", help=f"leave out one of: {', '.join(KINDS)}")

@@ -82,18 +82,8 @@ def _dispatch(argv: list[str]) -> int:
 def _usage() -> str:
     from windvane._loader import explain_operators
 
-    commands = (f"  {f'{name} {arguments}':<28}{does}" for name, (arguments, does) in _COMMANDS.items())
-    return "\n".join(
-        [
-            "windvane runs Kubernetes operators written in Python.",
-            "",
-            "Usage: windvane COMMAND ...",
-            "",
-            *commands,
-            f"  {'--version':<28}print the version",
-            "",
-            explain_operators(),
-            "",
-            "`windvane COMMAND --help` says more, and `windvane run OPERATOR --help` lists an operator's flags.",
-        ]
-    )
+    rows = [*_COMMANDS.items(), ("--version", ("", "print the version"))]
+    commands = "\n".join(f"  {f'{name} {arguments}':<28}{does}" for name, (arguments, does) in rows)
+    head = "windvane runs Kubernetes operators written in Python.\n\nUsage: windvane COMMAND ..."
+    more = "`windvane COMMAND --help` says more, and `windvane run OPERATOR --help` lists an operator's flags."
+    return "\n\n".join((head, commands, explain_operators(), more))

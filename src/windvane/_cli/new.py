@@ -17,23 +17,13 @@ from windvane._cli.wheel import repack
 from windvane._flags.values import quote
 
 # Packaging tools would act on some of these names, so each template is stored as NAME.tmpl, without a leading dot.
-_FILES = (
-    "controller.py",
-    "test_controller.py",
-    "sample.yaml",
-    "pyproject.toml",
-    "Dockerfile",
-    "README.md",
-    ".gitignore",
-    ".dockerignore",
-    ".github/workflows/test.yml",
-)
+_FILES = ("controller.py", "test_controller.py", "sample.yaml", "pyproject.toml", "Dockerfile", "README.md")
+_HIDDEN = (".gitignore", ".dockerignore", ".github/workflows/test.yml")
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(
-        "new", "DIR", "Writes an operator, its test, a Dockerfile, a chart and a workflow. It never overwrites a file."
-    )
+    about = "Writes an operator, its test, a Dockerfile, a chart and a workflow. It never overwrites a file."
+    parser = Parser("new", "DIR", about)
     parser.add_argument("folder", metavar="DIR", type=Path, help="the operator is named after it")
     folder: Path = parser.parse_args(argv).folder
     files = _project(_name(folder))
@@ -59,8 +49,10 @@ def _name(folder: Path) -> str:
 def _project(name: str) -> dict[str, bytes]:
     wheel, content = repack()
     templates = resources.files("windvane._cli") / "template"
-    texts = {file: (templates / f"{Path(file).name.lstrip('.')}.tmpl").read_text(encoding="utf-8") for file in _FILES}
-    files = {file: text.replace("@NAME@", name).replace("@WHEEL@", wheel).encode() for file, text in texts.items()}
+    files = {}
+    for file in (*_FILES, *_HIDDEN):
+        text = (templates / f"{Path(file).name.lstrip('.')}.tmpl").read_text(encoding="utf-8")
+        files[file] = text.replace("@NAME@", name).replace("@WHEEL@", wheel).encode()
     return files | _chart(name, files["controller.py"]) | {f"vendor/{wheel}": content}
 
 

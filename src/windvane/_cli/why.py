@@ -16,19 +16,15 @@ from windvane._flags.values import printable, quote
 DEFAULT_ADDRESS = ("127.0.0.1", 6060)
 _TIMEOUT = 15  # longer than the port takes to report a blocked loop
 _LARGEST = 32 << 20
-_ABOUT = "Says why a key last ran, what it read and wrote, and what it waits for."
+_PARTS = {"because": "causes", "read": "reads", "wrote": "writes", "skipped": "skipped"}  # of a run, by their labels
 
 Json = Mapping[str, Any]
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(
-        "why",
-        "[--address HOST:PORT] [--json] KEY",
-        _ABOUT,
-        "The status is 1 when no controller knows the key.",
-        status=1,
-    )
+    about = "Says why a key last ran, what it read and wrote, and what it waits for."
+    statuses = "The status is 1 when no controller knows the key."
+    parser = Parser("why", "[--address HOST:PORT] [--json] KEY", about, statuses, status=1)
     port = "the operator's --debug-bind-address (default %(default)s); port-forward to a pod's"
     parser.add_argument("--address", metavar="HOST:PORT", default=show(DEFAULT_ADDRESS), help=port)
     parser.add_argument("--json", action="store_true", help="print the answer as JSON")
@@ -97,13 +93,8 @@ def render(answer: Json) -> Iterator[str]:
         # Retries would otherwise push the run that says what changed off the screen.
         for _, (run, *repeats) in groupby(match["runs"], _account):
             yield f"  {_span(run['age'])} ago, for {_span(run['duration'])}: {run['outcome']}"
-            for label, entries in (
-                ("error", [run["error"]] if run["error"] else []),
-                ("because", run["causes"]),
-                ("read", run["reads"]),
-                ("wrote", run["writes"]),
-                ("skipped", run["skipped"]),
-            ):
+            parts = {label: run[part] for label, part in _PARTS.items()}
+            for label, entries in {"error": [run["error"]] if run["error"] else [], **parts}.items():
                 yield from (f"    {'' if index else label:<9}{entry}" for index, entry in enumerate(entries))
             if repeats:
                 yield f"  and {len(repeats)} more like it, from {_span(repeats[-1]['age'])} ago"
@@ -113,7 +104,7 @@ def render(answer: Json) -> Iterator[str]:
 
 def _account(run: Json) -> list[object]:
     """All that is printed of a run, but for its times."""
-    return [run[part] for part in ("outcome", "error", "causes", "reads", "writes", "skipped")]
+    return [run[part] for part in ("outcome", "error", *_PARTS.values())]
 
 
 def _span(seconds: float) -> str:

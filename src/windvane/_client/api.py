@@ -1,10 +1,10 @@
 """A typed handle on one kind, whose every call goes to the server."""
 
 import builtins
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
-from typing import Any, Generic, Literal, Protocol, TypeVar, cast, overload
+from typing import Any, Generic, Literal, Protocol, TypeVar, overload
 
 from windvane._client import (
     creating,
@@ -21,8 +21,10 @@ from windvane._client import (
     touched,
 )
 from windvane._client.cluster import Cluster
+from windvane._client.discovery import Discovery
 from windvane._client.executing import Completed
 from windvane._client.handle import Handle, check_object
+from windvane._client.ownership import Claim
 from windvane._client.scope import Scope
 from windvane._model import edits, selectors
 from windvane._model.base import Model
@@ -72,9 +74,8 @@ class Api(Generic[R]):
         skip_invalid: bool = False,
     ) -> builtins.list[R]:
         """The handle's objects that match. One that does not fit the model raises, unless `skip_invalid` is set."""
-        return await reading.list_all(
-            self._handle, namespace=namespace, labels=labels, fields=fields, skip_invalid=skip_invalid
-        )
+        scope = self._handle.scope.narrowed(namespace, labels, fields)
+        return await reading.list_all(self._handle, scope, skip_invalid)
 
     def watch(
         self,
@@ -88,8 +89,7 @@ class Api(Generic[R]):
         It needs `list` and `watch`. Once it has begun it outlasts a cut connection, and tells what it missed as one
         change for each object.
         """
-        scope = self._handle.scope.narrowed(namespace, selectors.parse_labels(labels), selectors.parse_fields(fields))
-        return following.changes(self._handle, scope)
+        return following.changes(self._handle, self._handle.scope.narrowed(namespace, labels, fields))
 
     @overload
     async def wait(self, key: Key | str, until: str | Callable[[R], object], *, timeout: float = 300) -> R: ...
@@ -107,7 +107,7 @@ class Api(Generic[R]):
 
     async def served(self) -> bool:
         """Whether the server has this kind, in this version. It needs no verb."""
-        return await reading.served(self._handle)
+        return await Discovery(self._handle.cluster).serves(self._handle.scope.kind)
 
     async def create(self, obj: R, *, owner: Resource | None = None, dry_run: bool = False) -> R:
         """Creates the object, controlled by `owner` if one is given. Raises `Conflict` if the name is taken."""
@@ -133,11 +133,11 @@ class Api(Generic[R]):
         handle.need("apply", subresource)
         manager = field_manager or creating.applier(handle)
         obj = creating.desired(handle, obj, owner)
-        touched.note(handle, obj.key)
+        touched.note(handle, obj)
         return await self._apply(obj, subresource, manager, dry_run, ownership.claim(obj, owner, adopt))
 
-    async def _apply(self, obj: R, subresource: str | None, manager: str, dry_run: bool, claim: ownership.Claim) -> R:
-        return await ownership.apply(self._handle, obj, subresource, manager, dry_run, claim)
+    def _apply(self, obj: R, subresource: str | None, manager: str, dry_run: bool, claim: Claim) -> Awaitable[R]:
+        return ownership.apply(self._handle, obj, subresource, manager, dry_run, claim)
 
     async def patch(
         self,
@@ -155,10 +155,8 @@ class Api(Generic[R]):
         JSON patch operations, and with `strategic`, a strategic merge patch of a built-in kind.
         """
         check_object("patch", old)
-        touched.note(self._handle, old.key)
-        return await patching.patch(
-            self._handle, old, new, subresource=subresource, strategic=strategic, dry_run=dry_run
-        )
+        touched.note(self._handle, old)
+        return await patching.patch(self._handle, old, new, subresource, dry_run, strategic)
 
     async def set_status(self: "_Reads[_HasStatus[S]]", obj: R, status: S) -> R:
         """`patch` for the status subresource: `status` becomes the object's, and nothing is sent if it is already.
@@ -166,8 +164,9 @@ class Api(Generic[R]):
         What `condition=` keeps on this handle's objects stays, unless `status` has its own.
         """
         check_object("set_status", obj)
-        api = cast("Api[R]", self)
-        return await api.patch(obj, edits.with_status(obj, status, api._handle.reported), subresource="status")
+        handle: Handle[R] = self._handle  # type: ignore[attr-defined]
+        touched.note(handle, obj)
+        return await patching.patch(handle, obj, edits.with_status(obj, status, handle.reported), "status")
 
     async def add_finalizer(self, obj: R, name: str, *, if_unchanged: bool = False) -> R | None:
         """Stores the finalizer, unless `obj` has it. Returns the object, or None if it is gone or too late to hold.
@@ -176,7 +175,7 @@ class Api(Generic[R]):
         `if_unchanged` this raises `Conflict`. It needs `patch`. Prefer `finalizer=` on a reconciler where that fits.
         """
         check_object("add_finalizer", obj)
-        touched.note(self._handle, obj.key)
+        touched.note(self._handle, obj)
         return await finalizers.edit(self._handle, obj, add=name, if_unchanged=if_unchanged)
 
     async def remove_finalizer(self, obj: R, *names: str, if_unchanged: bool = False) -> R | None:
@@ -197,14 +196,11 @@ class Api(Generic[R]):
 
         Given an object, it sends a UID precondition, so a later object of the same name is safe.
 
-        `grace` is a pod's grace period,
-        rounded up to whole seconds. With `propagation="Foreground"` the object lingers until its dependants have
-        gone, and with `"Orphan"` they stay. With `if_unchanged` it raises `Conflict` if the object has changed since
-        `target` was read.
+        `grace` is a pod's grace period, rounded up to whole seconds. With `propagation="Foreground"` the object lingers
+        until its dependants have gone, and with `"Orphan"` they stay. With `if_unchanged` it raises `Conflict` if the
+        object has changed since `target` was read.
         """
-        return await deleting.delete(
-            self._handle, target, grace=grace, propagation=propagation, dry_run=dry_run, if_unchanged=if_unchanged
-        )
+        return await deleting.delete(self._handle, target, if_unchanged, propagation, grace, dry_run)
 
     async def post(self, key: Key | str, subresource: str, body: Model | Mapping[str, Any]) -> dict[str, Any]:
         """Creates a subresource that is a request of its own, such as `token` or `eviction`, and returns the answer."""

@@ -1,37 +1,41 @@
 """`create` and `apply`: writes that describe an object."""
 
+from __future__ import annotations  # or those of the inner functions would be evaluated at each write
+
 import asyncio
-import re
+from collections.abc import Awaitable
+from typing import Any
 
 from windvane._base import threads
-from windvane._base.errors import ApiError, Error, GatewayRefusal, Unreachable
+from windvane._base.errors import ApiError, Error
 from windvane._base.run import current_run
-from windvane._client import enforcing, scaling
+from windvane._client import emptying, enforcing, scaling
 from windvane._client.handle import Handle, check_object
 from windvane._client.scope import addressable
-from windvane._client.sending import note_unconditional_write, send
-from windvane._model import codec, edits, grafting
+from windvane._client.sending import may_have_landed, note_unconditional_write, send
+from windvane._model import codec, edits, empties, grafting
 from windvane._model.drafts import Draft, Json
 from windvane._model.meta import Key, R, Resource
-from windvane._model.values import is_native
 
+# No object has this version, and the server ignores the version of an apply that creates: so that one can only create.
+ONLY_CREATE = "1"
+_JSON_PATCH = "application/json-patch+json"
+_OWNS_NOTHING = "windvane-rehearsal"
 _APPLY = "application/apply-patch+yaml"
-# Admission comes before storage. Only the words tell its 500 from etcd's, and missing them costs one more request.
-_BY_ADMISSION = re.compile(r'failed calling webhook "|admission webhook "[^"]*" denied the request')
 
 
 async def create(handle: Handle[R], obj: R, *, dry_run: bool = False) -> R:
     """`obj` is what `desired` gave."""
     path = handle.scope.path(obj.metadata.namespace)
 
-    async def attempt(document: Json, dry_run: bool) -> bytes:
-        return await send(handle, "create", "POST", path, codec.encode(document), dry_run=dry_run)
+    def attempt(document: Json, dry_run: bool) -> Awaitable[bytes]:
+        return send(handle, "create", "POST", path, codec.encode(document), dry_run=dry_run)
 
-    draft = await _described(obj)
+    draft = await _described(obj) if codec.is_large(obj) else grafting.describe(obj)
     try:
         return handle.decode(await enforcing.write(draft, attempt, dry_run))
     except (ApiError, asyncio.CancelledError) as error:
-        if not dry_run and _may_have_landed(error):
+        if not dry_run and may_have_landed(error):
             # A second attempt that trusted the cache would make a second object.
             key = Key(obj.key.namespace, obj.key.name if addressable(obj.key.name) else "")
             for observer in handle.observers:
@@ -39,42 +43,62 @@ async def create(handle: Handle[R], obj: R, *, dry_run: bool = False) -> R:
         raise
 
 
-async def apply(handle: Handle[R], obj: R, subresource: str | None, manager: str, dry_run: bool) -> R:
-    """A version or a uid in `obj` is sent, and is a precondition."""
-    kind, version = handle.scope.kind, obj.metadata.resource_version
+async def apply(
+    handle: Handle[R], obj: R, subresource: str | None, manager: str, dry_run: bool, version: str = ""
+) -> R:
+    """A `version`, or a uid in `obj`, is sent as a precondition."""
+    kind = handle.scope.kind
     if subresource == "status" and kind.status_subresource is False:
         raise Error(f"{kind} has no status subresource: apply the status with the rest, or use set_status")
-    path = handle.scope.path(*obj.key, subresource)
-    query = {"fieldManager": manager, "force": "true"}
-
-    async def attempt(document: Json, dry_run: bool) -> bytes:
-        nonlocal version
-        if version:
-            document = {**document, "metadata": {**document["metadata"], "resourceVersion": version}}
-        body = edits.apply_body(document)
-        answer = await send(handle, "apply", "PATCH", path, body, _APPLY, subresource, dry_run, query)
-        if version and not dry_run:  # a further attempt follows on from this one
-            version = handle.answer(answer, Resource).metadata.resource_version
-        return answer
-
-    draft = await _described(obj)
+    target = _Target(handle, obj.key, subresource, manager, version)
+    draft = await _described(obj) if codec.is_large(obj) else grafting.describe(obj)
     note_unconditional_write()
     if subresource == scaling.SCALE:
         scale = scaling.scale_of(kind, scaling.with_replicas(kind, draft.document, scaling.replicas(obj)))
-        return await scaling.scaled(handle, obj.key, obj, await attempt(scale, dry_run), dry_run)
-    write = enforcing.write if is_native(kind) else enforcing.write_emptying
-    return handle.decode(await write(draft, attempt, dry_run, merges=True))
+        return await scaling.scaled(handle, obj.key, obj, await target.apply(scale, dry_run), dry_run)
+    if handle.native or version == ONLY_CREATE or not empties.at_risk(draft.unrehearsed()):
+        return handle.decode(await enforcing.write(draft, target.apply, dry_run, merges=True))
+    return handle.decode(await emptying.apply(draft, target, dry_run))
+
+
+class _Target:
+    """The requests of one apply. If it has a version to name, each follows on from the last that was stored."""
+
+    def __init__(self, handle: Handle[Any], key: Key, subresource: str | None, manager: str, version: str) -> None:
+        self._handle, self._key, self.subresource, self.manager = handle, key, subresource, manager
+        self._path, self.version, self._landed = handle.scope.path(*key, subresource), version, b""
+
+    def apply(self, document: Json, dry_run: bool, manager: str = "") -> Awaitable[bytes]:
+        if self._landed:
+            self.version, self._landed = self._handle.answer(self._landed, Resource).metadata.resource_version, b""
+        if self.version:
+            document = {**document, "metadata": {**document["metadata"], "resourceVersion": self.version}}
+        query = {"fieldManager": manager or self.manager, "force": "true"}
+        return self._send(edits.apply_body(document), _APPLY, dry_run, query)
+
+    def merged(self, document: Json, dry_run: bool) -> Awaitable[bytes]:
+        return self.apply(document, dry_run, _OWNS_NOTHING)
+
+    def patch(self, operations: list[Json], dry_run: bool) -> Awaitable[bytes]:
+        return self._send(codec.encode(operations), _JSON_PATCH, dry_run, {"fieldManager": self.manager})
+
+    async def _send(self, body: bytes, media: str, dry_run: bool, query: dict[str, str]) -> bytes:
+        handle, key = self._handle, self._key
+        answer = await send(handle, "apply", "PATCH", self._path, body, media, self.subresource, dry_run, query, key)
+        if self.version and not dry_run:
+            self._landed = answer
+        return answer
 
 
 def desired(handle: Handle[R], obj: R, owner: Resource | None) -> R:
     if not isinstance(obj, Resource) or obj.KIND.name != handle.scope.kind.name:
         raise Error(f"a handle on {handle.scope} cannot write a {type(obj).__name__}")
-    if owner is not None:
+    if owner is not None and not isinstance(owner, Resource):
         check_object("owner=", owner)
     key = handle.scope.key(obj.key)
-    if handle.scope.kind.namespaced and not key.namespace:
+    if not key[0] and handle.scope.kind.namespaced:
         raise Error(f"{handle.scope.kind.name} {key.name or obj.metadata.generate_name} needs a namespace")
-    return edits.desired(obj, key.namespace, owner)
+    return edits.desired(obj, key[0], owner)
 
 
 def applier(handle: Handle[R]) -> str:
@@ -83,12 +107,4 @@ def applier(handle: Handle[R]) -> str:
 
 
 async def _described(obj: Resource) -> Draft:
-    return await threads.computing(lambda: grafting.describe(obj)) if codec.is_large(obj) else grafting.describe(obj)
-
-
-def _may_have_landed(error: ApiError | asyncio.CancelledError) -> bool:
-    if isinstance(error, Unreachable):
-        return error.sent
-    if isinstance(error, GatewayRefusal):
-        return False
-    return not isinstance(error, ApiError) or not (0 < error.code < 500 or _BY_ADMISSION.search(str(error)))
+    return await threads.computing(lambda: grafting.describe(obj))

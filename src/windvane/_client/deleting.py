@@ -15,11 +15,10 @@ Propagation = Literal["Background", "Foreground", "Orphan"]
 async def delete(
     handle: Handle[R],
     target: Resource | Key | str,
-    *,
-    grace: float | None = None,
+    if_unchanged: bool,
     propagation: Propagation = "Background",
+    grace: float | None = None,
     dry_run: bool = False,
-    if_unchanged: bool = False,
 ) -> bool:
     handle.need("delete")
     # kubectl spells these in lower case, and the API in capitals.

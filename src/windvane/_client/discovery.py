@@ -18,21 +18,18 @@ _SERVED_WITHIN = 30.0
 
 class _Resource(Model):
     name: str
-    kind: str
+    kind: str = ""
     namespaced: bool = False
     verbs: tuple[str, ...] = ()
 
 
 class _Resources(Model):
-    resources: tuple[_Resource, ...]
-
-
-class _Version(Model):
     group_version: str
+    resources: tuple[_Resource, ...] = ()
 
 
 class _Group(Model):
-    versions: tuple[_Version, ...]  # the preferred one first
+    versions: tuple[_Resources, ...]  # the preferred one first
 
 
 class _Groups(Model):
@@ -44,7 +41,7 @@ class Discovery:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._known: dict[str, dict[str, _Resource]] = {}
+        self._known: dict[str, list[_Resource]] = {}
 
     async def kind(self, api_version: str, name: str, *, fresh: bool = False) -> Kind:
         """Raises `Error` for one that is not served, or cannot be watched."""
@@ -56,6 +53,9 @@ class Discovery:
             raise Error(f"{name} in {api_version} cannot be watched, so it needs a handle from mgr.api")
         return _kind(api_version, found)
 
+    async def serves(self, kind: Kind) -> bool:
+        return any(each.name == kind.plural for each in await self._resources(kind.api_version))
+
     async def until_served(self, api_version: str, name: str, *, fresh: bool) -> None:
         """For a CRD that has just been stored."""
         loop, tries = asyncio.get_running_loop(), 0
@@ -65,34 +65,40 @@ class Discovery:
                 raise Error(f"{name} in {api_version} is not served after {_SERVED_WITHIN:g} s: see its CRD's status")
             await asyncio.sleep(backoff(tries := tries + 1, 0.02, 1))
 
-    async def deletable(self, on_failure: Callable[[str, ApiError], None]) -> list[Kind]:
-        """Each resource that can be watched and deleted, in one version. An aggregated API may well be down."""
+    async def versions(self) -> list[str]:
+        """Every `apiVersion` that is served, each group's preferred one first."""
         groups = (await self._get("/apis", _Groups)).groups
+        return ["v1", *(each.group_version for it in groups for each in it.versions)]
+
+    async def able(self, verbs: set[str], versions: list[str], failed: Callable[[str, ApiError], None]) -> list[Kind]:
+        """Each resource that has these verbs, in the first of `versions` to serve it. An aggregated API may be down."""
         found: dict[str, Kind] = {}
-        for version in ("v1", *(each.group_version for group in groups for each in group.versions)):
+        for version in versions:
             try:
                 resources = await self._resources(version)
             except ApiError as error:
-                on_failure(version, error)
+                failed(version, error)
                 continue
-            for each in resources.values():
-                if {"list", "watch", "delete"} <= set(each.verbs):
+            for each in resources:
+                if verbs <= set(each.verbs):
                     found.setdefault(str(kind := _kind(version, each)), kind)
         return list(found.values())
 
     async def _find(self, api_version: str, name: str, fresh: bool) -> _Resource | None:
-        known = self._known.get(api_version, {})
-        return (await self._resources(api_version) if fresh or name not in known else known).get(name)
+        """OpenShift has two resources of one kind, of which one can only be created."""
+        known = [] if fresh else [each for each in self._known.get(api_version, ()) if each.kind == name]
+        found = known or [each for each in await self._resources(api_version) if each.kind == name]
+        return max(found, key=lambda each: len(each.verbs), default=None)
 
-    async def _resources(self, api_version: str) -> dict[str, _Resource]:
+    async def _resources(self, api_version: str) -> list[_Resource]:
         if not _API_VERSION.fullmatch(api_version):
-            return {}
+            return []
         try:
             listed = await self._get(prefix(api_version), _Resources)
         except NotFound:
             self._known.pop(api_version, None)
-            return {}
-        self._known[api_version] = {each.kind: each for each in listed.resources if "/" not in each.name}
+            return []
+        self._known[api_version] = [each for each in listed.resources if "/" not in each.name]
         return self._known[api_version]
 
     async def _get(self, path: str, model: type[M]) -> M:

@@ -8,17 +8,19 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from windvane._base import nesting, threads
 from windvane._base.errors import ApiError
-from windvane._model import codec, empties
+from windvane._model import codec
 from windvane._model.drafts import Draft, Given, Json
 
 Send = Callable[[Json, bool], Awaitable[bytes]]
 """Writes a document, as a dry run or not, and returns the answer."""
 
 
-async def write(draft: Draft, send: Send, dry_run: bool, *, merges: bool = False) -> bytes:
+def write(draft: Draft, send: Send, dry_run: bool, *, merges: bool = False) -> Awaitable[bytes]:
     """`merges` says that the write leaves alone what it does not mention, so another manager's value may remain."""
-    if not draft.given:
-        return await send(draft.document, dry_run)
+    return _enforce(draft, send, dry_run, merges) if draft.given else send(draft.document, dry_run)
+
+
+async def _enforce(draft: Draft, send: Send, dry_run: bool, merges: bool) -> bytes:
     # Where the server may have a default of its own, a dry run finds out, so that the wrong value is never stored.
     rehearsed = dry_run or not all(each.implied for each in draft.given)
     try:
@@ -41,20 +43,6 @@ async def write(draft: Draft, send: Send, dry_run: bool, *, merges: bool = False
         if len(await _missed(draft, rehearsal)) < len(missed):
             return await _spelling_out(draft, missed, send, False)
     return answer
-
-
-async def write_emptying(draft: Draft, send: Send, dry_run: bool, *, merges: bool) -> bytes:
-    """`write` for an apply of a custom resource, which takes two steps to empty an object or a list: see `empties`."""
-    try:
-        answer = await write(draft, send, dry_run, merges=merges)
-    except ApiError as error:
-        if error.code != 422 or (first := empties.without_refused(draft, str(error))) is None:
-            raise
-        answer = await write(first, send, dry_run, merges=merges)
-    else:
-        if not empties.lost(draft.document, answer):
-            return answer
-    return answer if dry_run else await write(draft, send, False, merges=merges)
 
 
 async def _spelling_out(draft: Draft, given: Sequence[Given], send: Send, dry_run: bool) -> bytes:

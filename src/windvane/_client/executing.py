@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, final
 from urllib.parse import quote, urlencode
 
-from windvane._base.arguments import check_seconds
-from windvane._base.errors import ApiError, Error, Unreachable
+from windvane._base.errors import ApiError, Error, Unreachable, check_seconds
 from windvane._base.run import current_fence, current_run
 from windvane._base.text import one_line
 from windvane._client.handle import Handle
-from windvane._model.base import Model
+from windvane._client.status import Status
 from windvane._model.meta import Key
 
 if TYPE_CHECKING:
@@ -40,19 +39,8 @@ class Completed:
     stderr: str = field(repr=False)
 
 
-class _Cause(Model):
-    reason: str = ""
-    message: str = ""
-
-
-class _Details(Model):
-    causes: tuple[_Cause, ...] = ()
-
-
-class _Status(Model):
+class _Outcome(Status):
     status: str = ""
-    message: str = ""
-    details: _Details = _Details()
 
 
 def pod_path(handle: Handle[Any], key: Key | str, subresource: str, verb: str) -> tuple[Key, str]:
@@ -148,8 +136,9 @@ async def _read(handle: Handle[Any], socket: "Socket", sinks: tuple[Sink | None,
                 raise Error(f"{what}: it wrote more than {MAX_OUTPUT >> 20} MiB: stream that, with stdout= or stderr=")
     if not kept[_STATUS]:
         raise Unreachable(f"{what}: the connection ended before the command's exit status came", sent=True)
-    status = handle.answer(bytes(kept[_STATUS]), _Status)
-    codes = [each.message for each in status.details.causes if each.reason == "ExitCode"]
+    status = handle.answer(bytes(kept[_STATUS]), _Outcome)
+    causes = (status.details and status.details.causes) or ()
+    codes = [each.message or "" for each in causes if each.reason == "ExitCode"]
     if status.status != "Success" and not (codes and codes[0].isdecimal()):
         raise ApiError(f"{what}: {one_line(status.message)}", code=500)
     out, err = (kept[each].decode(errors="replace") for each in (_STDOUT, _STDERR))

@@ -9,9 +9,8 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Literal, cast
 
-from windvane._base.arguments import check_seconds
 from windvane._base.backoff import backoff
-from windvane._base.errors import ApiError, Error
+from windvane._base.errors import ApiError, Error, check_seconds
 from windvane._base.once import LogOnce
 from windvane._base.text import one_line
 from windvane._client import watch
@@ -24,6 +23,7 @@ from windvane._model.meta import Key, Meta, R, Resource
 log = logging.getLogger("windvane.client")
 
 EventType = Literal["ADDED", "MODIFIED", "DELETED"]
+_Known = dict[Key, tuple[Meta, bytes]]
 _SYNCED = b""  # in place of an object: a list has been given whole
 _HEALTHY_AFTER = 1.0
 
@@ -106,7 +106,7 @@ async def _follow(handle: Handle[R], scope: Scope) -> AsyncGenerator[tuple[Event
     handle.need("watch")
     if scope.watched is not None and scope.namespace is None:
         raise Error(f"under {scope.watched.flag}, a watch on {scope.kind} needs a namespace: or use mgr.cache")
-    known: dict[Key, tuple[Meta, bytes]] = {}
+    known: _Known = {}
     transport, once = handle.cluster.transport, LogOnce(log)
     version, failures, reached = "", 0, False
     while True:
@@ -141,9 +141,9 @@ async def _follow(handle: Handle[R], scope: Scope) -> AsyncGenerator[tuple[Event
             await asyncio.sleep(backoff(failures, 0.1, handle.cluster.timeouts.retry_cap))
 
 
-async def _list(handle: Handle[R], scope: Scope) -> tuple[dict[Key, tuple[Meta, bytes]], str]:
-    listed, version, transport = {}, "", handle.cluster.transport
-    async for page in watch.pages(transport, scope, size=handle.page_size, metadata_only=handle.metadata_only):
+async def _list(handle: Handle[R], scope: Scope) -> tuple[_Known, str]:
+    listed, version = {}, ""
+    async for page in handle.pages(scope):
         version = page.metadata.resource_version
         for item in page.items or ():
             obj = handle.answer(item, Resource)
@@ -151,9 +151,7 @@ async def _list(handle: Handle[R], scope: Scope) -> tuple[dict[Key, tuple[Meta, 
     return listed, version
 
 
-def _differences(
-    old: dict[Key, tuple[Meta, bytes]], new: dict[Key, tuple[Meta, bytes]]
-) -> list[tuple[EventType, bytes]]:
+def _differences(old: _Known, new: _Known) -> list[tuple[EventType, bytes]]:
     kept = {key for key in old.keys() & new.keys() if old[key][0].uid == new[key][0].uid}
     events: list[tuple[EventType, bytes]] = [("DELETED", raw) for key, (_, raw) in old.items() if key not in kept]
     for key, (meta, raw) in new.items():

@@ -1,25 +1,29 @@
 """What stands behind an `Api`: its cluster, model, scope and verbs. Other packages are handed this, not the facade."""
 
 import dataclasses
+from collections.abc import AsyncIterator
 from functools import cache
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from windvane._base import nesting
 from windvane._base.errors import ApiError, Error, NotFound, Undecodable
 from windvane._client import watch
-from windvane._client.cluster import Cluster
+from windvane._client.cluster import Cluster, Stamp
 from windvane._client.scope import Scope
 from windvane._model import codec
-from windvane._model.base import M
 from windvane._model.meta import Key, Kind, R, Resource
+from windvane._model.values import is_native
+
+T = TypeVar("T")
 
 
-class Answer(Resource):
+class Answer(msgspec.Struct, gc=False):
     """Whatever a write returns: the object, a subresource's own kind, or a Status."""
 
     kind: str
+    metadata: Stamp = Stamp()
 
 
 def kind_of(model: type[Resource]) -> Kind:
@@ -70,6 +74,7 @@ class Handle(Generic[R]):
         self.field_manager = cluster.field_manager  # of every write but an apply
         self.observers = cluster.observers(scope.kind)
         self.resource = str(scope.kind)
+        self.native = is_native(scope.kind)
         self.reported: set[str] = set()  # the types of the conditions that `condition=` keeps on these objects
 
     def unfiltered(self) -> "Handle[R]":
@@ -101,6 +106,17 @@ class Handle(Generic[R]):
                 f"add it to the verbs in mgr.api({self.model.__name__}, ...) or mgr.cache({self.model.__name__}, ...)"
             )
 
+    def pages(self, scope: Scope, *, metadata_only: bool | None = None) -> AsyncIterator[watch.Page]:
+        metadata_only = self.metadata_only if metadata_only is None else metadata_only
+        return watch.pages(self.cluster.transport, scope, size=self.page_size, metadata_only=metadata_only)
+
+    def items(self, scope: Scope, *, metadata_only: bool | None = None) -> AsyncIterator[msgspec.Raw]:
+        return (item async for page in self.pages(scope, metadata_only=metadata_only) for item in page.items or ())
+
+    async def read(self, key: Key) -> R:
+        """As the model shows it, with whichever verb is allowed. Raises `NotFound`."""
+        return self.decode(codec.encode(await self.whole(key)))
+
     async def whole(self, key: Key) -> dict[str, Any]:
         """The object with all its fields, known or not."""
         kind, transport = self.scope.kind, self.cluster.transport
@@ -109,8 +125,7 @@ class Handle(Generic[R]):
             self.answer(found[0], Answer)
         else:
             scope = Scope(kind, key.namespace or None, key.name)
-            listed = watch.pages(transport, scope, size=self.page_size, metadata_only=False)
-            found = [bytes(item) async for page in listed for item in page.items or ()]
+            found = [bytes(item) async for item in self.items(scope, metadata_only=False)]
         if not found:
             raise NotFound(f"{self.resource} {key} does not exist", code=404, reason="NotFound")
         return {"apiVersion": kind.api_version, "kind": kind.name, **self.document(found[0], key)}
@@ -123,7 +138,7 @@ class Handle(Generic[R]):
                 raise self.garbled() from None
             raise Undecodable(f"{self.resource} {key} {error}") from None
 
-    def answer(self, raw: bytes | msgspec.Raw, envelope: type[M]) -> M:
+    def answer(self, raw: bytes | msgspec.Raw, envelope: type[T]) -> T:
         try:
             return codec.decode(raw, envelope)
         except Undecodable:

@@ -6,12 +6,16 @@ on, so the rule also holds between parents that race, in one process or in sever
 
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from windvane._base.errors import ApiError, Conflict, Error, NotFound, Waiting
 from windvane._base.once import LogOnce
-from windvane._client import creating, patching, touched
+from windvane._client import creating, patching, touched, watch
+from windvane._client.cluster import Cluster, Stamped
 from windvane._client.handle import Handle
+from windvane._client.scope import Scope
 from windvane._client.sending import send
 from windvane._model import codec
 from windvane._model.base import replace
@@ -21,14 +25,12 @@ log = logging.getLogger("windvane.client")
 _once = LogOnce(log)
 
 _ATTEMPTS = 5
-_MERGE = "application/merge-patch+json"
-# No object has this version, and the server ignores the version of an apply that creates: so this one can only create.
-_ABSENT = Meta(resource_version="1")
+_ABSENT = Meta(resource_version=creating.ONLY_CREATE)
 # The garbage collector holds an owner with one of these while it deletes, or lets go of, the dependants.
 _COLLECTING = frozenset(["foregroundDeletion", "orphan"])
 
 
-class Claim(NamedTuple):
+class Claim(Struct, frozen=True):
     """What the caller of `apply` said about ownership."""
 
     owner: Resource | None
@@ -40,7 +42,10 @@ class Taken(Conflict):
 
 
 def controller_of(meta: Meta) -> OwnerReference | None:
-    return next((each for each in meta.owner_references if each.controller), None)
+    for each in meta.owner_references:
+        if each.controller:
+            return each
+    return None
 
 
 def claim(obj: Resource, owner: Resource | None, adopt: bool) -> Claim:
@@ -52,7 +57,7 @@ def claim(obj: Resource, owner: Resource | None, adopt: bool) -> Claim:
 async def create(handle: Handle[R], obj: R, owner: Resource | None, dry_run: bool) -> R:
     handle.need("create")
     obj = creating.desired(handle, obj, owner)
-    touched.note(handle, obj.key)
+    touched.note(handle, obj)
     if _collecting(owner):
         raise _no_more_children()
     try:
@@ -64,7 +69,7 @@ async def create(handle: Handle[R], obj: R, owner: Resource | None, dry_run: boo
         if error.reason == "AlreadyExists" and (problem := await _why_taken(handle, obj)):
             raise Taken(problem, code=error.code, reason=error.reason) from None
         raise
-    touched.note(handle, made.key)  # with `generate_name`, only the answer has the name
+    touched.note(handle, made)  # with `generate_name`, only the answer has the name
     return made
 
 
@@ -122,24 +127,23 @@ async def _apply_over(
     ours = holder is not None and holder.uid == wanted.uid
     adopting = stored is not _ABSENT and not ours
     if adopting:
-        _check_adoption(handle, obj.key, stored, wanted, claim)
+        await _check_adoption(handle, obj.key, stored, wanted, claim)
     elif not ours and _collecting(claim.owner):
         raise _no_more_children()
     # A child that others write all the time must not starve its own owner.
     version = "" if ours and last else stored.resource_version
-    # With a uid, an apply cannot create.
-    uid = stored.uid if _collecting(claim.owner) else ""
+    if _collecting(claim.owner):
+        obj = obj.with_meta(uid=stored.uid)  # with which an apply cannot create
     try:
         if adopting and holder is not None and dry_run:  # which cannot take two steps, so it tries the second
             tried = await creating.apply(handle, obj.with_meta(owner_references=(holder,)), None, manager, True)
             return tried.with_meta(owner_references=obj.metadata.owner_references)
         if adopting and holder is not None:
             version = await _succeed(handle, obj.key, stored, wanted)
-        obj = obj.with_meta(resource_version=version, uid=uid)
         try:
-            result = await creating.apply(handle, obj, None, manager, dry_run)
+            result = await creating.apply(handle, obj, None, manager, dry_run, version)
         except ApiError as error:
-            result = await creating.apply(handle, _unblocked(obj, claim.owner, error), None, manager, dry_run)
+            result = await creating.apply(handle, _unblocked(obj, claim.owner, error), None, manager, dry_run, version)
     except ApiError as error:
         raise _explained(handle, obj.key, error) from None
     if adopting and not dry_run:
@@ -155,10 +159,10 @@ async def patch(handle: Handle[R], stored: R, merge: Callable[[R], R], owner: Re
         return (holder := controller_of(obj.metadata)) is not None and holder.uid == wanted.uid
 
     if not ours(stored):  # a cache may have trimmed the owners away
-        stored = handle.decode(codec.encode(await handle.whole(stored.key)))
+        stored = await handle.read(stored.key)
     if ours(stored):
         return await patching.patch(handle, stored, merge(stored), dry_run=dry_run)
-    _check_adoption(handle, stored.key, stored.metadata, wanted, Claim(owner, True))
+    await _check_adoption(handle, stored.key, stored.metadata, wanted, Claim(owner, True))
     new = merge(stored)
     others = (each for each in new.metadata.owner_references if not each.controller and each.uid != wanted.uid)
     new = new.with_meta(owner_references=(*others, wanted))
@@ -185,14 +189,29 @@ def _explained(handle: Handle[Any], key: Key, error: ApiError) -> ApiError:
     )
 
 
-def _check_adoption(handle: Handle[Any], key: Key, stored: Meta, wanted: OwnerReference, claim: Claim) -> None:
+async def _check_adoption(handle: Handle[Any], key: Key, stored: Meta, wanted: OwnerReference, claim: Claim) -> None:
     if problem := _held_by_another(handle, key, stored, wanted):
         raise Error(problem)
-    if claim.owner is not None and claim.owner.deleting:
+    if claim.owner is not None and (claim.owner.deleting or await _has_left(handle.cluster, claim.owner)):
         # It may be the very child that `--cascade=orphan` has just spared.
         raise _no_more_children()
     if not claim.adopt and controller_of(stored) is None:
         raise Error(f"{handle.resource} {key} exists already, and {wanted.kind} {wanted.name} may not adopt it")
+
+
+async def _has_left(cluster: Cluster, owner: Resource) -> bool:
+    """Whether the server has deleted an owner, or begun to, since a cache showed it. A cache's role allows a list."""
+    if not cluster.observers(owner.KIND):
+        return False
+    scope = Scope(owner.KIND, owner.key.namespace or None, owner.key.name)
+    try:
+        pages = [page async for page in watch.pages(cluster.transport, scope, size=1, metadata_only=True)]
+    except ApiError as error:
+        if error.code in (403, 404):  # that cache is of another namespace or version
+            return False
+        raise
+    found = [codec.decode(raw, Stamped).metadata for page in pages for raw in page.items or ()]
+    return not any(each.uid == owner.metadata.uid and not each.deletion_timestamp for each in found)
 
 
 def _held_by_another(handle: Handle[Any], key: Key, stored: Meta, wanted: OwnerReference) -> str | None:
@@ -219,7 +238,7 @@ async def _succeed(handle: Handle[Any], key: Key, stored: Meta, wanted: OwnerRef
     owners = [*others, replace(wanted, block_owner_deletion=None)]
     body = codec.encode({"metadata": {"resourceVersion": stored.resource_version, "ownerReferences": owners}})
     try:
-        raw = await send(handle, "patch", "PATCH", handle.scope.path(*key), body, _MERGE)
+        raw = await send(handle, "patch", "PATCH", handle.scope.path(*key), body, patching.MERGE, key=key)
     except NotFound:  # the garbage collector was quicker
         return _ABSENT.resource_version
     return handle.answer(raw, Resource).metadata.resource_version
@@ -265,7 +284,7 @@ async def _stored(handle: Handle[Any], key: Key) -> Meta:
         if _readable(handle):
             return codec.convert(await handle.whole(key), Resource).metadata
         # A role that may only apply learns it from a dry run of a patch that changes nothing.
-        raw = await send(handle, "patch", "PATCH", handle.scope.path(*key), b"{}", _MERGE, dry_run=True)
+        raw = await send(handle, "patch", "PATCH", handle.scope.path(*key), b"{}", patching.MERGE, dry_run=True)
     except NotFound:
         return _ABSENT
     return handle.answer(raw, Resource).metadata

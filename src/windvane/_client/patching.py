@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
+from functools import partial
 from typing import Any, Generic
 
 from windvane._base import threads
@@ -14,9 +15,8 @@ from windvane._client.sending import note_unconditional_write, send, skipped
 from windvane._model import codec, diff, edits, grafting
 from windvane._model.drafts import Draft, Json
 from windvane._model.meta import Key, R
-from windvane._model.values import is_native
 
-_MERGE = "application/merge-patch+json"
+MERGE = "application/merge-patch+json"
 _JSON_PATCH = "application/json-patch+json"
 _STRATEGIC = "application/strategic-merge-patch+json"
 _OPERATIONS = ("add", "remove", "replace", "move", "copy", "test")
@@ -25,6 +25,9 @@ _OTHER_UID = "metadata.uid: Invalid value"
 # An attempt is lost only to another write that succeeded, so this is how many writers may race for one object.
 _ATTEMPTS = 50
 
+_Plan = tuple[Json, Json | None]
+"""The object as it is to be stored, and the merge patch that makes it so, if one can."""
+
 _once = LogOnce(logging.getLogger("windvane.client"))
 
 
@@ -32,30 +35,29 @@ async def patch(
     handle: Handle[R],
     old: R,
     new: R | Mapping[str, Any] | Sequence[Mapping[str, Any]],
-    *,
     subresource: str | None = None,
-    strategic: bool = False,
     dry_run: bool = False,
+    strategic: bool = False,
 ) -> R:
-    if strategic or isinstance(new, Sequence):
+    edited = type(new) is type(old)
+    if strategic or (not edited and isinstance(new, Sequence)):
         handle.need("patch", subresource)  # only the server can work these out, so `update` will not do
-    patcher = _Patcher(handle, old, subresource, _STRATEGIC if strategic else _MERGE)
+    patcher = _Patcher(handle, old, subresource, _STRATEGIC if strategic else MERGE)
     if strategic and not isinstance(new, Mapping):
         raise Error(f"{patcher}: a strategic merge patch is a mapping, not a {type(new).__name__}")
-    if isinstance(new, Mapping) and _is_operation(new):  # as a merge patch, the server would drop it without a word
-        raise Error(f"{patcher}: a JSON patch is a list of operations, even of one")
-    if not isinstance(new, Mapping | list | tuple) and type(new) is not type(old):
-        raise Error(f"{patcher}: cannot compare {type(old).__name__} with {type(new).__name__}")
     try:
-        if isinstance(new, Mapping):
-            note_unconditional_write()
-            answer: bytes | None = await patcher.merge(codec.to_json(new), dry_run)
-        elif isinstance(new, Sequence):
+        if edited:
+            make: Any = patcher.scale if subresource == scaling.SCALE else patcher.edit
+            answer = await make(new, dry_run)
+        elif isinstance(new, list | tuple):
             answer = await patcher.operate(codec.to_json(new), dry_run)
-        elif subresource == scaling.SCALE:
-            answer = await patcher.scale(new, dry_run)
+        elif not isinstance(new, Mapping):
+            raise Error(f"{patcher}: cannot compare {type(old).__name__} with {type(new).__name__}")
+        elif _is_operation(new):  # as a merge patch, the server would drop it without a word
+            raise Error(f"{patcher}: a JSON patch is a list of operations, even of one")
         else:
-            answer = await patcher.edit(new, dry_run)
+            note_unconditional_write()
+            answer = await patcher.merge(codec.to_json(new), dry_run)
     except NotFound:
         if patcher.subresource == "status":
             await patcher.check_status_is_served()
@@ -82,7 +84,6 @@ class _Patcher(Generic[R]):
             handle.need("patch", subresource)
         self._handle = handle
         self._old = old
-        self._native = is_native(handle.scope.kind)
         self._inline_status = subresource == "status" and handle.scope.kind.status_subresource is False
         self.subresource = None if self._inline_status else subresource
         self.key: Key = handle.scope.key(old.key)
@@ -94,29 +95,37 @@ class _Patcher(Generic[R]):
         old, version = self._old, self._old.metadata.resource_version
         stored, large = codec.to_json(old), codec.is_large((old, new))
         try:
-            draft = await threads.walking(large, lambda: self._draft_unread(stored, new))
+            if large:
+                draft, plan = await threads.computing(partial(self._draft, stored, new, True))
+            else:
+                draft, plan = self._draft(stored, new, True)
         except grafting.NeedsStored:
             stored = await self._stored()
             if version not in ("", version := stored["metadata"]["resourceVersion"]):
                 raise Conflict(f"{self}: it has changed since it was read", code=409) from None
             large = large or codec.is_large(stored)
-            draft = await threads.walking(large, lambda: self._draft(stored, new))
-        if draft is None:
+            draft, plan = await threads.walking(large, partial(self._draft, stored, new, False))
+        if plan[1] == {}:
             return None
-
-        async def attempt(document: Json, dry_run: bool) -> bytes:
-            document = self._writable(stored, document)
-            if self._by_update:
-                return await self._send("PUT", document, dry_run)
-            if await threads.walking(large, lambda: self._writes_null(stored, document)):
-                return await self._send("PATCH", _replacing(stored, document), dry_run, _JSON_PATCH)
-            change = await threads.walking(large, lambda: diff.merge_patch(stored, document))
-            return await self.merge(_at(change, version) if version else change, dry_run)
-
-        answer = await enforcing.write(draft, attempt, dry_run)
+        if draft.given:
+            answer = await enforcing.write(draft, partial(self._attempt, stored, version, large), dry_run)
+        else:
+            answer = await self._send_plan(stored, version, plan, dry_run)
         if not dry_run and version and f'"resourceVersion":"{version}"'.encode() in answer:
-            self._warn_if_misdirected(diff.merge_patch(stored, self._writable(stored, draft.document)))
+            self._warn_if_misdirected(diff.merge_patch(stored, plan[0]))
         return answer
+
+    async def _attempt(self, stored: Json, version: str, large: bool, document: Json, dry_run: bool) -> bytes:
+        plan = await threads.walking(large, partial(self._plan, stored, document))
+        return await self._send_plan(stored, version, plan, dry_run)
+
+    def _send_plan(self, stored: Json, version: str, plan: _Plan, dry_run: bool) -> Awaitable[bytes]:
+        edited, change = plan
+        if self._by_update:
+            return self._send("PUT", edited, dry_run)
+        if change is None:
+            return self._send("PATCH", _replacing(stored, edited), dry_run, _JSON_PATCH)
+        return self._send("PATCH", _at(change, version), dry_run, MERGE) if version else self.merge(change, dry_run)
 
     def _warn_if_misdirected(self, change: Json) -> None:
         """For a patch that changed nothing. It is no error: a caller may send one edit to both places in turn."""
@@ -128,22 +137,20 @@ class _Patcher(Generic[R]):
             return
         _once.log(logging.WARNING, "%s had no effect, as %s", self, advice, topic=(self._handle.resource, advice))
 
-    def _draft_unread(self, shown: Json, new: R) -> Draft | None:
-        """As `_draft`, from what the old model shows. Raises `NeedsStored` where that will not do."""
-        draft = grafting.graft_unread(shown, self._old, new)
-        if diff.same(shown, edited := self._writable(shown, draft.document)):
-            return None
-        if self._by_update or self._writes_null(shown, edited):
-            raise grafting.NeedsStored
-        return draft
-
-    def _draft(self, stored: Json, new: R) -> Draft | None:
-        """None if the edit changes nothing."""
+    def _draft(self, stored: Json, new: R, unread: bool) -> tuple[Draft, _Plan]:
+        """If `stored` is `unread`, it is what the old model shows. Raises `NeedsStored` where that will not do."""
         try:
-            draft = grafting.graft(stored, self._old, new)
+            draft = grafting.graft(stored, self._old, new, unread=unread)
         except Error as error:
             raise Error(f"{self}: {error}") from None
-        return None if diff.same(stored, self._writable(stored, draft.document)) else draft
+        _, change = plan = self._plan(stored, draft.document)
+        if unread and (change is None or (change and self._by_update)):
+            raise grafting.NeedsStored
+        return draft, plan
+
+    def _plan(self, stored: Json, document: Json) -> _Plan:
+        edited = self._writable(stored, document)
+        return edited, None if self._writes_null(stored, edited) else diff.merge_patch(stored, edited)
 
     async def scale(self, new: R, dry_run: bool) -> bytes | None:
         count, kind = scaling.replicas(new), self._handle.scope.kind
@@ -163,7 +170,7 @@ class _Patcher(Generic[R]):
         meta, pinned = self._old.metadata, bool((change.get("metadata") or {}).get("resourceVersion"))
         if not self._by_update and (pinned or not meta.uid):
             return await self._send("PATCH", change, dry_run, self._merging)
-        if not self._by_update and (self.subresource is None or (self._native and self.subresource == "status")):
+        if not self._by_update and (self.subresource is None or (self._handle.native and self.subresource == "status")):
             # The server refuses to change a uid.
             change = {**change, "metadata": {**(change.get("metadata") or {}), "uid": meta.uid}}
             try:
@@ -210,7 +217,8 @@ class _Patcher(Generic[R]):
 
     async def check_status_is_served(self) -> None:
         """The server answers a missing subresource as it does a missing object, which callers take for a deletion."""
-        if not self._native and (await self._handle.whole(self.key))["metadata"]["uid"] == self._old.metadata.uid:
+        handle = self._handle
+        if not handle.native and (await handle.whole(self.key))["metadata"]["uid"] == self._old.metadata.uid:
             raise Error(f"{self}: its CRD has no status subresource, so give its Kind status_subresource=False")
 
     async def _stored(self) -> Json:
@@ -231,14 +239,14 @@ class _Patcher(Generic[R]):
 
     def _writes_null(self, stored: Json, edited: Json) -> bool:
         """A merge patch takes a null for "remove", which is the same thing only in Kubernetes' own types."""
-        if self._native or b"null" not in codec.encode(edited):
+        if self._handle.native or b"null" not in codec.encode(edited):
             return False
         return diff.writes_null(stored, {**edited, "metadata": stored["metadata"]})
 
-    async def _send(self, method: str, body: object, dry_run: bool, content_type: str = "application/json") -> bytes:
+    def _send(self, method: str, body: object, dry_run: bool, media: str = "application/json") -> Awaitable[bytes]:
         handle, verb = self._handle, "update" if method == "PUT" else "patch"
         path = handle.scope.path(*self.key, self.subresource)
-        return await send(handle, verb, method, path, codec.encode(body), content_type, self.subresource, dry_run)
+        return send(handle, verb, method, path, codec.encode(body), media, self.subresource, dry_run, None, self.key)
 
 
 def _is_operation(change: Mapping[str, Any]) -> bool:
@@ -254,10 +262,6 @@ def _replacing(stored: Json, edited: Json) -> list[Json]:
     """A JSON patch of whole top-level fields. The metadata holds the version that they were read at."""
     metadata = diff.merged(stored["metadata"], diff.merge_patch(stored["metadata"], edited["metadata"]))
     changed = {name: value for name, value in edited.items() if name not in stored or value is not stored[name]}
-    return [
-        *({"op": "remove", "path": diff.pointer("", name)} for name in stored if name not in edited),
-        *(
-            {"op": "add", "path": diff.pointer("", name), "value": value}
-            for name, value in {**changed, "metadata": metadata}.items()
-        ),
-    ]
+    changed["metadata"] = metadata
+    removals = [{"op": "remove", "path": diff.pointer("", name)} for name in stored if name not in edited]
+    return removals + [{"op": "add", "path": diff.pointer("", name), "value": it} for name, it in changed.items()]

@@ -1,22 +1,20 @@
 """Sends one write, and tells the caches and the running reconcile of it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from windvane._base.errors import ApiError, GatewayRefusal, Unreachable
 from windvane._base.run import current_fence, current_run
 from windvane._client.cluster import Write
 from windvane._client.handle import Answer, Handle
+from windvane._client.status import Status
 from windvane._model import codec
 from windvane._model.base import Model
-from windvane._model.meta import Key, Meta, R
+from windvane._model.meta import Key, R, as_key
 
-
-class _Details(Model):
-    uid: str = ""
-
-
-class _Status(Model):
-    details: _Details = _Details()
+# Admission comes before storage. Only the words tell its 500 from etcd's, and missing them costs one more request.
+_BY_ADMISSION = re.compile(r'failed calling webhook "|admission webhook "[^"]*" denied the request')
 
 
 async def send(
@@ -35,18 +33,24 @@ async def send(
         query = {"fieldManager": handle.field_manager}
     if dry_run:
         query = {**query, "dryRun": "All"}
-    raw = await handle.cluster.transport.request(
-        method, path, query=query, body=body, content_type=content_type, fence=current_fence.get()
-    )
-    answer = handle.answer(raw, Answer)
+    try:
+        raw = await handle.cluster.transport.request(
+            method, path, query=query, body=body, content_type=content_type, fence=current_fence.get()
+        )
+        answer = handle.answer(raw, Answer)
+    except BaseException as error:
+        if key is not None and not dry_run and may_have_landed(error):
+            for memory in handle.cluster.memories(handle.scope.kind):
+                memory.forget(key)
+        raise
     if dry_run:
         return raw
-    meta, key = answer.metadata, key or answer.key
-    removed: str | None
+    meta, removed = answer.metadata, None
+    key = key or as_key((meta.namespace, meta.name))
     if verb == "delete" and answer.kind == "Status":
-        removed = handle.answer(raw, _Status).details.uid
-    else:
-        removed = meta.uid if _may_be_removed(meta, verb) else None
+        removed = (details.uid or "") if (details := handle.answer(raw, Status).details) else ""
+    elif (verb == "delete" or meta.deletion_timestamp) and not (meta.finalizers or meta.deletion_grace_period_seconds):
+        removed = meta.uid  # if the write removed the object, the response bears a version that no event will
     for observer in handle.observers:
         if removed is not None:
             observer.expect_removal(key, removed)
@@ -60,10 +64,12 @@ async def send(
     return raw
 
 
-def _may_be_removed(meta: Meta, verb: str) -> bool:
-    """If the write removed the object, the response bears a version that no event will."""
-    deleting = verb == "delete" or meta.deletion_timestamp is not None
-    return deleting and not meta.finalizers and not meta.deletion_grace_period_seconds
+def may_have_landed(error: BaseException) -> bool:
+    if isinstance(error, Unreachable):
+        return error.sent
+    if isinstance(error, GatewayRefusal):
+        return False
+    return not isinstance(error, ApiError) or not (0 < error.code < 500 or _BY_ADMISSION.search(str(error)))
 
 
 def skipped(handle: Handle[R], verb: str, key: Key, subresource: str | None) -> None:

@@ -8,12 +8,11 @@ from http import HTTPStatus
 import msgspec
 
 from windvane._base.errors import ApiError, Conflict, NotFound
-from windvane._base.redaction import redacted
+from windvane._base.once import LogOnce
 from windvane._base.text import one_line
 
 log = logging.getLogger("windvane.client")
 
-_MAX_WARNINGS = 1000
 _MAX_CAUSES = 10_000
 _NAMES_ONLY = (401, 403, 404, 409, 410)
 _NO_SUCH_PATH = ("404 page not found", "the server could not find the requested resource")
@@ -24,11 +23,17 @@ _QUOTED_OBJECT = re.compile(r'"(?:\{|map\[)(?:[^"\\]++|\\.)*+"?')
 
 class _Cause(msgspec.Struct):
     reason: str = ""
+    message: str | None = None
 
 
 class _Details(msgspec.Struct, rename="camel"):
+    uid: str | None = None
     causes: list[_Cause] | None = None
     retry_after_seconds: float | None = None
+
+
+class _Kinded(msgspec.Struct):
+    kind: str = ""
 
 
 class _Summary(msgspec.Struct):
@@ -37,8 +42,23 @@ class _Summary(msgspec.Struct):
     message: str = ""
 
 
-class _Status(_Summary):
+class Status(_Summary):
+    """What the server answers to a refused request, a deletion and a finished command."""
+
     details: _Details | None = None
+
+
+def is_status(body: bytes) -> bool:
+    try:
+        return msgspec.json.decode(body, type=_Kinded).kind == "Status"
+    except (ValueError, RecursionError):
+        return False
+
+
+def redacted(text: str, sent: bytes, *, names_only: bool = False) -> str:
+    from windvane._base import redaction  # its patterns are slow to compile
+
+    return redaction.redacted(text, sent, names_only=names_only)
 
 
 def error_from_status(
@@ -49,11 +69,11 @@ def error_from_status(
     It ends up in conditions, Events and logs, so unless `verbatim` it holds no value of the object, which is `sent`.
     """
     try:
-        status = msgspec.json.decode(body, type=_Summary if body.count(b"{") > _MAX_CAUSES else _Status)
+        status = msgspec.json.decode(body, type=_Summary if body.count(b"{") > _MAX_CAUSES else Status)
     except (ValueError, RecursionError):
-        status = _Status()
+        status = Status()
     code = code or status.code
-    details = (status.details if isinstance(status, _Status) else None) or _Details()
+    details = (status.details if isinstance(status, Status) else None) or _Details()
     page = not status.message and not body.lstrip().startswith(b"{")
     text = body[:4000].decode(errors="replace") if page else status.message
     full = one_line(_QUOTED_OBJECT.sub("(the object)", text))
@@ -92,17 +112,6 @@ def parse_retry_after(value: bytes | None) -> float | None:
         return None
 
 
-class Warnings:
-    """Logs each of the server's warnings once."""
-
-    def __init__(self) -> None:
-        self._seen: dict[str, None] = {}
-
-    def note(self, header: bytes, sent: bytes = b"") -> None:
-        for quoted in _WARNING.findall(header.decode(errors="replace")):
-            text = redacted(re.sub(r"\\(.)", r"\1", quoted), sent)
-            if text not in self._seen:
-                if len(self._seen) >= _MAX_WARNINGS:  # some name their object, so there is no end to them
-                    del self._seen[next(iter(self._seen))]
-                self._seen[text] = None
-                log.warning("the API server warns: %s", text)
+def log_warnings(once: LogOnce, header: bytes, sent: bytes) -> None:
+    for quoted in _WARNING.findall(header.decode(errors="replace")):
+        once.log(logging.WARNING, "the API server warns: %s", redacted(re.sub(r"\\(.)", r"\1", quoted), sent))

@@ -10,7 +10,7 @@ from typing import Any
 
 from windvane._client.cluster import Cluster
 from windvane._client.handle import Handle
-from windvane._model.meta import Key
+from windvane._model.meta import Key, Resource
 
 
 class Touched:
@@ -39,6 +39,6 @@ def recording() -> Iterator[Touched]:
         _current.reset(token)
 
 
-def note(handle: Handle[Any], key: Key | str) -> None:
+def note(handle: Handle[Any], named: Resource | Key | str) -> None:
     if (touched := _current.get()) is not None:
-        touched.add(handle, handle.scope.key(key))
+        touched.add(handle, handle.scope.key(named.key if isinstance(named, Resource) else named))

@@ -6,22 +6,21 @@ all the rest. Every answer is bounded, and only the API server's own refusal can
 
 import asyncio
 import os
-import re
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping, MutableMapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
-import msgspec
-
 from windvane._base.backoff import backoff
 from windvane._base.errors import ApiError, Error, GatewayRefusal, Unreachable
+from windvane._base.once import LogOnce
 from windvane._base.run import Fence, admitting, filling_cache
 from windvane._base.timeouts import Timeouts
-from windvane._client.status import Warnings, error_from_status, parse_retry_after
+from windvane._client.status import error_from_status, is_status, log, log_warnings, parse_retry_after
 from windvane._config.auth import Credentials
 from windvane._config.connection import Connection, user_of
 from windvane._http.dial import Dialer, explain
@@ -30,6 +29,7 @@ from windvane._http.headers import header
 from windvane._http.pool import Pool
 from windvane._http.proxy import proxy_from_env
 from windvane._http.ratelimit import RateLimiter
+from windvane._http.slots import Slots
 from windvane._http.wire import MAX_BODY, Lines, Malformed, TooLarge, Wire
 from windvane._model.surrogates import mended
 
@@ -50,7 +50,6 @@ _THROTTLED_ATTEMPTS = 10
 _LONGEST_WAIT = 60  # a longer Retry-After is left to the caller, who can read it from the error
 _ABOUT_THE_OBJECT = (403, 404, 409, 410)  # callers conclude from these what exists, or at which version
 _FOR_EVER = 1e8
-_TARGET = re.compile(r"/[!-~]*")
 _DEFAULT_TIMEOUTS = Timeouts()
 
 
@@ -62,14 +61,10 @@ class Oversize(_Unusable):
     """The answer is larger than its limit."""
 
 
-class _Kinded(msgspec.Struct):
-    kind: str = ""
-
-
 class Transport:
     """Talks to one API server. Making one does no I/O and needs no event loop.
 
-    A `qps` of 0 means no rate limit. `observe` is told each attempt's method and status, which is 0 if none came.
+    A `qps` of 0 means no rate limit. Transports that are given the same `counters` share one for each host.
     """
 
     def __init__(
@@ -80,14 +75,16 @@ class Transport:
         burst: int = 0,
         user_agent: str = "windvane",
         timeouts: Timeouts = _DEFAULT_TIMEOUTS,
-        observe: Callable[[str, int], None] | None = None,
+        counters: MutableMapping[str, Counter[tuple[str, int]]] | None = None,
     ) -> None:
         self.connection = connection
         self.timeouts = timeouts
         self.verbatim = False
         """Whether errors keep the values that a refusal quotes. It is for a test's own requests."""
-        self._observe = observe
         server = parse_server(connection.server)
+        self.host = server.authority
+        self.attempts = ({} if counters is None else counters).setdefault(self.host, Counter())
+        """By method and status, which is 0 if none came."""
         proxy = parse_proxy(connection.proxy) if connection.proxy else proxy_from_env(server, os.environ)
         self._dialer = Dialer(server, proxy, connection.server_name)
         self._headers = (
@@ -98,16 +95,16 @@ class Transport:
         self._gzip = "Accept-Encoding: gzip\r\n" if connection.compress else ""
         self._credentials = Credentials(connection, timeouts, self._drop_pooled)
         self._limiter = RateLimiter(qps, burst or int(qps)) if qps > 0 else None
-        self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
-        # A webhook's write may itself be waiting for a webhook, which reads.
+        self._slots = Slots(_MAX_IN_FLIGHT)
         self._watch_dials = asyncio.Semaphore(_WATCH_DIALS)
-        self._cache_slots = asyncio.Semaphore(_CACHE_LISTS)
-        self._webhook_reads = asyncio.Semaphore(_MAX_IN_FLIGHT)
-        self._webhook_writes = asyncio.Semaphore(_MAX_IN_FLIGHT)
+        self._cache_slots = Slots(_CACHE_LISTS)
+        # A webhook's write may itself be waiting for a webhook, which reads.
+        self._webhook_reads = Slots(_MAX_IN_FLIGHT)
+        self._webhook_writes = Slots(_MAX_IN_FLIGHT)
         self._pool, self._urgent_pool = Pool(), Pool()
         self._busy: set[Wire] = set()
-        self._warnings = Warnings()
-        self._closed = False
+        self._warnings = LogOnce(log)
+        self.closed = False
 
     async def request(
         self,
@@ -132,25 +129,31 @@ class Transport:
         at most `MAX_OBJECT` bytes, whose text is made decodable, unless `limit` gives the size of some other answer.
         """
         target = self._target(path, query)
-        headers = f"Accept: {accept}\r\n{self._gzip}"
         if body is not None:
-            headers += f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
-        elif method != "GET":
-            headers += "Content-Length: 0\r\n"
-        rest = f"{headers}\r\n".encode() + (body or b"")
+            described = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
+        else:
+            body, described = b"", "" if method == "GET" else "Content-Length: 0\r\n"
+        rest = f"Accept: {accept}\r\n{self._gzip}{described}\r\n".encode() + body
         pool = self._urgent_pool if urgent else self._pool
         timeout = self.timeouts.request if timeout is None else timeout
-        attempt = 0
+        slots, attempt = None if urgent else self._slots_for(method), 0
         while True:
             attempt += 1
             try:
-                async with await self._turn(method, urgent):
+                if self._limiter is not None and not urgent:
+                    await self._pace()
+                if slots is not None and not slots.take():
+                    await slots.wait()
+                try:
                     _, answer = await self._ask(method, path, target, rest, pool, fence, timeout, limit or MAX_OBJECT)
+                finally:
+                    if slots is not None:
+                        slots.release()
                 return answer if limit or accept == "*/*" else mended(answer)
             except _Fenced as stopped:
                 raise stopped.error from stopped.error.__cause__
             except ApiError as error:
-                pause = _pause(method, error, attempt) if retry and not self._closed else None
+                pause = _pause(method, error, attempt) if retry and not self.closed else None
                 if pause is None:
                     raise
             await asyncio.sleep(pause)
@@ -189,7 +192,7 @@ class Transport:
         credentials, timeouts, renewed = self._credentials, self.timeouts, False
         while True:
             async with AsyncExitStack() as stack:
-                await self._turn("GET", urgent=False)
+                await self._pace()
                 identity = credentials.fresh() or await credentials.renew()
                 try:
                     wire = await self._dialer.open(identity.tls, timeouts.connect)
@@ -200,7 +203,7 @@ class Transport:
                 stack.callback(wire.close)
                 if fence is not None:
                     await fence()
-                if self._closed:
+                if self.closed:
                     raise Unreachable(f"GET {path}: the client is closed", sent=False)
                 headers, forwarded = self._headers + identity.authorization, bool(self._dialer.prefix)
                 try:
@@ -210,42 +213,35 @@ class Transport:
                 except OSError as fault:
                     raise self._failed("GET", path, fault, True) from None
                 except Refused as no:
-                    if self._observe is not None:
-                        self._observe("GET", no.status)
+                    self.attempts["GET", no.status] += 1
                     if no.status != 401 or renewed or not await credentials.replace(identity):
                         raise _refusal(f"GET {path}", no.status, no.headers, no.body, b"", True) from None
                     renewed = True
                     continue
-                if self._observe is not None:
-                    self._observe("GET", 101)
+                self.attempts["GET", 101] += 1
                 yield socket
                 return
 
-    @property
-    def closed(self) -> bool:
-        return self._closed
-
     async def close(self) -> None:
         """Closes every connection. Requests under way, and any made later, raise `Unreachable`."""
-        self._closed = True
+        self.closed = True
         self._drop_pooled()
         for wire in self._busy:
             wire.close()
         await self._credentials.close()
         await asyncio.sleep(0)  # the loop closes the sockets in its next step
 
-    async def _turn(self, method: str, urgent: bool) -> AbstractAsyncContextManager[None]:
-        """Waits for the rate limit, if that applies, and gives the slots that the request must take one of."""
-        if urgent:
-            return nullcontext()
+    async def _pace(self) -> None:
+        if self._limiter is not None and not admitting.get():
+            await self._limiter.wait()
+
+    def _slots_for(self, method: str) -> Slots:
         if admitting.get():
             return self._webhook_reads if method == "GET" else self._webhook_writes
-        if self._limiter is not None:
-            await self._limiter.wait()
         return self._cache_slots if filling_cache.get() else self._slots
 
     def _target(self, path: str, query: Mapping[str, str] | None) -> str:
-        if not _TARGET.fullmatch(path):
+        if not (path.startswith("/") and path.isascii() and path.isprintable()) or " " in path:
             raise Error(f"{path!r} is not a percent-encoded path that starts with a slash")
         target = self._dialer.server.path + path
         return f"{target}{'&' if '?' in path else '?'}{_encoded(*query.items())}" if query else target
@@ -268,7 +264,7 @@ class Transport:
         """One attempt, with its second try after a 401 and its redirects. Without a `pool` it opens a stream."""
         credentials, renewed, redirects = self._credentials, False, 0
         while True:
-            if self._closed:
+            if self.closed:
                 raise Unreachable(f"{method} {path}: the client is closed", sent=False)
             identity = credentials.fresh() or await credentials.renew()
             line = f"{method} {self._dialer.prefix}{target} HTTP/1.1\r\n".encode()
@@ -276,7 +272,7 @@ class Transport:
             wire, body = await self._send(method, path, message, identity.tls, pool, fence, timeout, limit)
             status, headers = wire.status, wire.headers
             if b"warning" in headers:
-                self._warnings.note(headers[b"warning"], _body(rest))
+                log_warnings(self._warnings, headers[b"warning"], _body(rest))
             if status == 200 or (200 < status < 300 and pool is not None):
                 return wire, body
             if status == 401 and not renewed and await credentials.replace(identity):
@@ -314,7 +310,7 @@ class Transport:
                     await fence()
                 except (ApiError, OSError) as error:
                     raise _Fenced(error) from None
-            if self._closed:
+            if self.closed:
                 wire.close()
             sent = wire.open
             body = await wire.exchange(message, timeout, stream=pool is None, limit=limit)
@@ -332,14 +328,12 @@ class Transport:
             pool.give(wire, epoch)
         elif wire.status != 200:
             wire.close()
-        if self._observe is not None:
-            self._observe(method, wire.status)
+        self.attempts[method, wire.status] += 1
         return wire, body
 
     def _failed(self, method: str, path: str, fault: OSError, sent: bool) -> ApiError:
-        if self._observe is not None:
-            self._observe(method, 0)
-        if self._closed:
+        self.attempts[method, 0] += 1
+        if self.closed:
             return Unreachable(f"{method} {path}: the client is closed", sent=sent)
         if isinstance(fault, Malformed):
             return (Oversize if isinstance(fault, TooLarge) else _Unusable)(f"{method} {path}: {fault}")
@@ -435,17 +429,10 @@ def _refusal(
     # For a group that it does not serve, the API server answers in plain text. Its Audit-Id is on every answer,
     # except in old releases such as 1.18, which are known by their Cache-Control.
     old_server = (headers.get(b"cache-control"), body) == (b"no-cache, private", b"404 page not found\n")
-    if status not in _ABOUT_THE_OBJECT or b"audit-id" in headers or old_server or _is_status(body):
+    if status not in _ABOUT_THE_OBJECT or b"audit-id" in headers or old_server or is_status(body):
         return error
     message = f"{error} (from a gateway, not from the API server)"
     return GatewayRefusal(message, code=502, retry_after=error.retry_after)
-
-
-def _is_status(body: bytes) -> bool:
-    try:
-        return msgspec.json.decode(body, type=_Kinded).kind == "Status"
-    except (ValueError, RecursionError):
-        return False
 
 
 @lru_cache(maxsize=64)

@@ -97,23 +97,18 @@ class _Generator:
         return name
 
     def resource(self, name: str, kind: Kind, schema: OpenApi) -> None:
-        properties = {
-            wire: value
-            for wire, value in (schema.get("properties") or {}).items()
-            if wire not in ("apiVersion", "kind", "metadata")
-        }
+        stated = schema.get("properties") or {}
+        properties = {wire: value for wire, value in stated.items() if wire not in ("apiVersion", "kind", "metadata")}
         if not properties and schema.get(_PRESERVE):
             properties = {"spec": {}, "status": {}}
         self.classes.append(Class(name, self._fields(name, {**schema, "properties": properties}), kind))
 
     def _fields(self, parent: str, schema: OpenApi, keys: tuple[str, ...] = ()) -> tuple[Field, ...]:
-        required = schema.get("required") or ()
-        return tuple(
-            source.noted(
-                self._field(parent, wire, value or {}, required=wire in required), value or {}, is_key=wire in keys
-            )
-            for wire, value in (schema.get("properties") or {}).items()
-        )
+        required, fields = schema.get("required") or (), []
+        for wire, value in (schema.get("properties") or {}).items():
+            field = self._field(parent, wire, value or {}, required=wire in required)
+            fields.append(source.noted(field, value or {}, is_key=wire in keys))
+        return tuple(fields)
 
     def _field(self, parent: str, wire: str, schema: OpenApi, *, required: bool) -> Field:
         if _UNNAMEABLE.search(wire):

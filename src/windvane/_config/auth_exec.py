@@ -8,9 +8,8 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable
 from datetime import datetime
-from typing import IO
+from typing import Any
 
 import msgspec
 
@@ -77,27 +76,26 @@ class PluginIssuer:
             raise Error("was not found" + (f": {plugin.install_hint}" if plugin.install_hint else "")) from None
         except (OSError, ValueError) as error:
             raise Error(f"cannot be run: {error.strerror if isinstance(error, OSError) else error}") from None
-        output = _Output(process, echo=interactive or os.isatty(2))
+        stdout, stderr = bytearray(), bytearray()
         try:
             async with asyncio.timeout(None if interactive else self._timeout):
-                await output.finished.wait()
-                if len(output.stdout) > MAX_OUTPUT:
+                await _collect(process, stdout, stderr, echo=interactive or os.isatty(2))
+                if len(stdout) > MAX_OUTPUT:
                     raise Error(f"wrote more than the limit of {MAX_OUTPUT >> 20} MiB")
                 if status := await _exit_status(process):
-                    raise Error(f"failed with status {status}{self._complaint(output)}")
-                return bytes(output.stdout)
+                    raise Error(f"failed with status {status}{self._complaint(stderr)}")
+                return bytes(stdout)
         except TimeoutError:
-            raise Error(f"did not finish within {self._timeout:g} s{self._complaint(output)}") from None
+            raise Error(f"did not finish within {self._timeout:g} s{self._complaint(stderr)}") from None
         finally:
-            output.close()
             if process.returncode is None:  # not yet collected, so its id is still its own
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     (os.kill if interactive else os.killpg)(process.pid, signal.SIGKILL)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(_exit_status(process), 5)
 
-    def _complaint(self, output: "_Output") -> str:
-        text = _SECRET.sub("(redacted)", output.stderr.decode(errors="replace"))
+    def _complaint(self, stderr: bytearray) -> str:
+        text = _SECRET.sub("(redacted)", stderr.decode(errors="replace"))
         text = text.replace(self._token, "(redacted)") if self._token else text
         text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).strip()
         return f": {text[-_SHOWN_STDERR:]}" if text else ""
@@ -146,45 +144,25 @@ async def _exit_status(process: subprocess.Popen[bytes]) -> int:
     return status
 
 
-class _Output:
-    """Collects what a plugin writes. With `echo`, its prompts and sign-in links also reach the person."""
+async def _collect(process: Any, stdout: bytearray, stderr: bytearray, *, echo: bool) -> None:
+    """Until both pipes end, or the output passes its limit. With `echo`, prompts and links also reach the person."""
+    loop, finished = asyncio.get_running_loop(), asyncio.Event()
+    pipes = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
 
-    def __init__(self, process: subprocess.Popen[bytes], *, echo: bool) -> None:
-        self.stdout, self.stderr = bytearray(), bytearray()
-        self.finished = asyncio.Event()
-        """Set once both pipes have ended, or the output has passed its limit."""
-        self._echo = echo
-        self._loop = asyncio.get_running_loop()
-        self._open: list[IO[bytes]] = []
-        for pipe, keep in (process.stdout, self._keep_stdout), (process.stderr, self._keep_stderr):
-            assert pipe is not None
-            self._open.append(pipe)
-            self._loop.add_reader(pipe.fileno(), self._read, pipe, keep)
-
-    def close(self) -> None:
-        for pipe in self._open.copy():
-            self._end(pipe)
-
-    def _read(self, pipe: IO[bytes], keep: Callable[[bytes], None]) -> None:
-        if data := os.read(pipe.fileno(), 1 << 16):
-            keep(data)
-        else:
-            self._end(pipe)
-
-    def _end(self, pipe: IO[bytes]) -> None:
-        self._loop.remove_reader(pipe.fileno())
-        pipe.close()
-        self._open.remove(pipe)
-        if not self._open:
-            self.finished.set()
-
-    def _keep_stdout(self, data: bytes) -> None:
-        self.stdout += data
-        if len(self.stdout) > MAX_OUTPUT:
-            self.close()
-
-    def _keep_stderr(self, data: bytes) -> None:
-        self.stderr = (self.stderr + data)[-_KEPT_STDERR:]
-        if self._echo:
+    def read(pipe: int, kept: bytearray) -> None:
+        kept += (data := os.read(pipe, 1 << 16))
+        del stderr[:-_KEPT_STDERR]
+        if echo and kept is stderr:
             with contextlib.suppress(OSError):
                 os.write(2, data)
+        if not data:
+            loop.remove_reader(pipe)
+            del pipes[pipe]
+        if not pipes or len(stdout) > MAX_OUTPUT:
+            finished.set()
+
+    with process.stdout, process.stderr, contextlib.ExitStack() as readers:
+        for pipe, kept in pipes.items():
+            loop.add_reader(pipe, read, pipe, kept)
+            readers.callback(loop.remove_reader, pipe)
+        await finished.wait()

@@ -25,28 +25,27 @@ class Echoes(msgspec.Struct, eq=False, gc=False):
         return Echoes(self.own)
 
     def wrote(self, marks: Iterable[str]) -> None:
-        for mark in filter(None, marks):
-            self.own = _with(self.own, mark)
+        if isinstance(self.own, set):
+            self.own.update(filter(None, marks))
+        else:
+            self.own = set(filter(None, marks))
 
     def arrived(self, mark: str) -> None:
         """A wake that no write can have caused has the empty mark."""
-        self._arrived = _with(self._arrived, mark)
+        if isinstance(self._arrived, set):
+            self._arrived.add(mark)
+        else:
+            self._arrived = {mark}
 
     def end(self) -> tuple[bool, bool]:
         """Whether anything arrived during the run, and whether any of that was no echo."""
         if not (arrived := self._arrived):
             return False, False
         self._arrived = _NONE
-        return True, not all(self.of_this_run(mark) or self.of_the_run_before(mark) for mark in arrived)
+        return True, bool(arrived - self.own - self._earlier)
 
     def of_this_run(self, mark: str) -> bool:
         return mark in self.own
 
     def of_the_run_before(self, mark: str) -> bool:
         return mark in self._earlier
-
-
-def _with(marks: Set[str], mark: str) -> set[str]:
-    grown = marks if isinstance(marks, set) else set()
-    grown.add(mark)
-    return grown

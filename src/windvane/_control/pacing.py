@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from windvane._base.backoff import backoff
 from windvane._cache.tracking import Change
@@ -17,7 +19,7 @@ _FIRST, _LONGEST = 0.25, 10.0
 _FIGHT_OVER_AFTER = 3 * _LONGEST  # the other writer may be held back too
 
 
-class Sent(NamedTuple):
+class Sent(Struct, frozen=True):
     verb: str
     resource: str
     key: Hashable

@@ -17,23 +17,14 @@ from windvane._base.errors import ApiError, NotFound
 from windvane._cache.share import Share
 from windvane._cache.store import Store
 from windvane._cache.table import Table
-from windvane._client import watch
+from windvane._client.cluster import Stamped
 from windvane._client.handle import Handle
 from windvane._model import codec
-from windvane._model.base import Model
-from windvane._model.meta import Key, R, Resource
+from windvane._model.meta import Key, R
 
 log = logging.getLogger("windvane.controller")
 
 _MARK = "/selector-"
-
-
-class _Finalizers(Model):
-    finalizers: tuple[str, ...] = ()
-
-
-class _Listed(Model):
-    metadata: _Finalizers
 
 
 class Departure(Struct, Generic[R], frozen=True):
@@ -80,8 +71,7 @@ class Strays(Generic[R]):
     async def _selected(self, key: Key) -> bool:
         """The cache may only be behind, so the server is asked whether the selector still matches."""
         scope = replace(self._handle.scope, namespace=key.namespace or None, name=key.name)
-        pages = watch.pages(self._handle.cluster.transport, scope, size=self._handle.page_size, metadata_only=True)
-        return any([page.items async for page in pages])
+        return any([page.items async for page in self._handle.pages(scope, metadata_only=True)])
 
     async def search(self, share: Share) -> None:
         """Finds those of `share` that left while we were not watching, in one list of metadata with no selector.
@@ -94,13 +84,12 @@ class Strays(Generic[R]):
         scope = handle.unfiltered().scope
         await self._store.synced.wait()
         try:
-            async for page in watch.pages(handle.cluster.transport, scope, size=handle.page_size, metadata_only=True):
-                for raw in page.items or ():
-                    if not self._finalizers.isdisjoint(codec.decode(raw, _Listed).metadata.finalizers):
-                        key = codec.decode(raw, Resource).key
-                        missing = share.shard_of(key) in held and self._store.entry(key) is None
-                        if missing and self._left_unseen(codec.loads(raw)["metadata"]):
-                            found.add(key)
+            async for raw in handle.items(scope, metadata_only=True):
+                if not self._finalizers.isdisjoint((meta := codec.decode(raw, Stamped).metadata).finalizers):
+                    key = Key(meta.namespace, meta.name)
+                    missing = share.shard_of(key) in held and self._store.entry(key) is None
+                    if missing and self._left_unseen(codec.loads(raw)["metadata"]):
+                        found.add(key)
         except ApiError as error:
             if error.code not in (403, 404):
                 raise

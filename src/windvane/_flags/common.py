@@ -129,38 +129,26 @@ class Common(Model):
     ] = None
 
 
-def _klog(name: str) -> Flag:
+def _ignored(*names: str) -> Flag:
     """Programs built on pflag spell klog's flags with dashes."""
-    return Flag(*dict.fromkeys((name, name.replace("_", "-"))))
+    return Flag(*dict.fromkeys(each for name in names for each in (name, name.replace("_", "-"))))
+
+
+_LOG = ("log_backtrace_at", "log_dir", "log_file", "log_file_max_size", "log_file_max_num", "log_flush_frequency")
+_THRESHOLDS = ("stderrthreshold", "alsologtostderrthreshold", "vmodule", "logbuflevel", "zap-stacktrace-level")
 
 
 class Klog(Model):
     """The flags of klog, glog and zap, which existing Deployments pass. Only the level and format count."""
 
     v: int = 0
-    vmodule: str = ""
-    logtostderr: bool = True
-    alsologtostderr: bool = False
-    stderrthreshold: str = ""
-    alsologtostderrthreshold: str = ""
-    legacy_stderr_threshold_behavior: Annotated[bool, _klog("legacy_stderr_threshold_behavior")] = False
-    add_dir_header: Annotated[bool, _klog("add_dir_header")] = False
-    one_output: Annotated[bool, _klog("one_output")] = False
-    skip_headers: Annotated[bool, _klog("skip_headers")] = False
-    skip_log_headers: Annotated[bool, _klog("skip_log_headers")] = False
-    log_backtrace_at: Annotated[str, _klog("log_backtrace_at")] = ""
-    log_dir: Annotated[str, _klog("log_dir")] = ""
-    log_file: Annotated[str, _klog("log_file")] = ""
-    log_file_max_size: Annotated[str, _klog("log_file_max_size")] = ""
-    log_file_max_num: Annotated[str, _klog("log_file_max_num")] = ""
-    log_flush_frequency: Annotated[str, _klog("log_flush_frequency")] = ""
-    log_link: Annotated[str, _klog("log_link")] = ""
-    logbuflevel: str = ""
     zap_devel: bool = False
     zap_encoder: Literal["json", "console"] | None = None
     zap_log_level: Annotated[Level | None, Flag(parse=_zap_level)] = None
-    zap_stacktrace_level: str = ""
-    zap_time_encoding: str = ""
+    outputs: Annotated[bool, _ignored("logtostderr", "alsologtostderr", "one_output")] = False
+    headers: Annotated[bool, _ignored("add_dir_header", "skip_headers", "skip_log_headers")] = False
+    legacy: Annotated[bool, _ignored("legacy_stderr_threshold_behavior")] = False
+    texts: Annotated[str, _ignored(*_LOG, "log_link", *_THRESHOLDS, "zap-time-encoding")] = ""
 
     def implied(self) -> dict[str, str]:
         """The common flags that these stand for."""

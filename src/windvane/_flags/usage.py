@@ -21,10 +21,8 @@ def usage(program: str, own: Sequence[Option], common: Sequence[Option], *, verb
         if options:
             lines += ["", f"{title}:", *(line for option in options for line in _entry(option))]
     lines += ["", "A duration is written like 30s, 5m or 1h30m. Turn a switch off with =false. Empty means unset."]
-    lines += [
-        "The flags of klog, glog and zap are accepted" + ("; -v 4 and above logs at debug." if verbosity else ".")
-    ]
-    return "\n".join(lines)
+    ending = "; -v 4 and above logs at debug." if verbosity else "."
+    return "\n".join([*lines, f"The flags of klog, glog and zap are accepted{ending}"])
 
 
 def _entry(option: Option) -> list[str]:

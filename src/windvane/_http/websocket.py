@@ -8,6 +8,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from windvane._base.backoff import at_most
 from windvane._http.wire import Malformed
 
 _MAX_MESSAGE = 4 << 20
@@ -89,8 +90,6 @@ async def upgrade(
             try:
                 yield Socket(socket)
             finally:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_TO_CLOSE):
-                        await socket.close()
+                await at_most(_TO_CLOSE, socket.close())
     finally:
         transport.abort()

@@ -76,7 +76,7 @@ class Wire(asyncio.Protocol):
         self._gzip = None
         self._complete = self._sliced = self._received = False
         self._streaming = stream
-        self._limit = min(limit or MAX_BODY, MAX_BODY)
+        self._limit = limit if 0 < limit < MAX_BODY else MAX_BODY
         self._set_deadline(timeout)
         try:
             self._transport.write(request)

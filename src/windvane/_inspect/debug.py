@@ -8,8 +8,7 @@ from windvane._control.records import KeyRecord
 from windvane._inspect import status
 from windvane._inspect.statistics import Inspected
 from windvane._inspect.trends import Trends
-from windvane._serve.errors import HttpError
-from windvane._serve.replies import Handler, Reply
+from windvane._serve.replies import Handler, HttpError, Reply
 
 _LOOP_PATIENCE = 10
 _MAX_SECONDS = 300

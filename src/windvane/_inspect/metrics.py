@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from windvane._base.metrics import BOUNDS, COARSE, Durations
-from windvane._cache.statistics import CacheStatistics
+from windvane._cache.store import CacheStatistics
 from windvane._control.records import ControllerStatistics
 from windvane._inspect.statistics import ProcessStatistics
 
@@ -60,6 +60,13 @@ _OF_CONTROLLERS: Figures[ControllerStatistics] = (
     (_GAUGE, "max_concurrent_reconciles", "Runs allowed at once.", lambda e: e.workers),
     (_GAUGE, "active_workers", "Runs under way.", lambda e: len(e.running)),
 )
+_RESULTS: dict[str, Callable[[ControllerStatistics], int]] = {
+    "success": lambda e: e.count("success"),
+    "requeue": lambda _: 0,
+    "requeue_after": lambda e: e.count("requeue"),
+    "waiting": lambda e: e.count("waiting"),
+    "error": lambda e: e.failed,
+}
 _OF_CACHES: Figures[CacheStatistics] = (
     (_GAUGE, "objects", "Objects held.", lambda c: c.objects),
     (_GAUGE, "unhealthy", "Whether the cache fails readiness.", lambda c: c.problem is not None),
@@ -89,17 +96,7 @@ def _controllers(controllers: list[ControllerStatistics]) -> Iterator[Metric]:
     for kind, name, text, figure in _OF_CONTROLLERS:
         rows = {(each.name,): figure(each) for each in controllers}
         yield _family(kind, f"controller_runtime_{name}", text, ("controller",), rows)
-    rows = {
-        (each.name, result): count
-        for each in controllers
-        for result, count in (
-            ("success", each.count("success")),
-            ("requeue", 0),
-            ("requeue_after", each.count("requeue")),
-            ("waiting", each.count("waiting")),
-            ("error", each.failed),
-        )
-    }
+    rows = {(each.name, result): figure(each) for each in controllers for result, figure in _RESULTS.items()}
     yield _family(_COUNTER, "controller_runtime_reconcile", "Runs by result.", ("controller", "result"), rows)
     rows = {(each.name, source): n for each in controllers for source, n in each.wakes.items()}
     yield _family(_COUNTER, "windvane_wakeups", "Keys woken by changes.", ("controller", "source"), rows)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from windvane._base import stacks
-from windvane._serve.errors import HttpError
+from windvane._serve.replies import HttpError
 
 _INTERVAL = 0.01
 _measuring = threading.Lock()
@@ -51,15 +51,10 @@ def folded_stacks(seconds: float) -> str:
 
 def task_dump(loop: asyncio.AbstractEventLoop) -> str:
     """Each thread's stack, and the chain of awaits of each task."""
-    blocks = [(f"thread {name}", [stacks.place(frame) for frame in frames]) for name, frames in _threads()]
-    blocks += sorted((f"task {task.get_name()}", list(_awaits(task.get_coro()))) for task in asyncio.all_tasks(loop))
+    blocks = [(f"thread {name}", list(map(stacks.place, frames))) for name, frames in _threads()]
+    tasks = ((task.get_name(), stacks.awaited(task.get_coro())) for task in asyncio.all_tasks(loop))
+    blocks += sorted((f"task {name}", list(map(stacks.place, frames))) for name, frames in tasks)
     return "\n".join(title + "\n" + "".join(f"    {each}\n" for each in places) for title, places in blocks)
-
-
-def _awaits(awaitable: object) -> Iterator[str]:
-    while frame := getattr(awaitable, "cr_frame", None) or getattr(awaitable, "gi_frame", None):
-        yield stacks.place(frame)
-        awaitable = getattr(awaitable, "cr_await", None) or getattr(awaitable, "gi_yieldfrom", None)
 
 
 def memory(seconds: float) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from windvane._base.metrics import Durations
-from windvane._cache.statistics import CacheStatistics
+from windvane._cache.store import CacheStatistics
 from windvane._control.records import ControllerStatistics, KeyRecord
 from windvane._lease.elector import ElectorStatistics
 from windvane._lease.shards import ShardStatistics
@@ -14,6 +14,7 @@ from windvane._lease.shards import ShardStatistics
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
 
+Registry = Callable[[], "CollectorRegistry"]
 State = Literal["declared", "starting", "running", "stopping"]
 
 

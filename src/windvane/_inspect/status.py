@@ -51,10 +51,10 @@ def why(key: str, matches: list[tuple[str, KeyRecord]], now: ProcessStatistics) 
 
 def _match(label: str, key: KeyRecord) -> dict[str, Any]:
     waits_for = [": ".join(read) for read in key.waits_for]
-    return {"controller": label, **key._asdict(), "waits_for": waits_for, "runs": [_run(run) for run in key.runs]}
+    return {"controller": label, **key._asdict(), "waits_for": waits_for, "runs": list(map(in_words, key.runs))}
 
 
-def _run(run: RunRecord) -> dict[str, Any]:
+def in_words(run: RunRecord) -> dict[str, Any]:
     writes = [(f"{each.verb} {each.resource} {each.name}", each.sent) for each in run.writes]
     return run._asdict() | {
         "causes": list(run.causes),
@@ -66,32 +66,20 @@ def _run(run: RunRecord) -> dict[str, Any]:
 
 def overview(process: Inspected) -> dict[str, Any]:
     now = process.statistics()
-    lease, waiting = now.election, now.waiting
+    lease, waiting, caches, controllers = now.election, now.waiting, [], []
+    for cache in now.caches:
+        held = {"name": cache.name, "objects": cache.objects, "invalid": list(cache.invalid_keys)}
+        caches.append(held | {"absent": cache.absent, "problem": cache.problem})
+    for each in now.controllers:
+        work = {"name": each.name, "waiting": waiting.get(each.name), "queued": each.queued}
+        failing = [key._asdict() for key in each.failing]
+        controllers.append(work | {"running": len(each.running), "outcomes": each.outcomes, "failing": failing})
     return {
         "operator": now.name,
         "election": lease and {"lock": lease.lock, "leader": lease.leader, "holder": lease.holder},
         "shards": now.shards and {"count": len(now.shards.leases), "held": list(now.shards.held)},
         "not_ready": not_ready(process),
-        "caches": [
-            {
-                "name": cache.name,
-                "objects": cache.objects,
-                "invalid": list(cache.invalid_keys),
-                "absent": cache.absent,
-                "problem": cache.problem,
-            }
-            for cache in now.caches
-        ],
-        "controllers": [
-            {
-                "name": controller.name,
-                "waiting": waiting.get(controller.name),
-                "queued": controller.queued,
-                "running": len(controller.running),
-                "outcomes": controller.outcomes,
-                "failing": [each._asdict() for each in controller.failing],
-            }
-            for controller in now.controllers
-        ],
+        "caches": caches,
+        "controllers": controllers,
         "tasks": [task._asdict() for task in now.tasks],
     }

@@ -52,14 +52,9 @@ class Trends:
 
     def of(self, controller: ControllerStatistics) -> Trend:
         samples = [*self._samples.get(controller.name, ()), now := _sample(controller)]
-        return Trend(
-            [(now.time - each.time, each.queued) for each in samples],
-            [
-                (now.time - each.time, max(0, each.seconds - before.seconds) / (each.runs - before.runs))
-                for before, each in pairwise(samples)
-                if each.runs > before.runs
-            ],
-        )
+        busy = ((before, each) for before, each in pairwise(samples) if each.runs > before.runs)
+        means = [(now.time - b.time, max(0, b.seconds - a.seconds) / (b.runs - a.runs)) for a, b in busy]
+        return Trend([(now.time - each.time, each.queued) for each in samples], means)
 
 
 def _sample(controller: ControllerStatistics) -> _Sample:

@@ -15,7 +15,7 @@ from typing import NoReturn, TypeVar
 
 from msgspec import Struct
 
-from windvane._base.backoff import backoff
+from windvane._base.backoff import at_most, backoff
 from windvane._base.errors import ApiError, Conflict, Deposed, Error, NotFound, Unreachable, describe
 from windvane._base.once import LogOnce
 from windvane._client.transport import Transport
@@ -130,9 +130,7 @@ class Elector:
         election = self.election
         pause = election.retry
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(pause, self._valid_until - clock.now())):
-                    await self._deposed.wait()
+            await at_most(min(pause, self._valid_until - clock.now()), self._deposed.wait())
             await self.fence()
             started = clock.now()
             try:

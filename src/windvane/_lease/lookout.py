@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 from typing import NoReturn
 
-from windvane._base.backoff import backoff
+from windvane._base.backoff import at_most, backoff
 from windvane._base.errors import ApiError, Error, describe
 from windvane._client.transport import Transport
 from windvane._lease import clock
@@ -29,9 +28,7 @@ class Lookout:
         """Returns when the lock may have changed, and within `limit` seconds."""
         # A holder that knows only the ConfigMap never touches the Lease.
         informed = self._watching and self._election.lock == "leases"
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(limit, self._election.retry, limit if informed else _POLL)):
-                await self._changed.wait()
+        await at_most(min(limit, self._election.retry, limit if informed else _POLL), self._changed.wait())
         self._changed.clear()
 
     async def watch(self) -> NoReturn:

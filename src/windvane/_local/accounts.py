@@ -69,15 +69,10 @@ def kubeconfig_for(through: Connection, token: str, namespace: str) -> bytes:
 def grant(name: str, namespace: str, account: str, rules: Iterable[Mapping[str, Any]]) -> list[Json]:
     """A ClusterRole of these rules and its binding to a ServiceAccount."""
     head = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": name}}
-    return [
-        {**head, "kind": "ClusterRole", "rules": list(rules)},
-        {
-            **head,
-            "kind": "ClusterRoleBinding",
-            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": name},
-            "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
-        },
-    ]
+    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
+    subject = {"kind": "ServiceAccount", "namespace": namespace, "name": account}
+    binding = {**head, "kind": "ClusterRoleBinding", "roleRef": role, "subjects": [subject]}
+    return [{**head, "kind": "ClusterRole", "rules": list(rules)}, binding]
 
 
 async def in_effect(admin: RawClient, binding: Json) -> None:

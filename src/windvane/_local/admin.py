@@ -1,4 +1,4 @@
-"""The administrator's client: raw JSON over the standard library.
+"""The administrator's client: raw JSON over urllib3.
 
 It shares no code with the runtime's client, so that a test's view of the server does not depend on what it tests,
 and it belongs to no event loop.
@@ -6,7 +6,6 @@ and it belongs to no event loop.
 
 import asyncio
 import contextlib
-import http.client
 import json
 import ssl
 from abc import ABC, abstractmethod
@@ -107,34 +106,36 @@ class RawClient(ABC):
                 await until(lambda: served(f"{spec['group']}/{version['name']}"))  # noqa: B023
 
 
+def media_type(method: str, body: object) -> str:
+    """A PATCH is a merge patch, or a JSON patch if it is a list."""
+    if method != "PATCH":
+        return "application/json"
+    return f"application/{'json' if isinstance(body, list) else 'merge'}-patch+json"
+
+
 class Admin(RawClient):
     def __init__(self, port: int, ca: bytes, token: str) -> None:
+        import urllib3  # `dev --existing` runs without it
+
         super().__init__()
-        self._port, self._token = port, token
-        self._tls = ssl.create_default_context(cadata=ca.decode())
-        self._idle: list[http.client.HTTPSConnection] = []
+        self._fault = urllib3.exceptions.HTTPError
+        self._headers = {"Authorization": f"Bearer {token}", "User-Agent": "admin"}
+        tls = ssl.create_default_context(cadata=ca.decode())
+        self._pool = urllib3.HTTPSConnectionPool("127.0.0.1", port, 120, maxsize=256, retries=False, ssl_context=tls)
 
     def disconnect(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._pool.close()
 
     def call(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
         """One blocking request. Gives the decoded JSON, or the text of any other answer."""
-        if content_type is None:
-            patch = "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
-            content_type = patch if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type, "User-Agent": "admin"}
+        headers = self._headers | {"Content-Type": content_type or media_type(method, body)}
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        connection = self._connection()
         try:
-            connection.request(method, path, data, headers)
-            response = connection.getresponse()
-            text = response.read().decode(errors="replace")
-        except (OSError, http.client.HTTPException) as error:
-            connection.close()
+            response = self._pool.urlopen(method, path, data, headers, redirect=False)
+        except self._fault as error:
             raise Unreachable(f"{method} {path}: {describe(error)}", sent=True) from error
-        self._idle.append(connection)
-        answer = json.loads(text) if text and "json" in response.getheader("Content-Type", "") else text
+        text = response.data.decode(errors="replace")
+        answer = json.loads(text) if text and "json" in response.headers.get("Content-Type", "") else text
         if response.status < 400:
             return answer
         status: Json = answer if isinstance(answer, dict) else {"message": text.strip()}
@@ -145,38 +146,11 @@ class Admin(RawClient):
             causes=[cause.get("reason", "") for cause in status.get("details", {}).get("causes", ())],
         )
 
-    def _connection(self) -> http.client.HTTPSConnection:
-        while True:
-            try:
-                connection = self._idle.pop()
-            except IndexError:
-                return http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=120)
-            if _alive(connection):
-                return connection
-            connection.close()
-
     def answers(self, path: str) -> bool:
         """A server that is starting accepts connections long before it shakes hands, so one attempt waits briefly."""
-        connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=_ATTEMPT)
-        with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException):
-            connection.request("GET", path, headers={"Authorization": f"Bearer {self._token}", "User-Agent": "admin"})
-            return connection.getresponse().status == 200
+        with contextlib.suppress(self._fault):
+            return self._pool.urlopen("GET", path, headers=self._headers, timeout=_ATTEMPT).status == 200
         return False
 
     async def request(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
         return await asyncio.to_thread(self.call, method, path, body, content_type)
-
-
-def _alive(connection: http.client.HTTPSConnection) -> bool:
-    """Whether the server has left an idle connection open."""
-    if (sock := connection.sock) is None:
-        return False
-    sock.setblocking(False)
-    try:
-        sock.recv(1)
-    except ssl.SSLWantReadError:
-        sock.settimeout(connection.timeout)
-        return True
-    except OSError:
-        pass
-    return False

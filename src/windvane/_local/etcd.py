@@ -81,21 +81,16 @@ class Etcd:
 
     def _start(self) -> None:
         logged = len(self.output)
-        self._server.start(
-            [
-                binary("etcd"),
-                f"--data-dir={self._folder / 'data'}",
-                f"--listen-client-urls={self.url}",
-                f"--advertise-client-urls={self.url}",
-                f"--listen-peer-urls={self._peer}",
-                f"--initial-advertise-peer-urls={self._peer}",
-                f"--initial-cluster=default={self._peer}",
-                # A lone member still sits out an election timeout when it restarts.
-                "--heartbeat-interval=50",
-                "--election-timeout=250",
-                *self._flags,
-            ]
-        )
+        flags = [
+            f"--data-dir={self._folder / 'data'}",
+            *(f"--{name}-client-urls={self.url}" for name in ("listen", "advertise")),
+            *(f"--{name}-peer-urls={self._peer}" for name in ("listen", "initial-advertise")),
+            f"--initial-cluster=default={self._peer}",
+            # A lone member still sits out an election timeout when it restarts.
+            "--heartbeat-interval=50",
+            "--election-timeout=250",
+        ]
+        self._server.start([binary("etcd"), *flags, *self._flags])
         try:
             self._server.wait(lambda: self._serving(logged))
         except Error:

@@ -74,12 +74,10 @@ def process_group() -> int:
 
 def launch(command: Sequence[str | Path], log: Path, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
     """Starts a child that appends its output to `log` and dies with this process."""
-    group = process_group()
+    group, quiet = process_group(), subprocess.DEVNULL
     with log.open("ab") as output:
         try:
-            return subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, process_group=group
-            )
+            return subprocess.Popen(command, stdin=quiet, stdout=output, stderr=output, env=env, process_group=group)
         except OSError as error:
             raise Error(f"cannot run {command[0]}: {error.strerror}") from error
 

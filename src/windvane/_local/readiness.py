@@ -15,14 +15,8 @@ def ready_status(obj: Json) -> Json:
         for name, reason in reasons.items():
             old = stored.get(name, {})
             since = old.get("lastTransitionTime", now) if old.get("status") == "True" else now
-            stored[name] = {
-                "type": name,
-                "status": "True",
-                "reason": reason,
-                "message": "",
-                "lastTransitionTime": since,
-            }
-            stored[name] |= extra or {}
+            holds = {"type": name, "status": "True", "reason": reason, "message": "", "lastTransitionTime": since}
+            stored[name] = holds | (extra or {})
         return {"conditions": list(stored.values())}
 
     def counts(count: int, *names: str) -> Json:

@@ -22,7 +22,7 @@ from windvane._manager.parts import Parts
 from windvane._manager.process import Process
 from windvane._manager.shutdown import Shutdown
 from windvane._manager.surroundings import Surroundings
-from windvane._manager.work import Work
+from windvane._manager.work import Shared, Work
 from windvane._model.meta import Kind, Resource
 from windvane._model.selectors import parse_labels
 from windvane._plan import access
@@ -64,27 +64,18 @@ class Draft:
         """Records its kind and verbs, from which RBAC and CRDs are derived."""
         if page_size < 1:
             raise Error(f"page_size must be at least 1, not {page_size}")
-        kind, cluster = kind_of(use.model), self.parts.cluster
-        watched = cluster.watched if kind.namespaced and use.namespace is None else None
-        scope = Scope(kind, use.namespace, use.name, use.labels, use.fields, watched)
+        cluster = self.parts.cluster
+        scope = cluster.scope(kind_of(use.model), use.namespace, use.name, use.labels, use.fields)
         allowed = access.expand(verbs)
         self.uses += [replace(use, namespace=each) for each in _places(scope)]
-        self.rules += _rules_for(scope, allowed)
+        self.rules += rules_for(scope, allowed)
         return Handle(cluster, use.model, scope, set(allowed), metadata_only=metadata_only, page_size=page_size)
-
-    def places(self, namespace: str | None) -> tuple[str | None, ...]:
-        """Where the rights for a namespaced kind are needed. None is everywhere."""
-        watched = self.parts.cluster.watched
-        return watched.fixed if namespace is None and watched and watched.fixed else (namespace,)
 
     def add_cache(self, cache: AnyInformer[Any]) -> Callable[[], None]:
         if self.work is not None:
             return self.work.add_cache(cache)
         self.parts.caches.append(cache)
         return lambda: self.parts.caches.remove(cache)
-
-    def permit_handle(self, handle: Handle[Any], verbs: frozenset[str]) -> None:
-        self.rules += _rules_for(handle.scope, verbs)
 
     def ensure_writable(self, handle: Handle[Any], subresource: str | None) -> None:
         """Lets the runtime patch for the author, unless the handle already can, by patch or by update."""
@@ -97,7 +88,7 @@ class Draft:
             added = access.expand([verb])
             assert handle.verbs is not None
             handle.verbs |= added
-            self.rules += _rules_for(handle.scope, added)
+            self.rules += rules_for(handle.scope, added)
 
     def permit_child(self, setup: Callable[["Draft"], object]) -> None:
         child = Draft(self.root, Parts(self.parts.cluster, self.parts.path))
@@ -193,9 +184,8 @@ class RootDraft(Draft):
     def become_process(self, plan: Plan, connection: Connection, surroundings: Surroundings) -> Process:
         if self.process is not None:
             raise Error(f"{self.name} has been run already: its setup must run again first")
-        self.process = Process(
-            plan, self.parts, connection, self.shutdown, lambda: self.registry, surroundings, self.clock
-        )
+        shared = Shared(plan, self.shutdown, self.parts.cluster, connection, surroundings)
+        self.process = Process(shared, self.parts, lambda: self.registry, self.clock)
         self.work = self.process.work
         return self.process
 
@@ -204,7 +194,7 @@ def _places(scope: Scope) -> tuple[str | None, ...]:
     return scope.watched.fixed if scope.watched and scope.watched.fixed else (scope.namespace,)
 
 
-def _rules_for(scope: Scope, verbs: frozenset[str]) -> list[Rule]:
+def rules_for(scope: Scope, verbs: frozenset[str]) -> list[Rule]:
     return [rule for each in _places(scope) for rule in access.rules_for(scope.kind, verbs, each, scope.name)]
 
 
@@ -212,15 +202,4 @@ def _owner_rules(rules: Iterable[Rule], reconciled: Iterable[Scope]) -> list[Rul
     """Some clusters allow `blockOwnerDeletion` only to those who may update the owner's finalizers."""
     if not any("create" in rule.verbs and rule.resource not in ("events", "leases") for rule in rules):
         return []
-    update = frozenset(["update"])
-    return [
-        Rule(
-            verbs=update,
-            group=each.kind.group,
-            resource=f"{each.kind.plural}/finalizers",
-            namespace=place,
-            names=(each.name,) if each.name else (),
-        )
-        for each in reconciled
-        for place in _places(each)
-    ]
+    return [rule for each in reconciled for rule in rules_for(each, frozenset(["finalizers:update"]))]

@@ -28,10 +28,9 @@ async def run(
         raise Error('flags is a list of strings, such as ["--leader-elect"]')
     if not isinstance(cluster, Connection | None):
         raise Error(f"cluster is a Connection, not a {type(cluster).__name__}: for a file, pass --kubeconfig")
+    env = os.environ if env is None else env
     try:
-        declared = declare(
-            operator, flags, os.environ if env is None else env, connection=cluster, program=operator.name
-        )
+        declared = declare(operator, flags, env, connection=cluster, program=operator.name)
     except Help as asked:
         print(asked.text)
         return

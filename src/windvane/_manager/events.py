@@ -5,7 +5,6 @@ import logging
 import socket
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -54,11 +53,6 @@ class _Series(Struct):
     fence: Fence | None = None  # of the work that last recorded it
 
 
-class EventStatistics(NamedTuple):
-    pending: int
-    dropped: Mapping[str, int]  # by cause: "overflow", "failed" or "stopped"
-
-
 @final
 class Events:
     """Records core/v1 Events about objects. `Manager.events` makes one.
@@ -96,8 +90,9 @@ class EventSender:
         self.idle = asyncio.Event()
         self.idle.set()
 
-    def statistics(self) -> EventStatistics:
-        return EventStatistics(len(self._pending), dict(self._dropped))
+    def statistics(self) -> dict[str, int]:
+        """How many have been dropped, by cause: `overflow`, `failed` or `stopped`."""
+        return dict(self._dropped)
 
     def record(self, about: Resource, level: str, reason: str, message: str) -> None:
         reason, message = encodable(str(reason)[:_MESSAGE_LIMIT]), encodable(str(message))[:_MESSAGE_LIMIT]

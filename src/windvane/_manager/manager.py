@@ -1,5 +1,6 @@
 """What an operator's `setup` talks to. It checks each declaration and records it in a `Draft`."""
 
+import asyncio
 import inspect
 import re
 import ssl
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, final, overload
 
 from windvane._base.address import parse_address
 from windvane._base.errors import Error
+from windvane._base.files import MissingFile, read_file
 from windvane._base.run import Fence, current_fence
 from windvane._base.timeouts import Timeouts
 from windvane._cache.cache import Cache, informer_of
@@ -27,9 +29,9 @@ from windvane._control.engine import Engine, Tuning
 from windvane._control.reconciler import Handler, Reconciler
 from windvane._control.run import Requeue
 from windvane._inspect.statistics import Check
-from windvane._manager import followed_files, secure_metrics, shelving
-from windvane._manager.draft import NO_SHARDS, NO_SHARDS_TO_CACHE, Draft, RootDraft
-from windvane._manager.events import Events, EventSender
+from windvane._manager import secure_metrics, shelving
+from windvane._manager.draft import NO_SHARDS, NO_SHARDS_TO_CACHE, Draft, RootDraft, rules_for
+from windvane._manager.events import EVENT, Events, EventSender
 from windvane._manager.parts import On
 from windvane._manager.tasks import Task
 from windvane._manager.work import Work
@@ -159,15 +161,20 @@ class Manager:
     def file(self, path: Path, *, every: float = 10) -> Table[Path, bytes]:
         """A table that holds the file's content, or nothing while it is absent. Unreadable at start, it is fatal."""
         table: Table[Path, bytes] = self.table(f"file {path}")
-        self.startup(partial(followed_files.refresh, table, path))
-        self.task(name=f"follow {path}", every=every, on="all")(partial(followed_files.refresh, table, path))
+
+        async def refresh() -> None:  # by content: the kubelet swaps a symlink, which file events miss
+            try:
+                table.reset({path: await asyncio.to_thread(read_file, path, "the file")})
+            except MissingFile:
+                table.reset({})
+
+        self.task(name=f"follow {path}", every=every, on="all")(self.startup(refresh))
         return table
 
     def events(self, *, component: str | None = None, namespace: str | None = None) -> Events:
         """Declares that the operator records Events, in one namespace or in all. `component` defaults to its name."""
         draft = self._declaring("events")
-        verbs = frozenset(["create", "patch"])
-        draft.rules += [Rule(verbs=verbs, resource="events", namespace=each) for each in draft.places(namespace)]
+        draft.rules += rules_for(draft.parts.cluster.scope(EVENT, namespace or None), frozenset(["create", "patch"]))
         draft.parts.events.append(EventSender(draft.parts.cluster, component or draft.root.name))
         return Events(draft.parts.events[-1])
 
@@ -218,15 +225,7 @@ class Manager:
         def decorate(function: Handler[R]) -> Controller[Key]:
             for each in (function, gone, finalizer and finalizer[1]):
                 _require_async(each)
-            reconciler = Reconciler(
-                cache,
-                function,
-                finalizer=finalizer,
-                old_finalizers=old_finalizers,
-                gone=gone,
-                condition=condition,
-                prune=pruners,
-            )
+            reconciler = Reconciler(cache, function, finalizer, old_finalizers, gone, condition, pruners)
             title = name or _name(function)
             if on == "shards" and gone is not None:
                 raise Error(f"{title} would miss deletions while a shard moves: use a finalizer in place of gone=")
@@ -363,7 +362,7 @@ class Manager:
         def declare(fence: Fence | None) -> Work:
             return self._draft.declare_child(name, lambda child: setup(Manager(child), *values), cluster, fence)
 
-        await self._running().mount(name, identity, declare, cluster)
+        await self._running().mount(name, identity, declare)
 
     @overload
     def permit_mount(self, setup: "Callable[[Manager], object]") -> None: ...
@@ -461,9 +460,8 @@ class Manager:
         """
         root = self._root("serve_metrics")
         root.rules += secure_metrics.RULES
-        self.serve(
-            address, secure_metrics.routes(root.parts.cluster, lambda: root.registry), cert_dir=cert_dir, tls=tls
-        )
+        routes = secure_metrics.routes(root.parts.cluster, lambda: root.registry)
+        self.serve(address, routes, cert_dir=cert_dir, tls=tls)
 
     def check(self, name: str, reason: Callable[[], str | None], *, live: bool = False) -> None:
         """Adds to `/readyz`, or with `live` to `/healthz`. `reason` says why it fails, and runs off the event loop."""
@@ -549,10 +547,8 @@ class Manager:
         if not verbs or not (resources or urls) or any(isinstance(each, str) for each in (resources, names, urls)):
             raise Error("permit takes verbs, and a list of resources or of urls")
         draft.rules += [Rule(verbs=allowed, url=url) for url in urls]
-        draft.rules += [
-            Rule(verbs=allowed, group=group, resource=each, namespace=namespace, names=tuple(names))
-            for each in resources
-        ]
+        rule = partial(Rule, verbs=allowed, group=group, namespace=namespace, names=tuple(names))
+        draft.rules += [rule(resource=each) for each in resources]
 
     def deploy(self, **deployment: Unpack[Deployment]) -> None:
         """Shapes the Deployment that `windvane manifests` prints. It has no effect on a run."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
 from windvane._base.backoff import backoff
-from windvane._base.errors import Error, Terminal, Undecodable, describe
+from windvane._base.errors import Error, describe, is_fatal
 from windvane._base.run import Fence
 from windvane._manager.shutdown import Shutdown
 from windvane._manager.spawning import spawn
@@ -106,7 +106,7 @@ class Mount(Generic[C]):
                 self.child.start()
                 await asyncio.Event().wait()
             except Exception as error:
-                if isinstance(error, Terminal) and not isinstance(error, Undecodable):
+                if is_fatal(error):
                     siblings.shutdown.fail(error)
                     return
                 failures += 1

@@ -43,7 +43,7 @@ def follower(handle: Handle[Namespace], watched: Watched) -> Informer[Any]:
             refused.wake(name, change)
 
     async def ask() -> list[str]:
-        return [each.metadata.name for each in await reading.list_all(handle)]
+        return [each.metadata.name for each in await reading.list_all(handle, handle.scope)]
 
     store.listeners.append(changed)
     watched.on_refusal, watched.ask = refused.track, ask

@@ -101,9 +101,8 @@ class Declared(Struct, frozen=True):
         self, plan: Plan | None = None, connection: Connection | None = None, surroundings: Surroundings | None = None
     ) -> Process:
         """`plan` is one derived from its own. Call it on the event loop that will run the process."""
-        return self._root.become_process(
-            plan or self.plan, connection or self.connection(), surroundings or Surroundings()
-        )
+        connection = connection or self.connection()
+        return self._root.become_process(plan or self.plan, connection, surroundings or Surroundings())
 
 
 def declare(

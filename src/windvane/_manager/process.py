@@ -8,29 +8,21 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from windvane._base.address import Address, is_loopback
 from windvane._base.metrics import Durations
 from windvane._base.pod import in_pod
-from windvane._config.connection import Connection
 from windvane._control.records import KeyRecord
 from windvane._inspect import ports
-from windvane._inspect.statistics import Check, ProcessStatistics
+from windvane._inspect.statistics import Check, ProcessStatistics, Registry
 from windvane._inspect.watchdog import Watchdog
 from windvane._manager import secure_metrics
 from windvane._manager.clock import Clock
 from windvane._manager.parts import Parts
 from windvane._manager.reconfiguring import Reconfiguring
-from windvane._manager.shutdown import Shutdown
-from windvane._manager.surroundings import Surroundings
 from windvane._manager.work import Shared, Work
-from windvane._plan.plan import Plan
 from windvane._serve.routes import serve_routes
 from windvane._serve.webhooks import Departure, serve_webhooks
-
-if TYPE_CHECKING:
-    from prometheus_client import CollectorRegistry
 
 log = logging.getLogger("windvane.manager")
 
@@ -42,21 +34,10 @@ class Process:
     configuration and no default executor. Those are for whoever owns the loop, such as `windvane run`.
     """
 
-    def __init__(
-        self,
-        plan: Plan,
-        parts: Parts,
-        connection: Connection,
-        shutdown: Shutdown,
-        registry: "Callable[[], CollectorRegistry]",
-        surroundings: Surroundings,
-        clock: Clock,
-    ) -> None:
-        self.plan, self.shutdown, self.registry = plan, shutdown, registry
-        self.cluster, self.clock = parts.cluster, clock
-        self._shared = Shared(plan, shutdown, parts.cluster, connection, surroundings)
-        self.leadership = self._shared.leadership
-        self.work = Work(self._shared, parts, skip_grace=shutdown.skip_grace)
+    def __init__(self, shared: Shared, parts: Parts, registry: Registry, clock: Clock) -> None:
+        self.plan = plan = shared.plan
+        self.cluster, self.shutdown, self.registry, self.clock = parts.cluster, shared.shutdown, registry, clock
+        self.leadership, self.work = shared.leadership, Work(shared, parts, skip_grace=self.shutdown.skip_grace)
         self.started = asyncio.Event()  # its ports are open and its caches have been started
         self.addresses: dict[str, Address] = {}  # as bound: metrics, probes, debug, webhooks
         self._secure_metrics = partial(secure_metrics.serving, plan, secure_metrics.routes(self.cluster, registry))
@@ -158,13 +139,14 @@ class Process:
     def statistics(self) -> ProcessStatistics:
         """Safe on any thread. It costs by the number of parts, and not by the objects or keys in them."""
         elector, shards = self.leadership.elector, self.leadership.shards
+        transports = {work.parts.cluster.transport for work in self.work.walk(leaving=True)}
         return ProcessStatistics(
             name=self.plan.name,
             managers=tuple(work.statistics() for work in self.work.walk()),
             election=elector.statistics() if elector else None,
             shards=shards.statistics() if shards else None,
             loop_stalls=self._watchdog.stalls,
-            requests=self._shared.requests.statistics(),
+            requests={(each.host, *key): n for each in transports for key, n in dict(each.attempts).items()},
             admissions=dict(self._admissions),
             admission_times={path: times.copy() for path, times in list(self._admission_times.items())},
         )

@@ -2,22 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from windvane._base.address import Address
 from windvane._base.errors import ApiError, Denied, Error
 from windvane._client.cluster import Cluster
+from windvane._inspect.statistics import Registry
 from windvane._model import codec
 from windvane._model.base import Model
 from windvane._plan.access import Rule
 from windvane._plan.plan import Plan
 from windvane._serve.routes import Route, serve_routes
-
-if TYPE_CHECKING:
-    from prometheus_client import CollectorRegistry
 
 log = logging.getLogger("windvane.serve")
 
@@ -39,7 +37,7 @@ class _Review(Model):
     status: _Verdict = _Verdict()
 
 
-def routes(cluster: Cluster, registry: "Callable[[], CollectorRegistry]") -> dict[str, Route]:
+def routes(cluster: Cluster, registry: Registry) -> dict[str, Route]:
     slots = asyncio.Semaphore(_AT_ONCE)
 
     async def review(group: str, kind: str, spec: Mapping[str, object]) -> _Verdict:

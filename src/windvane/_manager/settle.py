@@ -24,13 +24,13 @@ async def settle(process: Process, advance: float = 0, *, allow_failing: bool = 
     await _quiet(process)
     if advance > 0:
         process.clock.advance(advance)
-        async for engine in in_slices(_engines(process)):
+        async for engine in in_slices(engines(process)):
             # An operator that goes by the clock needs its later timers to keep step with it.
             await engine.advance(advance, elapse=process.clock.read)
         await _quiet(process)
     retried: Counter[tuple[int, Any]] = Counter()
     while True:
-        failing = [(engine, *failure) for engine in _engines(process) for failure in engine.failures()]
+        failing = [(engine, *failure) for engine in engines(process) for failure in engine.failures()]
         before = retried.total()
         async for engine, key, error, retrying in in_slices(failing):
             limit = _CONFLICT_RETRIES if isinstance(error, Conflict) else _RETRIES
@@ -46,7 +46,7 @@ async def settle(process: Process, advance: float = 0, *, allow_failing: bool = 
         raise error
 
 
-def _engines(process: Process) -> list[Engine[Any]]:
+def engines(process: Process) -> list[Engine[Any]]:
     return [engine for work in process.work.walk() for engine, _ in work.parts.controllers]
 
 
@@ -54,7 +54,7 @@ async def _quiet(process: Process) -> None:
     """The loop runs on during each look. But counts only grow, so equal ones before and after prove that all rested."""
     while True:
         while await busy(process):
-            async for engine in in_slices(_engines(process)):
+            async for engine in in_slices(engines(process)):
                 engine.release()
             await asyncio.sleep(_POLL)
         before = await _activity(process)
@@ -73,7 +73,7 @@ async def _quiet(process: Process) -> None:
 
 async def _activity(process: Process) -> list[tuple[int, int]]:
     """Runs that failed again in the same way are no news, or a key in a short back-off would never let us rest."""
-    figures = {id(engine): engine.statistics() async for engine in in_slices(_engines(process))}
+    figures = {id(engine): engine.statistics() async for engine in in_slices(engines(process))}
     return [(n, sum(each.wakes.values()) + each.count("success", "requeue")) for n, each in figures.items()]
 
 

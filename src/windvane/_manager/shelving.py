@@ -9,7 +9,7 @@ from windvane._cache.pruning import Prune
 from windvane._cache.shelf import Shelf
 from windvane._client.handle import Handle, bare_model
 from windvane._client.scope import Scope
-from windvane._manager.draft import Draft
+from windvane._manager.draft import Draft, rules_for
 from windvane._model import selectors
 from windvane._model.document import document_model
 from windvane._model.meta import Kind, holder
@@ -30,8 +30,7 @@ def declare(
         raise Error('kinds is "*" or a list of windvane.Kind, such as [Deployment.KIND, Service.KIND]')
     Scope(_ANY, namespace)  # refuses what is no namespace
     allowed = access.expand([*verbs, "list", "watch"])
-    added = {key: values[0] for key, operator, values in labels if operator == "In" and len(values) == 1}
-    if "apply" in allowed and not selectors.matches(labels, added):
+    if "apply" in allowed and not selectors.matches(labels, selectors.fixed(labels)):
         raise Error("documents adds its labels to what it applies, so write them as name=value")
     cluster = draft.parts.cluster
     shelf = Shelf(draft, cluster, set(allowed), namespace, labels, any_kind=kinds == "*")
@@ -52,7 +51,7 @@ def pruning(draft: Draft, documents: Documents) -> Prune:
     check_prunable(shelf := shelf_of(documents))
     if "delete" not in shelf.verbs:
         for each in shelf.compartments.values():
-            draft.permit_handle(each.handle, frozenset(["delete"]))
+            draft.rules += rules_for(each.handle.scope, frozenset(["delete"]))
         if shelf.any_kind:
             _permit_any(draft, shelf, frozenset(["delete"]))
         shelf.verbs.add("delete")
@@ -60,6 +59,4 @@ def pruning(draft: Draft, documents: Documents) -> Prune:
 
 
 def _permit_any(draft: Draft, shelf: Shelf, verbs: frozenset[str]) -> None:
-    draft.rules += [
-        rule for each in draft.places(shelf.namespace) for rule in access.rules_for(_ANY, verbs, each, None)
-    ]
+    draft.rules += rules_for(draft.parts.cluster.scope(_ANY, shelf.namespace), verbs)

@@ -4,10 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
-from windvane._base.backoff import backoff
-from windvane._base.errors import Error, Terminal, Undecodable, describe
+from windvane._base.backoff import at_most, backoff
+from windvane._base.errors import Error, describe, is_fatal
 
 log = logging.getLogger("windvane.task")
 
@@ -42,8 +41,7 @@ class Task:
                 streak, said = 0, ""
                 await self._sleep(self._every or 0)
                 continue
-            # Whoever can store one odd object must not be able to end the process.
-            if isinstance(error, Terminal) and not isinstance(error, Undecodable):
+            if is_fatal(error):
                 fail(error)
                 return
             streak = 1 if time.monotonic() - began > 2 * _LONGEST_RETRY else streak + 1
@@ -62,9 +60,7 @@ class Task:
 
     async def _sleep(self, seconds: float) -> None:
         self._due.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._due.wait()
+        await at_most(seconds, self._due.wait())
 
     def advance(self, seconds: float) -> None:
         """Brings forward a retry, or a round that is due within that time."""

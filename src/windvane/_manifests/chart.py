@@ -12,10 +12,10 @@ from windvane._manifests.deployment import SOLITARY, solitary
 from windvane._manifests.names import Names
 from windvane._manifests.rbac import role_and_binding
 from windvane._manifests.render import Install
-from windvane._manifests.schema import Json
 from windvane._manifests.template import RELEASE, WATCHED, Template, action, when
 from windvane._manifests.text import dump, of_parts
 from windvane._model.codec import to_json
+from windvane._model.drafts import Json
 
 _CERT_MANAGER, _WATCHING = ".Values.certManager.enabled", ".Values.watchNamespaces"
 _SEVERAL, _MONITOR = "gt (int .Values.replicaCount) 1", ".Values.serviceMonitor.enabled"
@@ -209,11 +209,7 @@ class _Builder:
 
 def _bare(install: Install) -> Install:
     """Less what the chart's values switch on and off, and with the CRDs marked for helm to leave."""
-    wishes = install.plan.deployment | {
-        "replicas": 1,
-        "cert_manager": False,
-        "service_monitor": False,
-        "service_account_annotations": {},
-    }
+    wishes = install.plan.deployment | {"replicas": 1, "service_account_annotations": {}}
+    wishes |= {"cert_manager": False, "service_monitor": False}
     keep = {"helm.sh/resource-policy": "keep"}
     return replace(install, plan=replace(install.plan, deployment=wishes), crd_annotations=keep)

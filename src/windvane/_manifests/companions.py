@@ -6,22 +6,18 @@ from dataclasses import replace
 from windvane._base.errors import Error
 from windvane._manifests.deployment import mounts_certificates, service
 from windvane._manifests.names import Names
-from windvane._manifests.schema import Json
+from windvane._model.drafts import Json
 from windvane._plan.plan import Plan
 
 CERT_MANAGER = "cert-manager.io/v1"
 MONITORING = "monitoring.coreos.com/v1"
 
 
-def _object(names: Names, api_version: str, kind: str, name: str, spec: Json) -> Json:
-    return {"apiVersion": api_version, "kind": kind, "metadata": names.metadata(name, names.namespace), "spec": spec}
-
-
 def budget(plan: Plan) -> Json:
     """For several replicas. With one, a budget would either protect nothing or stop a node's drain."""
     names = Names.of(plan)
     spec = {"maxUnavailable": 1, "selector": {"matchLabels": names.selector}}
-    return _object(names, "policy/v1", "PodDisruptionBudget", names.deployment, spec)
+    return names.object("policy/v1", "PodDisruptionBudget", names.deployment, names.namespace, spec=spec)
 
 
 def monitor(plan: Plan) -> Json:
@@ -34,7 +30,7 @@ def monitor(plan: Plan) -> Json:
         token = "/var/run/secrets/kubernetes.io/serviceaccount/token"
         endpoint |= {"scheme": "https", "bearerTokenFile": token, "tlsConfig": {"insecureSkipVerify": True}}
     spec = {"selector": {"matchLabels": names.labels}, "endpoints": [endpoint]}
-    return _object(names, MONITORING, "ServiceMonitor", names.deployment, spec)
+    return names.object(MONITORING, "ServiceMonitor", names.deployment, names.namespace, spec=spec)
 
 
 def certified(plan: Plan) -> Plan:
@@ -63,15 +59,13 @@ def certificates(plan: Plan, issuer: Mapping[str, str] | None) -> list[Json]:
 
     def certificate(name: str, secret: str, signer: Mapping[str, str], **spec: object) -> Json:
         spec |= {"secretName": secret, "secretTemplate": {"labels": names.labels}, "issuerRef": dict(signer)}
-        return _object(names, CERT_MANAGER, "Certificate", name, spec)
+        return names.object(CERT_MANAGER, "Certificate", name, names.namespace, spec=spec)
 
-    host = f"{names.service}.{names.namespace}.svc"
+    host, title = f"{names.service}.{names.namespace}.svc", f"{names.service[:53]} webhook CA"
     own = [
-        _object(names, CERT_MANAGER, "Issuer", root, {"selfSigned": {}}),
-        certificate(
-            ca, ca, {"name": root}, isCA=True, commonName=f"{names.service[:53]} webhook CA", duration="87600h"
-        ),
-        _object(names, CERT_MANAGER, "Issuer", ca, {"ca": {"secretName": ca}}),
+        names.object(CERT_MANAGER, "Issuer", root, names.namespace, spec={"selfSigned": {}}),
+        certificate(ca, ca, {"name": root}, isCA=True, commonName=title, duration="87600h"),
+        names.object(CERT_MANAGER, "Issuer", ca, names.namespace, spec={"ca": {"secretName": ca}}),
     ]
     serving = certificate(names.service, plan.deployment["cert_secret"], issuer or {"name": ca}, dnsNames=[host])
     return [*([] if issuer else own), serving]

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from windvane._base.errors import Error
-from windvane._manifests.schema import PRESERVE, Json, schema_of
+from windvane._manifests.schema import PRESERVE, schema_of
+from windvane._model.drafts import Json
 from windvane._model.meta import Kind, Resource, definer
 
 _STEP = re.compile(r"\.(?P<name>(?:[^.\[\\]|\\.)+)|\[[^\]]*\]")
@@ -27,10 +28,8 @@ def crd(model: type[Resource], *others: type[Resource], conversion: Mapping[str,
         if (str(each.KIND), each.KIND.name, each.KIND.namespaced) != (str(kind), kind.name, kind.namespaced):
             raise Error(f"{each.__name__} and {stored[0].__name__} must agree in group, kind, plural and scope")
         if (first := versions.setdefault(each.KIND.version, each)) is not each:
-            raise Error(
-                f"{first.__name__} and {each.__name__} both define {kind} {each.KIND.version}: "
-                "give the slim one a Kind without define=True"
-            )
+            cure = "give the slim one a Kind without define=True"
+            raise Error(f"{first.__name__} and {each.__name__} both define {kind} {each.KIND.version}: {cure}")
     document = _definition(kind, [_version(each, storage=each is stored[0]) for each in versions.values()])
     for wire, option in (("shortNames", "short_names"), ("categories", "categories")):
         if names := [name for each in models for name in _names(each, option)]:
@@ -43,20 +42,13 @@ def crd(model: type[Resource], *others: type[Resource], conversion: Mapping[str,
 
 def schemaless_crd(kind: Kind, *others: Kind) -> Json:
     """A stand-in for another project's CRD: it keeps every field, and serves each of these versions unconverted."""
-    versions = {each.version: each for each in (kind, *others)}
-    return _definition(
-        kind,
-        [
-            {
-                "name": name,
-                "served": True,
-                "storage": name == kind.version,
-                "schema": {"openAPIV3Schema": {"type": "object", PRESERVE: True}},
-                **({"subresources": {"status": {}}} if each.status_subresource is not False else {}),
-            }
-            for name, each in versions.items()
-        ],
-    )
+    versions: dict[str, Json] = {}
+    for each in (kind, *others):
+        version = {"name": each.version, "served": True, "storage": each.version == kind.version}
+        version["schema"] = {"openAPIV3Schema": {"type": "object", PRESERVE: True}}
+        version |= {} if each.status_subresource is False else {"subresources": {"status": {}}}
+        versions[each.version] = version
+    return _definition(kind, list(versions.values()))
 
 
 def defined(models: Iterable[type[Resource]]) -> dict[str, list[type[Resource]]]:
@@ -73,29 +65,16 @@ def defined(models: Iterable[type[Resource]]) -> dict[str, list[type[Resource]]]
 
 def _definition(kind: Kind, versions: list[Json]) -> Json:
     if "." not in kind.group:
-        raise Error(
-            f"{kind.name}: the group of a custom kind is a domain, as in example.com/v1, not {kind.api_version}"
-        )
+        rule = "the group of a custom kind is a domain, as in example.com/v1"
+        raise Error(f"{kind.name}: {rule}, not {kind.api_version}")
     metadata: Json = {"name": str(kind)}
     if f".{kind.group}".endswith((".k8s.io", ".kubernetes.io")):
         # The server takes no CRD in Kubernetes' own groups without this.
         metadata["annotations"] = {"api-approved.kubernetes.io": "unapproved, generated from a model"}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": metadata,
-        "spec": {
-            "group": kind.group,
-            "names": {
-                "kind": kind.name,
-                "listKind": f"{kind.name}List",
-                "plural": kind.plural,
-                "singular": kind.name.lower(),
-            },
-            "scope": "Namespaced" if kind.namespaced else "Cluster",
-            "versions": versions,
-        },
-    }
+    names = {"kind": kind.name, "listKind": f"{kind.name}List", "plural": kind.plural, "singular": kind.name.lower()}
+    scope = "Namespaced" if kind.namespaced else "Cluster"
+    head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata}
+    return head | {"spec": {"group": kind.group, "names": names, "scope": scope, "versions": versions}}
 
 
 def _names(model: type[Resource], option: str) -> Sequence[str]:
@@ -117,9 +96,8 @@ def _version(model: type[Resource], *, storage: bool) -> Json:
             raise Error(f"{model.__name__}: Kind(scale=...) takes two paths, or three with the selector's")
         for path in scale:
             _follow(model, schema, path)
-        subresources["scale"] = dict(
-            zip(("specReplicasPath", "statusReplicasPath", "labelSelectorPath"), scale, strict=False)
-        )
+        fields = ("specReplicasPath", "statusReplicasPath", "labelSelectorPath")
+        subresources["scale"] = dict(zip(fields, scale, strict=False))
     if subresources:
         version["subresources"] = subresources
     if kind.columns:

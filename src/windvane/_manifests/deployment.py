@@ -11,9 +11,9 @@ from pathlib import PurePosixPath
 from windvane._base.address import Address, is_loopback
 from windvane._base.errors import Error
 from windvane._manifests.names import Names
-from windvane._manifests.schema import Json
 from windvane._manifests.webhooks import SERVICE_PORT
 from windvane._model.codec import to_json
+from windvane._model.drafts import Json
 from windvane._plan.plan import Plan
 
 _USER = 65532  # "nonroot" in distroless images
@@ -63,20 +63,10 @@ def deployment(plan: Plan, *, image: str, argv: Sequence[str], env: Mapping[str,
         "containers": [_container(plan, image, argv, env) | {"volumeMounts": mounts}],
         "volumes": volumes,
     }
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": names.metadata(names.deployment, names.namespace),
-        "spec": {
-            "replicas": replicas,
-            "strategy": {"type": strategy},
-            "selector": selector,
-            "template": {
-                "metadata": _present({"labels": names.labels, "annotations": dict(wishes.get("pod_annotations", {}))}),
-                "spec": _present(pod),
-            },
-        },
-    }
+    metadata = _present({"labels": names.labels, "annotations": dict(wishes.get("pod_annotations", {}))})
+    template = {"metadata": metadata, "spec": _present(pod)}
+    spec = {"replicas": replicas, "strategy": {"type": strategy}, "selector": selector, "template": template}
+    return names.object("apps/v1", "Deployment", names.deployment, names.namespace, spec=spec)
 
 
 def service(plan: Plan) -> Json | None:
@@ -88,8 +78,7 @@ def service(plan: Plan) -> Json | None:
         if name in ports
     ]
     spec = {"selector": names.selector, "ports": exposed}
-    metadata = names.metadata(names.service, names.namespace)
-    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec} if exposed else None
+    return names.object("v1", "Service", names.service, names.namespace, spec=spec) if exposed else None
 
 
 def files(plan: Plan) -> Json | None:
@@ -103,8 +92,7 @@ def files(plan: Plan) -> Json | None:
             part, text = "binaryData", base64.b64encode(content).decode()
         document.setdefault(part, {})[f"file-{number}"] = text
     name = f"{names.deployment}-{hashlib.sha256(repr(document).encode()).hexdigest()[:10]}"
-    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": names.metadata(name, names.namespace)}
-    return head | document if document else None
+    return names.object("v1", "ConfigMap", name, names.namespace, **document) if document else None
 
 
 def mounts_certificates(plan: Plan) -> bool:
@@ -138,28 +126,21 @@ def _container(plan: Plan, image: str, argv: Sequence[str], env: Mapping[str, st
         **{name: _literal(value) for name, value in env.items()},
         **wishes.get("env", {}),
     }
-    return _present(
-        {
-            "name": "manager",
-            "image": image,
-            "command": ["windvane", "run"],
-            "args": args,
-            "workingDir": None if all(path.is_absolute() for path in wishes.get("files", ())) else _WORKING_DIR,
-            "env": [
-                {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
-                for name, value in variables.items()
-            ],
-            "ports": [{"name": name, "containerPort": port} for name, port in _ports(plan, address).items()],
-            **probes,
-            "resources": wishes.get("resources", {"requests": {"cpu": "50m", "memory": "64Mi"}}),
-            "securityContext": {
-                "allowPrivilegeEscalation": False,
-                "readOnlyRootFilesystem": True,
-                "capabilities": {"drop": ["ALL"]},
-            },
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-        }
-    )
+    confined = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+    container = {
+        "name": "manager",
+        "image": image,
+        "command": ["windvane", "run"],
+        "args": args,
+        "workingDir": None if all(path.is_absolute() for path in wishes.get("files", ())) else _WORKING_DIR,
+        "env": [{"name": name, "value" if isinstance(it, str) else "valueFrom": it} for name, it in variables.items()],
+        "ports": [{"name": name, "containerPort": port} for name, port in _ports(plan, address).items()],
+        **probes,
+        "resources": wishes.get("resources", {"requests": {"cpu": "50m", "memory": "64Mi"}}),
+        "securityContext": confined,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    return _present(container)
 
 
 def _ports(plan: Plan, probes: Address | None) -> dict[str, int]:
@@ -220,10 +201,8 @@ def _volumes(plan: Plan) -> tuple[list[Json], list[Json]]:
             mounts.append({"name": "windvane-files", "mountPath": place, "subPath": f"file-{number}", "readOnly": True})
     add("tmp", "/tmp")
     if plan.webhook_address:
-        secret = plan.deployment.get("cert_secret")
-        add(
-            "certs", plan.settings.cert_dir or _DEFAULT_CERT_DIR, {"secret": {"secretName": secret}} if secret else None
-        )
+        source = {"secret": {"secretName": secret}} if (secret := plan.deployment.get("cert_secret")) else None
+        add("certs", plan.settings.cert_dir or _DEFAULT_CERT_DIR, source)
     if plan.settings.log_file and plan.settings.log_file not in ("stderr", "stdout"):
         add("logs", PurePosixPath(plan.settings.log_file).parent)
     return volumes, mounts

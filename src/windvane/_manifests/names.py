@@ -1,7 +1,7 @@
 """The names and labels by which an operator's objects refer to each other."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from windvane._base.errors import Error
 from windvane._base.names import is_dns_label
@@ -36,5 +36,6 @@ class Names:
         """For objects outside the operator's namespace, so that a second install does not take over the first's."""
         return f"{self.deployment}.{self.namespace}"
 
-    def metadata(self, name: str, namespace: str | None) -> dict[str, object]:
-        return {"name": name, **({"namespace": namespace} if namespace else {}), "labels": self.labels}
+    def object(self, api_version: str, kind: str, name: str, namespace: str | None, **rest: Any) -> dict[str, Any]:
+        metadata = {"name": name, **({"namespace": namespace} if namespace else {}), "labels": self.labels}
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **rest}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from windvane._manifests.names import Names
-from windvane._manifests.schema import Json
+from windvane._model.drafts import Json
 from windvane._plan.access import Rule, by_namespace
 from windvane._plan.plan import Plan
 
@@ -14,10 +14,9 @@ _GROUP = "rbac.authorization.k8s.io"
 def rbac(plan: Plan) -> list[Json]:
     """The account first, then each role followed by its binding."""
     names = Names.of(plan)
-    metadata = names.metadata(names.account, names.namespace)
+    documents = [names.object("v1", "ServiceAccount", names.account, names.namespace)]
     if annotations := plan.deployment.get("service_account_annotations"):
-        metadata["annotations"] = dict(annotations)
-    documents: list[Json] = [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}]
+        documents[0]["metadata"]["annotations"] = dict(annotations)
     rules: dict[str, list[Rule]] = {}
     for rule in _needed(plan.rules):
         rules.setdefault(rule.namespace or "", []).append(rule)
@@ -29,20 +28,11 @@ def rbac(plan: Plan) -> list[Json]:
 def role_and_binding(names: Names, namespace: str | None, rules: list[Json]) -> list[Json]:
     """With no namespace they are for the whole cluster."""
     kind = "Role" if namespace else "ClusterRole"
+    role = {"apiGroup": _GROUP, "kind": kind, "name": names.shared}
+    account = {"kind": "ServiceAccount", "name": names.account, "namespace": names.namespace}
     return [
-        {
-            "apiVersion": f"{_GROUP}/v1",
-            "kind": kind,
-            "metadata": names.metadata(names.shared, namespace),
-            "rules": rules,
-        },
-        {
-            "apiVersion": f"{_GROUP}/v1",
-            "kind": f"{kind}Binding",
-            "metadata": names.metadata(names.shared, namespace),
-            "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": names.shared},
-            "subjects": [{"kind": "ServiceAccount", "name": names.account, "namespace": names.namespace}],
-        },
+        names.object(f"{_GROUP}/v1", kind, names.shared, namespace, rules=rules),
+        names.object(f"{_GROUP}/v1", f"{kind}Binding", names.shared, namespace, roleRef=role, subjects=[account]),
     ]
 
 

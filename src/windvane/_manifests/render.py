@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from windvane._manifests import companions
 from windvane._manifests.deployment import deployment, files, service
 from windvane._manifests.rbac import rbac
-from windvane._manifests.schema import Json
 from windvane._manifests.validity import check
 from windvane._manifests.webhooks import crds, webhook_configurations
+from windvane._model.drafts import Json
 from windvane._plan.plan import Plan
 
 STANDARD_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")

@@ -12,12 +12,11 @@ from windvane._base.errors import Error
 from windvane._manifests import docstrings
 from windvane._model.codec import to_json
 from windvane._model.diff import same
+from windvane._model.drafts import Json
 from windvane._model.hints import LISTS, MAPS, SETS, is_a, is_built_in, unwrap
 from windvane._model.meta import Condition, MicroTime, Resource
 from windvane._model.quantity import QUANTITY
 from windvane._model.schema import Schema
-
-Json = dict[str, Any]
 
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
 _LIST_TYPE = "x-kubernetes-list-type"

@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from windvane._manifests.schema import Json
 from windvane._manifests.text import Dumper
+from windvane._model.drafts import Json
 
 # Namespaces that stand for the release's, and for each watched one, while `setup` runs.
 RELEASE = "windvane-release-namespace"

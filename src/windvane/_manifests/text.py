@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import yaml
 
-from windvane._manifests.schema import Json
 from windvane._model.codec import to_json
+from windvane._model.drafts import Json
 
 # In an order in which they can be applied.
 PARTS = {

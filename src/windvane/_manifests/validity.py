@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from windvane._base.errors import Error
 from windvane._base.names import is_dns_label, is_dns_subdomain
-from windvane._manifests.schema import Json
+from windvane._model.drafts import Json
 from windvane._model.selectors import is_label_key, is_label_value
 
 

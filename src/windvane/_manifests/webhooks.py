@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from windvane._base.errors import Error
 from windvane._manifests.crd import crd, defined
 from windvane._manifests.names import NAME_LABEL, Names
-from windvane._manifests.schema import Json
 from windvane._model.codec import to_json
+from windvane._model.drafts import Json
 from windvane._plan.plan import Plan
 from windvane._plan.webhooks import CONVERSION_PATH, Webhook, route
 
@@ -47,16 +47,10 @@ def webhook_configurations(plan: Plan, *, url: str | None = None, ca: bytes | No
     for (kind, _), webhooks in groups.items():
         name = _unused(Names.of(plan).shared, taken.setdefault(kind, set()))
         within: set[str] = set()
-        documents.append(
-            {
-                "apiVersion": "admissionregistration.k8s.io/v1",
-                "kind": kind,
-                "metadata": {"name": name, **_marks(plan, webhooks[0].configuration_labels)},
-                "webhooks": [
-                    _entry(each, _unused(each.name, within), _client(plan, each.path, url, ca)) for each in webhooks
-                ],
-            }
-        )
+        head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind}
+        entries = [_entry(each, _unused(each.name, within), _client(plan, each.path, url, ca)) for each in webhooks]
+        metadata = {"name": name, **_marks(plan, webhooks[0].configuration_labels)}
+        documents.append({**head, "metadata": metadata, "webhooks": entries})
     return documents
 
 
@@ -84,6 +78,7 @@ def _client(plan: Plan, path: str, url: str | None, ca: bytes | None) -> Json:
 
 def _entry(webhook: Webhook, name: str, client: Json) -> Json:
     kind = webhook.model.KIND
+    version = {"apiGroups": [kind.group], "apiVersions": [kind.version]}
     selectors = {"namespaceSelector": webhook.namespace_selector, "objectSelector": webhook.object_selector}
     return {
         "name": name,
@@ -93,13 +88,6 @@ def _entry(webhook: Webhook, name: str, client: Json) -> Json:
         "matchPolicy": "Equivalent",  # a write in another version must not slip past
         "sideEffects": "NoneOnDryRun",
         "timeoutSeconds": math.ceil(webhook.timeout),
-        "rules": [
-            {
-                "apiGroups": [kind.group],
-                "apiVersions": [kind.version],
-                "operations": list(webhook.operations),
-                "resources": [kind.plural],
-            }
-        ],
+        "rules": [{**version, "operations": list(webhook.operations), "resources": [kind.plural]}],
         **{key: to_json(selector) for key, selector in selectors.items() if selector is not None},
     }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
 import msgspec
 from msgspec import field
 
-from windvane._model.notes import Noted, given, note, origin
+from windvane._model.notes import Noted, given, note, note_edit, origin, set_note
 
 __all__ = ["Model", "field", "replace"]
 
@@ -23,7 +23,10 @@ class _ModelMeta(msgspec.StructMeta):
     if not TYPE_CHECKING:  # a checker must go on taking the constructor's signature from the fields
 
         def __call__(cls, /, *values, **named):
-            return note(_construct(cls, *values, **named), (*cls.__struct_fields__[: len(values)], *named))
+            if values:  # of a model that is not keyword-only
+                return note(_construct(cls, *values, **named), (*cls.__struct_fields__[: len(values)], *named))
+            set_note(model := _construct(cls, **named), (tuple(named), None))
+            return model
 
 
 _construct: Any = msgspec.StructMeta.__call__
@@ -84,4 +87,4 @@ def replace(model: M, /, **changes: object) -> M:
     The copy of a list's element is an edit of it: when it is written, it keeps the fields that the model lacks.
     """
     edited = msgspec.structs.replace(model, **changes)
-    return note(edited, tuple({*given(model), *changes}), origin(model)) if isinstance(edited, Noted) else edited
+    return note_edit(edited, model, changes) if isinstance(edited, Noted) else edited

@@ -10,6 +10,7 @@ import msgspec
 from windvane._base import nesting, threads
 from windvane._base.errors import Error, Undecodable
 from windvane._model import fitting
+from windvane._model.diff import dotted
 from windvane._model.document import ENVELOPE, Document
 from windvane._model.meta import MicroTime, Resource
 
@@ -124,6 +125,6 @@ def from_json(document: object, model: type[T], *, strict: bool = False) -> T:
         raise Error(str(error)) from None  # the document may be a passing answer of anybody's, so this is not terminal
     for path, record, part in fitting.records(value, document):
         if strict and (problem := fitting.surplus(record, part)):
-            raise Error(f"does not fit {model.__name__}: {problem} - at `${fitting.spelt(path)}`")
+            raise Error(f"does not fit {model.__name__}: {problem} - at `{dotted(('$', *path))}`")
         fitting.note_given(record, part)
     return value

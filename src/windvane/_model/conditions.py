@@ -31,7 +31,7 @@ def set_condition(conditions: Iterable[C], condition: C) -> tuple[C, ...]:
     `status` does, so setting the same condition again changes nothing.
     """
     existing = tuple(conditions)
-    old = next((each for each in existing if each.type == condition.type), None)
+    old = find_condition(existing, cast(str, condition.type))
     if hasattr(condition, _SINCE):
         since = getattr(old, _SINCE, None) if old is not None and old.status == condition.status else None
         since = since or getattr(condition, _SINCE) or datetime.now(UTC).replace(microsecond=0)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from windvane._base.errors import Error
-from windvane._model import codec
+from windvane._model import codec, hints, notes
 from windvane._model.base import replace
 from windvane._model.drafts import Json
 from windvane._model.meta import Meta, R, Resource
@@ -26,8 +26,9 @@ _SERVER_OWNED = (
     "deletionGracePeriodSeconds",
 )
 
+_BLANK = Meta()
 # YAML 1.1 takes the first three for line breaks, and refuses the others unless they are escaped.
-_NOT_YAML = re.compile(r"[\x85\u2028\u2029\x7f-\x9f\ufeff\ufffe\uffff]")
+_NOT_YAML = r"[\x85\u2028\u2029\x7f-\x9f\ufeff\ufffe\uffff]"
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+":?')
 _LONGEST_YAML_KEY = 1000  # the limit is 1,024, unless `?` announces the key
 
@@ -46,13 +47,13 @@ def folded(document: Json) -> Json:
 
 def apply_body(document: Json) -> bytes:
     """JSON that says the same when it is read as YAML, which is how the server reads an apply."""
-    text = codec.encode(folded(document)).decode()
-    if not text.isascii() or "\x7f" in text:
-        text = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    limit = _LONGEST_YAML_KEY - 4  # this test is far quicker than finding each key
-    if len(text) > limit and max(map(len, text.replace('\\"', "..").split('"'))) > limit:
-        text = _STRING.sub(_announce_long_key, text)
-    return text.encode()
+    body, limit = codec.encode(folded(document)), _LONGEST_YAML_KEY - 4
+    if not body.isascii() or 0x7F in body:
+        body = re.sub(_NOT_YAML, lambda found: f"\\u{ord(found[0]):04x}", body.decode()).encode()
+    # This test is far quicker than finding each key.
+    if len(body) > limit and max(map(len, body.replace(b'\\"', b"..").split(b'"'))) > limit:
+        body = _STRING.sub(_announce_long_key, body.decode()).encode()
+    return body
 
 
 def _announce_long_key(found: re.Match[str]) -> str:
@@ -72,8 +73,10 @@ def desired(obj: R, namespace: str, owner: Resource | None) -> R:
                 f"{owner.key} cannot own {obj.KIND.name} {meta.name or meta.generate_name} outside its namespace: "
                 "the garbage collector would delete the dependant"
             )
-        owners = (*(each for each in owners if each.uid != owner.metadata.uid), owner.as_owner())
-    fresh = Meta(
+        others = [each for each in owners if each.uid != owner.metadata.uid] if owners else ()
+        owners = (*others, owner.as_owner())
+    fresh = msgspec.structs.replace(
+        _BLANK,
         name=meta.name,
         namespace=namespace,
         generate_name=meta.generate_name,
@@ -82,7 +85,7 @@ def desired(obj: R, namespace: str, owner: Resource | None) -> R:
         owner_references=owners,
         finalizers=meta.finalizers,
     )
-    return replace(obj, metadata=fresh)
+    return notes.note(msgspec.structs.replace(obj, metadata=fresh), notes.given(obj))
 
 
 def with_server_fields(edited: Json, stored: Json) -> Json:
@@ -129,13 +132,5 @@ def _type_of(condition: object) -> object:
 @cache
 def status_types(model: type[Resource]) -> tuple[type, ...]:
     """The classes that the model's `status` may be, None aside."""
-
-    def classes(hint: Any) -> tuple[type, ...]:
-        origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-        if origin is typing.Annotated:
-            return classes(arguments[0])
-        if type(None) in arguments:
-            return tuple(found for each in arguments if each is not type(None) for found in classes(each))
-        return (object if hint is Any else origin or hint,)
-
-    return next((classes(each.type) for each in msgspec.structs.fields(model) if each.name == "status"), ())
+    members = [it for each in hints.fields(model) if each.name == "status" for it in hints.unwrap(each.type).members]
+    return tuple(object if each is Any else typing.get_origin(each) or each for each in members)

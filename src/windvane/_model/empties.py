@@ -6,33 +6,79 @@ A schema refuses the null, and a free-form value keeps it. Once the entries have
 
 import re
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any
 
-from windvane._base import nesting
-from windvane._model import codec
-from windvane._model.drafts import Draft, Given, Json, Path
+from windvane._model.diff import Path, pointer
+from windvane._model.drafts import Draft, Json, Places
+from windvane._model.values import ABSENT
 
 _INDEX = re.compile(r"\[\d+\]")
+_GIVEN_METADATA = ("labels", "annotations", "ownerReferences", "finalizers")
+ENVELOPE = ("apiVersion", "kind", "metadata")
 
 
-def lost(document: Json, answer: bytes) -> bool:
-    """Whether the answer has a null or nothing where the document has an empty value."""
-    paths = [path for path in _empties(document) if path[0] != "metadata" and path != ("status",)]
-    if not paths:
-        return False
-    # `missed` gives the places at which the answer holds something else than a null.
-    places = [Given(path, None, implied=True) for path in paths]
-    return len(Draft(document, places).missed(nesting.read(codec.loads, answer))) < len(paths)
+def at_risk(document: Json) -> list[Path]:
+    return [path for path in _empties(document) if path[0] != "metadata"]
 
 
-def without_refused(draft: Draft, refusal: str) -> Draft | None:
-    """The draft less the empty values whose type the server complains of, or None if there are none."""
+def lost(document: Json, answer: Json) -> set[Path]:
+    """Where the answer has a null or nothing, and the document an empty value."""
+    places = Places(document, answer)
+    found = {path: places.at(path) for path in at_risk(document) if path != ("status",)}
+    return {path for path, value in found.items() if value is None or value is ABSENT}
+
+
+def refused(document: Json, refusal: str) -> set[Path]:
+    """The empty values whose type the server complains of."""
     words = _INDEX.sub("", refusal)
-    refused = {path for path in _empties(draft.document) if f" {_dotted(path)} in body must be of type " in words}
-    if not refused:
-        return None
-    document = _without(draft.document, (), refused)
+
+    def named(path: Path) -> bool:
+        return f" {_dotted(path)} in body must be of type " in words
+
+    # The status subresource names its fields from the status down.
+    return {path for path in _empties(document) if named(path) or (path[0] == "status" and named(path[1:]))}
+
+
+def without(draft: Draft, paths: set[Path]) -> Draft:
+    document = _without(draft.document, (), paths)
     return Draft(document, [each for each in draft.given if _has(document, each.path[:-1])])
+
+
+def restored(document: Json, paths: set[Path], answer: Json) -> Json:
+    """Gives `answer` the document's values at these places."""
+    places = Places(document, answer)
+    for path in paths:
+        depth = next((n for n in reversed(range(len(path))) if isinstance(places.at(path[:n]), dict | list)), 0)
+        if isinstance(holder := places.at(path[:depth]), dict):
+            holder[path[depth]] = _value(document, path[: depth + 1])
+    return answer
+
+
+def replacing(stored: Json, wanted: Json) -> list[Json]:
+    """A JSON patch of whole top-level fields, and of the metadata that an apply gives."""
+    changes = [{"op": "remove", "path": pointer("", name)} for name in stored if name not in wanted]
+    changes += [_set((name,), value) for name, value in wanted.items() if name not in ENVELOPE]
+    meta = wanted["metadata"]
+    return changes + [_set(("metadata", name), meta[name]) for name in _GIVEN_METADATA if name in meta]
+
+
+def pinning(stored: Json) -> Json:
+    """The operation that makes a JSON patch conflict with any later version."""
+    return _set(("metadata", "resourceVersion"), stored["metadata"]["resourceVersion"])
+
+
+def is_hollow(value: Any) -> bool:
+    return all(map(is_hollow, value.values())) if isinstance(value, dict) else value == []
+
+
+def _set(path: Path, value: Any) -> Json:
+    return {"op": "add", "path": reduce(pointer, map(str, path), ""), "value": value}
+
+
+def _value(document: Any, path: Path) -> Any:
+    return reduce(getitem, path, document)
 
 
 def _dotted(path: Path) -> str:

@@ -10,11 +10,10 @@ import msgspec
 
 from windvane._base.text import one_line
 from windvane._model import notes
+from windvane._model.diff import Path
 from windvane._model.hints import ANY, MAPS, Hint, is_a, unwrap, whole
 from windvane._model.meta import Meta, Resource
 from windvane._model.quantity import QUANTITY
-
-Path = tuple[str | int, ...]
 
 # What the server takes for a date-time: any character before the fraction, any offset, and anything after a second T.
 _TIME = re.compile(
@@ -118,7 +117,3 @@ def note_given(record: Any, document: Mapping[str, Any]) -> None:
         fields: Any = record
         pairs = zip(fields.__struct_fields__, fields.__struct_encode_fields__, strict=True)
         notes.note(record, tuple(name for name, wire in pairs if document.get(wire) is not None))
-
-
-def spelt(path: Path) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)

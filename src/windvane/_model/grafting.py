@@ -12,13 +12,14 @@ from itertools import compress, repeat
 from operator import is_not
 from typing import Any
 
-import msgspec
+from msgspec import UNSET, Struct
+from msgspec.structs import astuple
 
 from windvane._base.errors import Error
 from windvane._model import codec, hints, notes, placing, rendered
-from windvane._model.diff import same
+from windvane._model.diff import Path, same
 from windvane._model.document import Document
-from windvane._model.drafts import Draft, Given, Json, Path
+from windvane._model.drafts import Draft, Given, Json
 from windvane._model.meta import Meta, Resource
 from windvane._model.values import (
     ABSENT,
@@ -34,6 +35,8 @@ from windvane._model.values import (
 )
 
 _NOTHING = repeat(ABSENT)  # the old values of a record that is new
+_TEXT = frozenset([str])
+_INT64 = 2**63
 
 
 class NeedsStored(Exception):
@@ -47,14 +50,12 @@ def describe(obj: Resource) -> Draft:
     return _Graft({"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name}, ABSENT, type(obj)).to(obj)
 
 
-def graft(raw: Json, old: Resource, new: Resource) -> Draft:
-    """`raw`, which `old` was read from, with the change made. Raises `Error` for an element that cannot be placed."""
-    return _Graft(raw, old, type(old)).to(new)
+def graft(raw: Json, old: Resource, new: Resource, *, unread: bool = False) -> Draft:
+    """`raw`, which `old` was read from, with the change made. Raises `Error` for an element that cannot be placed.
 
-
-def graft_unread(shown: Json, old: Resource, new: Resource) -> Draft:
-    """`graft` with `old`'s own JSON in place of the stored object. Raises `NeedsStored` where that will not do."""
-    return _Graft(shown, old, type(old), unread=True).to(new)
+    With `unread`, `old`'s own JSON stands in for the stored object. Raises `NeedsStored` where that will not do.
+    """
+    return _Graft(raw, old, type(old), unread).to(new)
 
 
 class Snapshot:
@@ -67,8 +68,8 @@ class Snapshot:
 
     def graft(self, raw: Json, new: Resource) -> Draft:
         untouched = self._rigid and codec.encode(self._handed) == self._encoded
-        old, twins = (self._handed, None) if untouched else self._copy or self._copied()
-        return _Graft(raw, old, type(old), twins=twins, as_read=self._rigid).to(new)
+        old, twins = (self._handed, {}) if untouched else self._copy or self._copied()
+        return _Graft(raw, old, type(old), False, self._rigid, twins).to(new)
 
     def _copied(self) -> tuple[Resource, Mapping[int, tuple[Any, Any]]]:
         old = codec.decode(self._encoded, type(self._handed))
@@ -78,8 +79,8 @@ class Snapshot:
 
 def _twins(handed: Any, kept: Any) -> Iterator[tuple[Any, Any]]:
     listed = isinstance(handed, LISTS)
-    if isinstance(handed, msgspec.Struct):
-        handed, kept = msgspec.structs.astuple(handed), msgspec.structs.astuple(kept)
+    if isinstance(handed, Struct):
+        handed, kept = astuple(handed), astuple(kept)
     elif isinstance(handed, dict):
         handed, kept = handed.values(), kept.values()
     elif not listed:
@@ -91,44 +92,37 @@ def _twins(handed: Any, kept: Any) -> Iterator[tuple[Any, Any]]:
             yield from _twins(one, other)
 
 
-class _Graft:
+class _Graft(Struct, dict=True):
     """Each step takes the stored JSON, the old value and the new one, and returns the JSON to store.
 
     The first two may be ABSENT. A step that changes nothing returns the stored JSON itself, which is never modified.
     """
 
-    def __init__(
-        self,
-        raw: Json,
-        old: Any,
-        model: type[Resource],
-        *,
-        unread: bool = False,
-        as_read: bool = False,
-        twins: Mapping[int, tuple[Any, Any]] | None = None,
-    ) -> None:
-        self._raw = raw
-        self._old = old
-        self._model = model
-        self._unread = unread
-        self._as_read = as_read  # no code has had a hand in `old`, so its elements are the stored ones, in order
-        self._twins = twins or {}
-        self._given: list[Given] = []
-        self._keys: dict[tuple[str, ...], placing.Keys | None] = {}
+    _raw: Json
+    _old: Any
+    _model: type[Resource]
+    _unread: bool = False
+    _as_read: bool = False  # no code has had a hand in `old`, so its elements are the stored ones, in order
+    _twins: Mapping[int, tuple[Any, Any]] = {}
+    _given: list[Given] = []
+    _keys: dict[tuple[str, ...], placing.Keys | None] = {}
 
     def to(self, new: Resource) -> Draft:
+        if self._old is ABSENT:
+            return Draft(self._fields(self._raw, _NOTHING, new, ()), self._given)
         return Draft(self._object(self._raw, self._old, new, ()), self._given)
 
     def _value(self, raw: Any, old: Any, new: Any, path: Path) -> Any:
         if old is new:
             return raw
-        if old is ABSENT and raw is ABSENT and is_record(new):  # as most of an object that is described is
+        if raw is ABSENT and (old is ABSENT or old is None):  # as most of an object that is described is
             # No default counts as given in the metadata, so it needs no walk. But a NaN would be written as null.
             if type(new) is Meta and path == ("metadata",) and b"null" not in (encoded := codec.encode(new)):
                 return codec.loads(encoded)
-            result: Json = {}
-            self._fields(result, _NOTHING, new, path)
-            return result
+            if type(new) is dict and _TEXT.issuperset(map(type, (*new, *new.values()))):
+                return dict(new)
+            if is_record(new):
+                return self._fields({}, _NOTHING, new, path)
         if type(new) in SCALARS:
             return raw if old is not ABSENT and same(old, new) else _storable(new, path)
         if old is not ABSENT and old == new and codec.encode(old) == codec.encode(new):
@@ -144,7 +138,7 @@ class _Graft:
 
     def _object(self, raw: Any, old: Any, new: Any, path: Path) -> Any:
         if (record := is_record(new)) and type(old) is type(new) and isinstance(raw, dict):  # the usual edit
-            self._fields(result := dict(raw), msgspec.structs.astuple(old), new, path)
+            result = self._fields(dict(raw), astuple(old), new, path)
             return raw if same(result, raw) else result
         before = None if old is ABSENT else members(old)
         if before is not None and not is_record(old) and not all(type(key) is str for key in before):
@@ -156,7 +150,7 @@ class _Graft:
             for name in before.keys() - (new.__struct_encode_fields__ if record else new):
                 result.pop(name, None)
         if record:
-            olds = map(before.get, new.__struct_encode_fields__, _NOTHING) if before else _NOTHING
+            olds = [*map(before.get, new.__struct_encode_fields__, _NOTHING)] if before else _NOTHING
             self._fields(result, olds, new, path)
         else:
             for name, item in new.items():
@@ -168,33 +162,31 @@ class _Graft:
                     result[name] = item
         return raw if before is not None and same(result, start) else result
 
-    def _fields(self, result: Json, before: Iterable[Any], new: Any, path: Path) -> None:
-        """`before` has the old value of each of the fields of `new`."""
-        config = new.__struct_config__
-        if config.tag_field is not None:
-            result[config.tag_field] = config.tag
+    def _fields(self, result: Json, before: Iterable[Any], new: Any, path: Path) -> Json:
+        """Edits `result` and returns it. `before` has the old value of each of the fields of `new`."""
+        given, values = notes.given(new), astuple(new)
+        fields, unsaid, omits, tag = _layout(new.__class__, given)
+        result |= tag
         if path and isinstance(new, Resource) and self._is_embedded(new, path):
             result.update(apiVersion=new.KIND.api_version, kind=new.KIND.name)
-        given, omits = notes.given(new), config.omit_defaults
-        values = msgspec.structs.astuple(new)
-        rows: Iterator[tuple[Field, Any, Any]] = zip(fields_of(new.__class__), before, values, strict=False)
-        if omits and before is _NOTHING:  # most fields are at their defaults: pass them with no step in Python
-            rows = compress(rows, map(is_not, values, _unsaid(new.__class__, given)))
-        for field, was, value in rows:
-            if value is was or (value is field.default and was is ABSENT and omits and field.name not in given):
-                continue
-            if was is ABSENT and type(value) is str and value is not field.default:
+        # Most fields are unchanged or at their defaults: pass them with no step in Python.
+        said = map(is_not, values, unsaid if before is _NOTHING else before)
+        for field, was, value in compress(zip(fields, before, values), said):  # noqa: B905 (a keyword is slow)
+            kind = type(value)
+            if was is ABSENT and value is not field.default and (kind is str or (kind is int and abs(value) < _INT64)):
                 result[field.wire] = value
                 continue
-            where = (*path, field.wire)
-            if value is msgspec.UNSET or (omits and field.at_default(value)):
+            # msgspec's own test for leaving a field out, which goes by identity.
+            omitted = (value is field.default or (kind is field.empty and not value)) and omits
+            if omitted or value is UNSET:
                 if was is not ABSENT or field.name in given:
-                    self._default(result, was, new, field, where)
+                    self._default(result, was, new, field, (*path, field.wire))
                 continue
             if self._unread and field.factory and was == (made := field.factory()) and _json(made) and was != value:
                 raise NeedsStored  # the old value may be the model's own, with none of it stored
-            if (item := self._value(result.get(field.wire, ABSENT), was, value, where)) is not ABSENT:
+            if (item := self._value(result.get(field.wire, ABSENT), was, value, (*path, field.wire))) is not ABSENT:
                 result[field.wire] = item
+        return result
 
     def _default(self, result: Json, was: Any, new: Any, field: Field, path: Path) -> None:
         """Writes a field that is at its default, which is done by leaving it out."""
@@ -212,7 +204,7 @@ class _Graft:
                     result[field.wire] = rest
                     return
             result.pop(field.wire, None)
-        if value in (None, msgspec.UNSET) or is_record(value) or field.name not in notes.given(new):
+        if value in (None, UNSET) or is_record(value) or field.name not in notes.given(new):
             return
         if path[0] != "metadata":  # its maps and lists are merged entry by entry, so an empty one enforces nothing
             document = _json(value)
@@ -319,14 +311,16 @@ class _Graft:
 
 
 @lru_cache(maxsize=1024)
-def _unsaid(model: Any, given: tuple[str, ...]) -> tuple[object, ...]:
-    """For each field, the value at which there is nothing to write."""
-    return tuple(ABSENT if each.name in given else each.default for each in fields_of(model))
+def _layout(model: Any, given: tuple[str, ...]) -> tuple[tuple[Field, ...], tuple[object, ...], bool, Json]:
+    """The fields, the value of each at which there is nothing to write, whether defaults are left out, and the tag."""
+    fields, config = fields_of(model), model.__struct_config__
+    unsaid = tuple(each.default if config.omit_defaults and each.name not in given else ABSENT for each in fields)
+    return fields, unsaid, config.omit_defaults, {} if config.tag_field is None else {config.tag_field: config.tag}
 
 
 def _storable(value: object, path: Path) -> object:
     """JSON would carry a NaN or an infinity as null, and the server would round an integer of over 64 bits."""
-    if (type(value) is float and not math.isfinite(value)) or (type(value) is int and not -(2**63) <= value < 2**63):
+    if (type(value) is float and not math.isfinite(value)) or (type(value) is int and not -_INT64 <= value < _INT64):
         raise Error(f"{'.'.join(map(str, path))} cannot be stored: a number must be finite, and an integer fit 64 bits")
     return value
 

@@ -1,12 +1,16 @@
 """What every Kubernetes object has: a kind, a key and metadata."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar, final
 
+from msgspec import structs
+
 from windvane._model.base import Model, field, replace
+from windvane._model.conditions import set_condition
 
 
 @final
@@ -18,6 +22,10 @@ class Key(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+as_key: Callable[[tuple[str, str]], Key] = partial(tuple.__new__, Key)
+"""For what happens at every event or write: `Key(...)` is a call in Python, and this is none."""
 
 
 @final
@@ -80,6 +88,10 @@ class OwnerReference(Model):
     block_owner_deletion: bool | None = None
 
 
+# Copying it costs a third as much as a call of the class, which notes the fields that were given.
+_BLOCKING = OwnerReference(api_version="", kind="", name="", uid="", block_owner_deletion=True)
+
+
 class Meta(Model):
     """An object's metadata, less managedFields."""
 
@@ -108,7 +120,7 @@ class Resource(Model):
     @property
     def key(self) -> Key:
         """Its namespace and name."""
-        return Key(self.metadata.namespace, self.metadata.name)
+        return as_key((self.metadata.namespace, self.metadata.name))
 
     @property
     def deleting(self) -> bool:
@@ -121,13 +133,13 @@ class Resource(Model):
 
     def as_owner(self, *, controller: bool = True) -> OwnerReference:
         """A reference to this object, for a dependant's `owner_references`."""
-        return OwnerReference(
+        return structs.replace(
+            _BLOCKING,
             api_version=self.KIND.api_version,
             kind=self.KIND.name,
             name=self.metadata.name,
             uid=self.metadata.uid,
             controller=controller or None,
-            block_owner_deletion=True,
         )
 
 
@@ -166,12 +178,7 @@ class Condition(Model):
 
         `last_transition_time` moves only when `status` does, so setting the same condition again changes nothing.
         """
-        existing = tuple(conditions)
-        old = next((each for each in existing if each.type == self.type), None)
-        since = old.last_transition_time if old is not None and old.status == self.status else None
-        since = since or self.last_transition_time or datetime.now(UTC).replace(microsecond=0)
-        new = replace(self, last_transition_time=since)
-        return (*existing, new) if old is None else tuple(new if each is old else each for each in existing)
+        return set_condition(conditions, self)
 
 
 C = TypeVar("C", bound=Condition)

@@ -4,7 +4,7 @@ Its values alone tell neither. `ingress=()` equals a list that nobody mentioned,
 any other new one. Equality, hashing and encoding ignore the note, and decoding leaves none.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -17,12 +17,12 @@ class Noted:
 
 _NO_NOTE = ((), None)
 _PLAIN, _LISTS = frozenset((str, int, bool, type(None))), (tuple, list)
-_set = Noted.__dict__["_windvane_note"].__set__  # models are frozen, so `setattr` is refused
+set_note = Noted.__dict__["_windvane_note"].__set__  # models are frozen, so `setattr` is refused
 
 
 def note(model: T, names: tuple[str, ...], source: object = None) -> T:
     """Records that the fields `names` were given, and that `model` is an edit of `source`."""
-    _set(model, (names, source))
+    set_note(model, (names, source))
     return model
 
 
@@ -31,21 +31,31 @@ def given(model: object) -> tuple[str, ...]:
     return getattr(model, "_windvane_note", _NO_NOTE)[0]
 
 
-def all_given(value: object) -> list[tuple[str, ...]]:
-    """`given` for each model in `value`. With the encoding it tells whether two writes say the same."""
-    found, pending = [], [value]
+def all_given(obj: object) -> list[tuple[str, ...]]:
+    """`given` for each model in an object. With the encoding it tells whether two writes say the same.
+
+    The object's own metadata is passed over, as no default counts as given there.
+    """
+    found = [names := given(obj)]
+    pending = [getattr(obj, name) for name in names if name != "metadata"]
     while pending:
-        value = pending.pop()
-        if isinstance(value, Noted):
+        if isinstance(value := pending.pop(), Noted):
             found.append(names := given(value))
-            for name in names:
-                if type(inner := getattr(value, name)) not in _PLAIN:
-                    pending.append(inner)
-        elif isinstance(value, _LISTS):
-            pending += value
-        elif type(value) is dict or (type(value) not in _PLAIN and isinstance(value, Mapping)):
-            pending += value.values()
+            inside: Collection[object] = [getattr(value, name) for name in names]
+        elif type(value) is dict or isinstance(value, Mapping):
+            inside = value.values()
+        else:
+            inside = value if isinstance(value, _LISTS) else ()
+        if not _PLAIN.issuperset(map(type, inside)):
+            pending += [each for each in inside if type(each) not in _PLAIN]
     return found
+
+
+def note_edit(edited: T, model: object, names: Iterable[str]) -> T:
+    """Records that `edited` is `model` with the fields `names` replaced."""
+    earlier, source = getattr(model, "_windvane_note", _NO_NOTE)
+    set_note(edited, (tuple({*earlier, *names}), model if source is None else source))
+    return edited
 
 
 def origin(model: object) -> object:

@@ -79,9 +79,5 @@ def flattened(document: Any) -> Iterator[Any]:
 
 
 def as_mapping(document: Document) -> dict[str, Any]:
-    kind = document.KIND
-    return {
-        "apiVersion": kind.api_version,
-        "kind": kind.name,
-        "metadata": codec.to_json(document.metadata),
-    } | document.body
+    head = {"apiVersion": document.KIND.api_version, "kind": document.KIND.name}
+    return head | {"metadata": codec.to_json(document.metadata)} | document.body

@@ -132,6 +132,11 @@ def matches(terms: Terms, labels: Mapping[str, str]) -> bool:
     return True
 
 
+def fixed(terms: Terms) -> dict[str, str]:
+    """The labels whose value the terms leave no choice about."""
+    return {key: values[0] for key, operator, values in terms if operator == "In" and len(values) == 1}
+
+
 def format_labels(terms: Terms) -> str:
     def one(key: str, operator: str, values: tuple[str, ...]) -> str:
         if not values:

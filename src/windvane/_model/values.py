@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -29,25 +29,21 @@ def is_native(kind: Kind) -> bool:
     return "." not in kind.group or kind.group in _NATIVE_GROUPS
 
 
-class Field(NamedTuple):
+class Field(msgspec.Struct, frozen=True):
     name: str
     wire: str
     default: object
     factory: Callable[[], object] | None
-
-    def at_default(self, value: object) -> bool:
-        """msgspec's own test for leaving a field out, which goes by identity."""
-        if self.factory is None:
-            return value is self.default
-        return type(value) is self.factory and self.factory in (dict, list, set) and not value
+    empty: object  # the factory, if it makes an empty collection
 
 
 @cache
 def fields_of(model: Any) -> tuple[Field, ...]:
-    return tuple(
-        Field(each.name, each.encode_name, each.default, None if (made := each.default_factory) is ABSENT else made)
-        for each in msgspec.structs.fields(model)
-    )
+    found = []
+    for each in msgspec.structs.fields(model):
+        made = None if each.default_factory is ABSENT else each.default_factory
+        found.append(Field(each.name, each.encode_name, each.default, made, made in (dict, list, set) and made))
+    return tuple(found)
 
 
 def is_record(value: object) -> bool:

@@ -63,15 +63,11 @@ def rules_for(kind: Kind, verbs: frozenset[str], namespace: str | None, name: st
             needed.add("get")  # a WebSocket opens with a GET, and newer servers ask for create as well
         if subresource == "status" and kind.status_subresource is False:
             subresource = ""  # the status is then written as any other field is
+        resource = f"{kind.plural}/{subresource}" if subresource else kind.plural
+        # The authorizer does not know the name of an object that is being created.
+        names = (name,) if name and verb != "create" else ()
         rules.append(
-            Rule(
-                verbs=frozenset(needed),
-                group=kind.group,
-                resource=f"{kind.plural}/{subresource}" if subresource else kind.plural,
-                namespace=namespace,
-                # The authorizer does not know the name of an object that is being created.
-                names=(name,) if name and verb != "create" else (),
-            )
+            Rule(verbs=frozenset(needed), group=kind.group, resource=resource, namespace=namespace, names=names)
         )
     return rules
 

@@ -83,9 +83,8 @@ def amended(deployment: Deployment, wishes: Deployment) -> Deployment:
     for key in ("image_pull_secrets", "watch_namespaces"):
         if isinstance(wishes.get(key), str):
             raise Error(f"deploy: {key} takes a list, not one string")
-    if not isinstance(issuer := wishes.get("cert_manager", False), bool) and not (
-        isinstance(issuer, Mapping) and "name" in issuer
-    ):
+    issuer = wishes.get("cert_manager", False)
+    if not (isinstance(issuer, bool) or (isinstance(issuer, Mapping) and "name" in issuer)):
         raise Error('deploy: cert_manager is True, or an issuer such as {"kind": "ClusterIssuer", "name": "ours"}')
     for name, value in wishes.get("env", {}).items():
         if not isinstance(value, str | Model):

@@ -13,7 +13,7 @@ def changes(before: State, after: State) -> Iterator[Difference]:
         old, new = (each.stored.get(ref) or each.objects.get(ref) for each in (before, after))
         if old and new and ref != OUTSIDE:
             if old["metadata"]["uid"] != new["metadata"]["uid"]:
-                yield Difference(ref, (), None, None, "was deleted and made again")
+                yield Difference(ref, remark="was deleted and made again")
             old, new = without_bookkeeping(old), without_bookkeeping(new)
         yield from (Difference(ref, *each) for each in differences(old, new))
 
@@ -23,7 +23,7 @@ def leftovers(scenario: Scenario) -> Iterator[Difference]:
     start, end = first.states[0], last.states[0]
     for ref, stored in end.stored.items():
         if finalizers := "deletionTimestamp" in stored["metadata"] and stored["metadata"].get("finalizers"):
-            yield Difference(ref, (), None, None, f"is stuck on the finalizer {', '.join(finalizers)}")
+            yield Difference(ref, remark=f"is stuck on the finalizer {', '.join(finalizers)}")
         elif ref not in start.objects and ref not in scenario.setting.world.base and Ref.of(stored) not in last.users:
-            yield Difference(ref, (), None, None, "is left over")
+            yield Difference(ref, remark="is left over")
     yield from (each for each in first.noise.differences(start, end) if each.ref == OUTSIDE)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from windvane._base.errors import Error
-from windvane._rehearsal.objects import dotted
+from windvane._model.diff import dotted
 from windvane._rehearsal.states import Difference
 from windvane._rehearsal.trials import KINDS
 
@@ -37,10 +37,8 @@ class Choices:
             kind, _, pattern = each.rpartition(":")
             if each == difference.ref.kind:
                 return True
-            pattern = pattern.replace("[", "[[]")
-            if kind in ("", difference.ref.kind) and any(
-                fnmatchcase(path, pattern + end) for end in ("", ".*", "[[]*")
-            ):
+            patterns = (pattern.replace("[", "[[]") + end for end in ("", ".*", "[[]*"))
+            if kind in ("", difference.ref.kind) and any(fnmatchcase(path, it) for it in patterns):
                 return True
         return False
 

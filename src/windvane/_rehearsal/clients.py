@@ -4,12 +4,13 @@ import asyncio
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 
 from windvane._client.transport import MAX_LIST, Transport
 from windvane._config.connection import Connection
-from windvane._local.admin import Json, RawClient
+from windvane._local.admin import Json, RawClient, media_type
 from windvane._model.surrogates import mended
 from windvane._rehearsal.objects import Target
 
@@ -24,26 +25,21 @@ _ELSEWHERE = {
 
 
 class Client(RawClient):
-    """Whoever it writes as, it is the field manager `windvane`."""
+    """Whoever it writes as, `user_agent` is its field manager."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, user_agent: str = "windvane") -> None:
         super().__init__()
-        self.transport = Transport(connection)
+        self.transport = Transport(connection, user_agent=user_agent)
 
     async def request(self, method: str, path: str, body: object = None, content_type: str | None = None) -> Any:
-        if content_type is None and method == "PATCH":
-            content_type = f"application/{'json' if isinstance(body, list) else 'merge'}-patch+json"
-        data = None if body is None else msgspec.json.encode(body)
-        kind = content_type or "application/json"
-        answer = await self.transport.request(method, path, body=data, content_type=kind, limit=MAX_LIST)
+        data, media = None if body is None else msgspec.json.encode(body), content_type or media_type(method, body)
+        answer = await self.transport.request(method, path, body=data, content_type=media, limit=MAX_LIST)
         return msgspec.json.decode(mended(answer))
 
     async def pages(self, target: Target, kind: str, selectors: Mapping[str, str] = {}) -> AsyncIterator[list[Json]]:
         query = {**selectors, "limit": "250"}
         while True:
-            page = msgspec.json.decode(
-                mended(await self.transport.request("GET", target.path, query=query, limit=MAX_LIST))
-            )
+            page = await self.request("GET", f"{target.path}?{urlencode(query)}")
             yield [{"apiVersion": target.api_version, "kind": kind, **each} for each in page["items"] or ()]
             if not (token := page["metadata"].get("continue")):
                 return
@@ -92,9 +88,8 @@ class Store:
 def folder_of(target: Target, *, custom: bool) -> str:
     """Where the API server keeps a resource's objects."""
     grouped = custom or target.group in ("apiextensions.k8s.io", "apiregistration.k8s.io")
-    return (
-        f"/registry/{f'{target.group}/{target.plural}' if grouped else _ELSEWHERE.get(target.resource, target.plural)}/"
-    )
+    folder = f"{target.group}/{target.plural}" if grouped else _ELSEWHERE.get(target.resource, target.plural)
+    return f"/registry/{folder}/"
 
 
 def type_of(value: bytes) -> tuple[str, str] | None:

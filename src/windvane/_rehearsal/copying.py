@@ -130,9 +130,7 @@ class Copy:
         return self._served[api_version]
 
     async def _prepare(self, target: Target, shelf: _Shelf) -> None:
-        served = next(
-            (each for each in await self._resources(target.api_version) if each["name"] == target.plural), None
-        )
+        served = {each["name"]: each for each in await self._resources(target.api_version)}.get(target.plural)
         if served is None or "list" not in served["verbs"]:
             shelf.kind = ""
             return
@@ -157,19 +155,12 @@ class Copy:
         if (crd := await self.local.find(address.path)) is None:
             self.caveats[f"No CRD could be read for {target.resource}, so it had no schema and no defaults."] = None
             status = any(each["name"] == f"{target.plural}/status" for each in self._served[target.api_version])
-            kind = Kind(
-                target.api_version,
-                served["kind"],
-                target.plural,
-                namespaced=served["namespaced"],
-                status_subresource=status,
-            )
+            names = target.api_version, served["kind"], target.plural
+            kind = Kind(*names, namespaced=served["namespaced"], status_subresource=status)
             (crd,) = await self.plane.apply([schemaless_crd(kind)])
         elif crd["spec"].get("conversion", {}).get("strategy") != "Webhook":
             # With no conversion, another version's schema would prune what is stored.
-            versions = [
-                {**each, "storage": target.api_version.endswith(f"/{each['name']}")} for each in crd["spec"]["versions"]
-            ]
+            versions = [{**each, "storage": each["name"] == target.version} for each in crd["spec"]["versions"]]
             if versions != crd["spec"]["versions"] and any(each["storage"] for each in versions):
                 crd = await self.local.request("PATCH", address.path, {"spec": {"versions": versions}})
         await self.local.established(crd)

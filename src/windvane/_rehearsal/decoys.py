@@ -1,12 +1,13 @@
 """Listeners that let nothing through, and tell `windvane diff` of the clients that its guard cannot see."""
 
 import asyncio
-import json
 import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
+from windvane._config.connection import Connection
+from windvane._local.accounts import kubeconfig_for
 from windvane._local.host import scratch
 from windvane._rehearsal.guard import Guard
 from windvane._rehearsal.preview import Rehearsal
@@ -25,15 +26,7 @@ async def kubeconfig(cleanup: AsyncExitStack, rehearsal: Rehearsal, guard: Guard
     port = await _listen(cleanup, lambda _: rehearsal.refused(_OWN_CLIENT))
     guard.names[port] = _OWN_CLIENT
     rehearsal.also_home(server := f"http://127.0.0.1:{port}")
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "decoy",
-        "contexts": [{"name": "decoy", "context": {"cluster": "decoy", "user": "decoy", "namespace": namespace}}],
-        "clusters": [{"name": "decoy", "cluster": {"server": server}}],
-        "users": [{"name": "decoy", "user": {}}],
-    }
-    (file := scratch("decoy") / "kubeconfig").write_text(json.dumps(config))
+    (file := scratch("decoy") / "kubeconfig").write_bytes(kubeconfig_for(Connection(server), "", namespace))
     return file
 
 

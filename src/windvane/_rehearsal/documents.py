@@ -34,9 +34,8 @@ def _objects(documents: list[Any], path: Path) -> Iterator[Json]:
     for each in (item for document in filter(None, documents) for item in flattened(document)):
         meta = each.get("metadata") if isinstance(each, dict) else None
         names = [each.get("apiVersion"), each.get("kind"), meta.get("name")] if isinstance(meta, dict) else [None]
-        if not all(name and isinstance(name, str) for name in names) or not isinstance(
-            each["metadata"].get("namespace") or "", str
-        ):
+        namespace = meta.get("namespace") if isinstance(meta, dict) else None
+        if not (all(names) and all(isinstance(name, str) for name in (*names, namespace or ""))):
             raise Error(f"{path} holds a document without apiVersion, kind and metadata.name")
         yield as_written(each)
 
@@ -64,9 +63,8 @@ async def apply(copy: Copy, document: Json, plan: Plan) -> Target:
             meta = {**old["metadata"], **document["metadata"]}
             for name in ("labels", "annotations"):
                 meta[name] = {**old["metadata"].get(name, {}), **(document["metadata"].get(name) or {})}
-            new = await copy.local.request(
-                "PUT", f"{target.path}?fieldValidation=Strict", {**old, **document, "metadata": meta}
-            )
+            merged = {**old, **document, "metadata": meta}
+            new = await copy.local.request("PUT", f"{target.path}?fieldValidation=Strict", merged)
         if ref.kind == "CustomResourceDefinition":
             await copy.local.established(new)
         for webhook in sorted(plan.webhooks if plan.webhook_address else (), key=lambda each: not each.mutating):
@@ -86,11 +84,9 @@ async def _admit(copy: Copy, webhook: Webhook, target: Target, old: Json | None,
         return new
     if holder is not None and not _selects(webhook.namespace_selector, holder):
         return new
-    request = {"uid": "rehearsal", "operation": operation, "namespace": target.namespace, "name": target.name}
-    review = {
-        "apiVersion": "admission.k8s.io/v1",
-        "request": {**request, "dryRun": True, "object": new, "oldObject": old},
-    }
+    about = {"uid": "rehearsal", "operation": operation, "namespace": target.namespace, "name": target.name}
+    request = {**about, "dryRun": True, "object": new, "oldObject": old}
+    review = {"apiVersion": "admission.k8s.io/v1", "request": request}
     asking = asyncio.create_task(answer(webhook, msgspec.json.encode(review)), context=contextvars.Context())
     verdict = msgspec.json.decode(await asking)["response"]
     if not verdict["allowed"]:

@@ -6,21 +6,11 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from windvane._local.admin import Json
-from windvane._rehearsal.objects import Path, dotted
+from windvane._model.diff import Path, dotted
 
 # A list's element is known by these, so to change one is to add an element and not to edit it.
-_LIST_KEYS = {
-    "name",
-    "key",
-    "type",
-    "port",
-    "containerPort",
-    "protocol",
-    "mountPath",
-    "devicePath",
-    "ip",
-    "topologyKey",
-}
+_LIST_KEYS = {"name", "key", "type", "ip", "topologyKey"}
+_LIST_KEYS |= {"port", "containerPort", "protocol", "mountPath", "devicePath"}  # of a container's ports and volumes
 
 
 class Edit(NamedTuple):
@@ -73,9 +63,8 @@ def _edits(value: Any, schema: Json, path: Path, names: Collection[str]) -> Iter
     if isinstance(value, dict):
         known, entries = schema.get("properties", {}), schema.get("additionalProperties")
         for key, item in value.items():
-            yield from _edits(
-                item, known.get(key) or (entries if isinstance(entries, dict) else {}), (*path, key), names
-            )
+            inner = known.get(key) or (entries if isinstance(entries, dict) else {})
+            yield from _edits(item, inner, (*path, key), names)
         for key, field in known.items():
             # An absent text is left absent: it may well have to name something.
             first = {"boolean": True, "integer": field.get("minimum", 1)}.get(field.get("type"))

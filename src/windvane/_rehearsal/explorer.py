@@ -12,6 +12,7 @@ from windvane._local.admin import Json
 from windvane._local.installation import Installation
 from windvane._local.plane import LocalPlane
 from windvane._manager.operator import Declared
+from windvane._model.diff import dotted
 from windvane._rehearsal import documents
 from windvane._rehearsal.checks import changes, leftovers
 from windvane._rehearsal.choices import Choices
@@ -19,7 +20,7 @@ from windvane._rehearsal.clients import Client, Store
 from windvane._rehearsal.findings import Exploration, Finding
 from windvane._rehearsal.further import Further
 from windvane._rehearsal.masking import Mask
-from windvane._rehearsal.objects import Ref, dotted
+from windvane._rehearsal.objects import Ref
 from windvane._rehearsal.running import Refused, Run, Setting, Step
 from windvane._rehearsal.scenario import LINGER, Scenario
 from windvane._rehearsal.stage import Restless, Stopped, alone
@@ -119,9 +120,8 @@ class _Explorer:
         if notes and not (outside or any(not each.resource.endswith("/status") for each in points)):
             raise Error(notes[0])
         if not (outside or points or scenario.setting.plan.webhooks):
-            raise Error(
-                "the operator wrote nothing, so there is nothing to try: give steps with objects that it acts on"
-            )
+            cure = "give steps with objects that it acts on"
+            raise Error(f"the operator wrote nothing, so there is nothing to try: {cure}")
         self._result.notes += notes
 
     async def _try(self, trial: Trial) -> None:
@@ -193,11 +193,8 @@ class _Explorer:
                         return finding
                     run.tape.next_step()
             except (Restless, Stopped) as end:
-                return self._finding(
-                    trial,
-                    index,
-                    [Difference(Ref("the operator"), (), None, None, str(end).removeprefix("the operator "))],
-                )
+                remark = str(end).removeprefix("the operator ")
+                return self._finding(trial, index, [Difference(Ref("the operator"), remark=remark)])
         return None
 
     async def _rest(
@@ -209,11 +206,8 @@ class _Explorer:
         return state, self._finding(trial, index, compare(state))
 
     def _finding(self, trial: Trial, index: int, found: Iterable[Difference]) -> Finding | None:
-        kept = [
-            each
-            for each in found
-            if not (self._choices.ignores(each) or self._choices.skips(trial.kind, each.ref.kind))
-        ]
+        ignores, skips = self._choices.ignores, self._choices.skips
+        kept = [each for each in found if not (ignores(each) or skips(trial.kind, each.ref.kind))]
         if trial.kind in ("direct", "recreate"):
             kept = [each for each in kept if "generation" not in str(each.path[-1:]).lower()]
         return Finding(trial, index, kept) if kept else None

@@ -32,10 +32,9 @@ class Point(NamedTuple):
 
     def __str__(self) -> str:
         again = f" (number {self.number})" if self.number > 1 else ""
-        what = (
-            f"an outside write by {self.name}" if self.verb == OUTSIDE else f"{self.verb} {self.resource} {self.name}"
-        )
-        return what + again
+        if self.verb == OUTSIDE:
+            return f"an outside write by {self.name}{again}"
+        return f"{self.verb} {self.resource} {self.name}{again}"
 
 
 class Crashed(Stopped):

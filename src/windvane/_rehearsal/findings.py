@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from windvane._local.admin import Json
+from windvane._model.diff import dotted
 from windvane._rehearsal.masking import Mask
-from windvane._rehearsal.objects import dotted
 from windvane._rehearsal.printing import counted
 from windvane._rehearsal.states import Difference
 from windvane._rehearsal.trials import Trial

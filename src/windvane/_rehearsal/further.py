@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from windvane._local.names import CRDS
+from windvane._model.diff import dotted
 from windvane._rehearsal.edits import Edit, next_edits
-from windvane._rehearsal.objects import Ref, at, dotted, is_custom
+from windvane._rehearsal.objects import Ref, at, is_custom
 from windvane._rehearsal.running import Refused, Run, Setting, Step
 from windvane._rehearsal.scenario import Scenario
 from windvane._rehearsal.trials import Trial, direct
@@ -89,28 +90,17 @@ class Further:
 
 async def _candidates(run: Run) -> list[tuple[Ref, Edit]]:
     objects = await run.world.objects()
-    users = {
-        ref: objects[ref] for ref in run.users if ref in objects and not objects[ref]["metadata"].get("generateName")
-    }
-    chosen = {ref: obj for ref, obj in users.items() if is_custom(obj)} or {
-        ref: obj for ref, obj in users.items() if ref.kind == "ConfigMap"
-    }
+    users = [ref for ref in run.users if ref in objects and not objects[ref]["metadata"].get("generateName")]
+    chosen = [ref for ref in users if is_custom(objects[ref])] or [ref for ref in users if ref.kind == "ConfigMap"]
     found: list[tuple[Ref, Edit]] = []
-    for ref, obj in {ref.kind: (ref, obj) for ref, obj in reversed(chosen.items())}.values():
-        crd = (
-            await run.world.client.find(f"{CRDS}/{(await run.world.target(obj)).resource}") if is_custom(obj) else None
-        )
-        versions = (
-            each for each in at(crd, ("spec", "versions")) or () if obj["apiVersion"].endswith(f"/{each['name']}")
-        )
-        schema = at(next(versions, None), ("schema", "openAPIV3Schema")) or {}
+    for ref in {ref.kind: ref for ref in reversed(chosen)}.values():
+        target = await run.world.target(obj := objects[ref])
+        crd = await run.world.client.find(f"{CRDS}/{target.resource}") if is_custom(obj) else None
+        versions = {each["name"]: each for each in at(crd, ("spec", "versions")) or ()}
+        schema = at(versions, (target.version, "schema", "openAPIV3Schema")) or {}
         # What it names was there before the operator was, so a value that names a child can be edited.
-        names = {
-            name
-            for each in (*users, *run.world.base)
-            if each != ref
-            for name in (each.name, f"{each.namespace}/{each.name}")
-        }
+        others = {*users, *run.world.base} - {ref}
+        names = {name for each in others for name in (each.name, f"{each.namespace}/{each.name}")}
         found += [(ref, edit) for edit in next_edits(obj, schema, names)]
     return found
 

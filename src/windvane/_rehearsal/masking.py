@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from windvane._flags.values import redact
 from windvane._local.admin import Json
-from windvane._rehearsal.objects import Path
+from windvane._model.diff import Path
 
 HIDDEN = "***"
 _SHORTEST = 4  # a shorter value is in nearly every text, and is hidden only where it is the whole of one

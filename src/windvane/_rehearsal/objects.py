@@ -7,8 +7,7 @@ from urllib.parse import quote, unquote
 
 from windvane._base.names import prefix
 from windvane._local.admin import Json
-
-Path = tuple[str | int, ...]
+from windvane._model.diff import Path
 
 _BOOKKEEPING = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
 _URL = re.compile(
@@ -55,6 +54,10 @@ class Target(NamedTuple):
         return self.api_version.rpartition("/")[0]
 
     @property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    @property
     def resource(self) -> str:
         """As a CRD is named: `deployments.apps`, or `pods`."""
         return f"{self.plural}.{self.group}".rstrip(".")
@@ -98,10 +101,6 @@ def differences(left: Any, right: Any, path: Path = ()) -> Iterator[tuple[Path, 
             yield from differences(*pair, (*path, index))
     elif left != right:
         yield path, left, right
-
-
-def dotted(path: Path) -> str:
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
 
 
 def is_custom(obj: Json) -> bool:

@@ -236,9 +236,8 @@ class _OnCopies(Stage):
             if whole in self._versions:
                 unchanged = self._versions[whole] == version
             else:
-                unchanged = (original := copy.original(whole)) and without_bookkeeping(original) == without_bookkeeping(
-                    answer
-                )
+                original = copy.original(whole)
+                unchanged = original is not None and without_bookkeeping(original) == without_bookkeeping(answer)
             self._versions[whole] = version
             if unchanged:
                 return

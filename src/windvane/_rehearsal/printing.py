@@ -11,8 +11,9 @@ from typing import Any
 import yaml
 
 from windvane._local.admin import Json
+from windvane._model.diff import dotted
 from windvane._rehearsal.masking import Mask
-from windvane._rehearsal.objects import Ref, differences, dotted
+from windvane._rehearsal.objects import Ref, differences
 from windvane._rehearsal.preview import Change, Preview
 
 _COLOURS = {"+": 32, "-": 31, "@": 36}

@@ -179,11 +179,9 @@ class Run:
                     raise
                 state = None
                 await self.start()
-        raise (
-            life.restless()
-            if life.writes
-            else Restless("the operator never settles: the outside system keeps changing")
-        )
+        if life.writes:
+            raise life.restless()
+        raise Restless("the operator never settles: the outside system keeps changing")
 
     @property
     def started(self) -> bool:

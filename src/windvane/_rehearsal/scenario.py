@@ -65,7 +65,7 @@ class Scenario:
         moment.states.append(state)
         moment.noise = Noise(moment.states)
         ignores = self.setting.ignores
-        if strangers := [ref for ref in moment.noise.strangers if not ignores(Difference(ref, (), None, None))]:
+        if strangers := [ref for ref in moment.noise.strangers if not ignores(Difference(ref))]:
             raise Error(
                 f"the operator is too random to compare: after {self.steps[index].title}, only one of two undisturbed "
                 f"runs had {min(strangers)}; give it a fixed name or generate_name, or ignore its kind"

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
@@ -20,8 +21,9 @@ from windvane._local.admin import Json
 from windvane._local.installation import on_free_ports
 from windvane._manager.operator import Declared
 from windvane._manager.process import Process
-from windvane._manager.settle import busy, settle
+from windvane._manager.settle import busy, engines, settle
 from windvane._manager.surroundings import Surroundings
+from windvane._manager.tasks import Task
 from windvane._plan.plan import Plan
 from windvane._rehearsal.objects import Target
 
@@ -104,7 +106,7 @@ def alone(plan: Plan) -> Plan:
     return on_free_ports(replace(plan, election=None, settings=settings))
 
 
-class Stage(Surroundings):
+class Stage(Surroundings, ABC):
     """One life of an operator. A subclass decides what becomes of each request."""
 
     def __init__(self) -> None:
@@ -117,11 +119,11 @@ class Stage(Surroundings):
         self.process: Process
         self._task: asyncio.Task[None]
 
-    async def request(self, call: Call, send: Callable[[], Awaitable[bytes]]) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    async def request(self, call: Call, send: Callable[[], Awaitable[bytes]]) -> bytes: ...
 
-    def stream(self, call: Call, open_it: Callable[[], Lines]) -> Lines:
-        raise NotImplementedError
+    @abstractmethod
+    def stream(self, call: Call, open_it: Callable[[], Lines]) -> Lines: ...
 
     def through_a_node(self, call: Call) -> NoReturn:
         """For exec, a forwarded port, and whatever else a kubelet would answer."""
@@ -165,10 +167,13 @@ class Stage(Surroundings):
             self._task.exception()
 
     @property
+    def _tasks(self) -> list[Task]:
+        return [task for work in self.process.work.walk() for task, _ in work.parts.tasks]
+
+    @property
     def has_tasks(self) -> bool:
         """Whether anything runs whose end `rest` cannot see."""
-        tasks = (task for work in self.process.work.walk() for task, _ in work.parts.tasks)
-        return any(task.unfinished() for task in tasks) or bool(self.process.statistics().waiting)
+        return any(task.unfinished() for task in self._tasks) or bool(self.process.statistics().waiting)
 
     def rested(self) -> None:
         self._writing_runs.clear()
@@ -180,8 +185,7 @@ class Stage(Surroundings):
         async def quiet() -> None:
             while True:
                 await settle(self.process, allow_failing=True)
-                tasks = (task for work in self.process.work.walk() for task, _ in work.parts.tasks if task.periodic)
-                if not (rounds := [each for task in tasks for each in task.unfinished()]):
+                if not (rounds := [each for task in self._tasks if task.periodic for each in task.unfinished()]):
                     return
                 await asyncio.wait(rounds)
 
@@ -190,44 +194,35 @@ class Stage(Surroundings):
     async def advance(self, *, tasks: bool) -> bool:
         """Does now what timers, resyncs and perhaps periodic tasks would do soon. False if there is none."""
         due = False
-        for work in list(self.process.work.walk()):
-            for engine, _ in work.parts.controllers:
-                due |= bool(engine.timers or engine.tuning.resync)
-                await engine.advance(HORIZON)
-            for task, _ in work.parts.tasks:
-                if task.problem or (tasks and task.periodic):
-                    due = True
-                    task.advance(HORIZON)
-        return due
+        for engine in engines(self.process):
+            due |= bool(engine.timers or engine.tuning.resync)
+            await engine.advance(HORIZON)
+        for task in (chosen := [each for each in self._tasks if each.problem or (tasks and each.periodic)]):
+            task.advance(HORIZON)
+        return due or bool(chosen)
 
     def troubles(self) -> list[Trouble]:
         found = []
-        for work in self.process.work.walk():
-            for engine, _ in work.parts.controllers:
-                for key in [key for key, state in engine.states.items() if state.failures or state.waiting]:
-                    record, who = engine.explain(key), f"{engine.name} {key}"
-                    last = next((run for run in record.runs if run.outcome != "running"), None)
-                    if record.failures:
-                        state = "terminal" if last and last.outcome == "terminal" else "failing"
-                        found.append(Trouble(who, state, last.error if last else ""))
-                    else:
-                        found.append(Trouble(who, "waiting", record.note))
-            found += [Trouble(task.name, "failing", task.problem) for task, _ in work.parts.tasks if task.problem]
-        return found
+        for engine in engines(self.process):
+            for key in [key for key, state in engine.states.items() if state.failures or state.waiting]:
+                record = engine.explain(key)
+                last = next((run for run in record.runs if run.outcome != "running"), None)
+                state = "terminal" if last and last.outcome == "terminal" else "failing"
+                how = (state, last.error if last else "") if record.failures else ("waiting", record.note)
+                found.append(Trouble(f"{engine.name} {key}", *how))
+        return found + [Trouble(task.name, "failing", task.problem) for task in self._tasks if task.problem]
 
     def misfits(self) -> list[str]:
         """A sentence for each cached object that does not fit its model. A reconciler passes over those in silence."""
         caches = (cache for work in self.process.work.walk() for cache in work.parts.caches)
-        return sorted(
-            f"{cache.scope}: {key} {each.problem}" for cache in caches for key, each in cache.store.broken.items()
-        )
+        found = (f"{cache.scope}: {key} {each.problem}" for cache in caches for key, each in cache.store.broken.items())
+        return sorted(found)
 
     def still_to_come(self) -> list[str]:
         """Sentences about the work that goes on after a rest."""
-        parts, later = [work.parts for work in self.process.work.walk()], asyncio.get_running_loop().time() + HORIZON
-        tasks = {task.name for each in parts for task, _ in each.tasks if task.unfinished() and not task.periodic}
-        engines = (engine for each in parts for engine, _ in each.controllers)
-        timed = {engine.name for engine in engines if any(timer.when() > later for timer in engine.timers.values())}
+        later = asyncio.get_running_loop().time() + HORIZON
+        tasks = {task.name for task in self._tasks if task.unfinished() and not task.periodic}
+        timed = {each.name for each in engines(self.process) if any(it.when() > later for it in each.timers.values())}
         said = ("These tasks had not finished", tasks), ("These controllers have timers beyond ten minutes", timed)
         return [f"{what}, and may do more later: {', '.join(sorted(names))}." for what, names in said if names]
 
@@ -260,9 +255,8 @@ class Stage(Surroundings):
                 waiting.exception()
         await self.stop()
         error = None if self._task.cancelled() else self._task.exception()
-        raise self._failure or Stopped(
-            f"the operator exited: {describe(error) if error else self.process.shutdown.reason}"
-        )
+        reason = describe(error) if error else self.process.shutdown.reason
+        raise self._failure or Stopped(f"the operator exited: {reason}")
 
     @property
     def working(self) -> bool:

@@ -13,7 +13,8 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from windvane._local.admin import Json
-from windvane._rehearsal.objects import Path, Ref, at, leaves, without_bookkeeping
+from windvane._model.diff import Path
+from windvane._rehearsal.objects import Ref, at, leaves, without_bookkeeping
 from windvane._rehearsal.stage import Trouble
 from windvane._rehearsal.world import Objects, is_workload
 
@@ -33,9 +34,9 @@ _LINKED = 200  # random values that are compared with one another
 
 class Difference(NamedTuple):
     ref: Ref
-    path: Path
-    expected: Any  # None: it should be absent
-    found: Any
+    path: Path = ()
+    expected: Any = None  # None: it should be absent
+    found: Any = None
     remark: str = ""
 
 
@@ -55,17 +56,13 @@ class Normaliser:
         """`generated` has the prefix of each generated name that has been seen, also of objects that have gone."""
         self._words = {name: f"{start}*" for name, start in generated.items()}
         for ref, obj in objects.items():
-            uid = obj["metadata"]["uid"]
-            self._words[uid] = self._words[uid[:8]] = (
-                f"<uid of {ref._replace(name=self._words.get(ref.name, ref.name))}>"
-            )
+            uid, stable = obj["metadata"]["uid"], ref._replace(name=self._words.get(ref.name, ref.name))
+            self._words[uid] = self._words[uid[:8]] = f"<uid of {stable}>"
         names = "".join(f"|{re.escape(name)}" for name in sorted(generated, key=len, reverse=True))
         self._pattern = re.compile(rf"({_TIME})(?![0-9a-f-]{{4}})|{_UID}|\b[0-9a-f]{{8}}\b{names}")
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(
-            lambda found: _time(found[1]) if found[1] else self._words.get(found[0], found[0]), text
-        )
+        return self._pattern.sub(lambda it: _time(it[1]) if it[1] else self._words.get(it[0], it[0]), text)
 
     def value(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -108,23 +105,18 @@ def _time(text: str) -> str:
 def state_of(
     objects: Objects, base: Objects, generated: dict[str, str], outside: Any, troubles: list[Trouble]
 ) -> State:
-    generated |= {
-        ref.name: start
-        for ref, obj in objects.items()
-        if obj is not base.get(ref)
-        and (start := obj["metadata"].get("generateName"))
-        and ref.name.startswith(start[:58])
-    }
+    touched = {ref: obj for ref, obj in objects.items() if obj is not base.get(ref)}
+    for ref, obj in touched.items():
+        if (start := obj["metadata"].get("generateName")) and ref.name.startswith(start[:58]):
+            generated[ref.name] = start
     normaliser = Normaliser(objects, generated)
     namesakes: defaultdict[Ref, list[tuple[Json, Json]]] = defaultdict(list)
-    for ref, obj in objects.items():
-        if obj is not base.get(ref):
-            plain = normaliser.object(obj)
-            if ref not in base or plain != normaliser.object(base[ref]):
-                namesakes[Ref.of(plain)].append((plain, obj))
-    state = State(
-        dict.fromkeys(base.keys() - objects.keys()), {}, {normaliser.text(each.who): each for each in troubles}
-    )
+    for ref, obj in touched.items():
+        plain = normaliser.object(obj)
+        if ref not in base or plain != normaliser.object(base[ref]):
+            namesakes[Ref.of(plain)].append((plain, obj))
+    removed = dict.fromkeys(base.keys() - objects.keys())
+    state = State(removed, {}, {normaliser.text(each.who): each for each in troubles})
     for ref, found in namesakes.items():
         found.sort(key=lambda each: json.dumps([each[0]["metadata"], each[0]], sort_keys=True))
         for number, (plain, obj) in enumerate(found, 1):
@@ -162,22 +154,18 @@ class Noise:
         for ref in sorted(expected.objects.keys() | found.objects.keys()):
             left, right = expected.objects.get(ref), found.objects.get(ref)
             if (ref in expected.objects) != (ref in found.objects) and left is right:
-                yield Difference(ref, (), None, None, "is deleted" if ref in found.objects else "is not deleted")
+                yield Difference(ref, remark="is deleted" if ref in found.objects else "is not deleted")
             else:
                 yield from self._compare(ref, (), left, right)
         for source, copy in self._links:
             present = all(at(found.objects.get(ref), path) for ref, path in (source, copy))
-            if (
-                present
-                and not _derived(found, source, copy)
-                and (str(source) < str(copy) or (copy, source) not in self._links)
-            ):
-                yield Difference(*copy, None, None, f"no longer agrees with {source[0]}")
+            told_once = str(source) < str(copy) or (copy, source) not in self._links
+            if present and told_once and not _derived(found, source, copy):
+                yield Difference(*copy, remark=f"no longer agrees with {source[0]}")
+        failing = {who for who, each in expected.troubles.items() if each.state != "waiting"}
         for who, trouble in found.troubles.items():
-            if trouble.state != "waiting" and (
-                who not in expected.troubles or expected.troubles[who].state == "waiting"
-            ):
-                yield Difference(Ref(who), (), None, None, f"keeps failing: {trouble.why}")
+            if trouble.state != "waiting" and who not in failing:
+                yield Difference(Ref(who), remark=f"keeps failing: {trouble.why}")
 
     def _learn(self, ref: Ref, path: Path, left: Any, right: Any) -> None:
         if isinstance(left, dict) and isinstance(right, dict):
@@ -197,11 +185,11 @@ class Noise:
             return
         if path in self._random[ref]:
             if isinstance(left, str) and not right and (ref, path) in self._always:
-                yield Difference(ref, path, None, None, "is missing")
+                yield Difference(ref, path, remark="is missing")
         elif isinstance(left, dict) and isinstance(right, dict):
             renamed = (ref, path) in self._random_keys
             if renamed and len(left) != len(right):
-                yield Difference(ref, path, None, None, f"has {len(right)} entries, not {len(left)}")
+                yield Difference(ref, path, remark=f"has {len(right)} entries, not {len(left)}")
             for key in sorted(left.keys() & right.keys() if renamed else left.keys() | right.keys()):
                 yield from self._compare(ref, (*path, key), left.get(key), right.get(key))
         elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):

@@ -9,9 +9,10 @@ from functools import partial
 
 from windvane._base.errors import ApiError
 from windvane._local.admin import Json
+from windvane._model.diff import Path
 from windvane._rehearsal.edits import Edit, meddling
 from windvane._rehearsal.faults import OUTSIDE, Mishap, Point
-from windvane._rehearsal.objects import Path, Ref, at, differences, leaves
+from windvane._rehearsal.objects import Ref, at, differences, leaves
 from windvane._rehearsal.running import Refused, Run, Step
 from windvane._rehearsal.scenario import Moment, Scenario
 from windvane._rehearsal.states import State, has_time
@@ -60,22 +61,16 @@ def trials_of(scenario: Scenario, *, outside: bool) -> Iterator[Trial]:
         if index:
             yield trial(kind="down", title="the step is made while the operator is down", instead=_down)
             for resource in sorted(scenario.watched) if len(scenario.watched) > 1 else ():
-                lag = partial(_lag, resource)
-                yield trial(
-                    kind="lag", title=f"the watch of {resource} lags", subject=resource, about=resource, instead=lag
-                )
+                title, lag = f"the watch of {resource} lags", partial(_lag, resource)
+                yield trial(kind="lag", title=title, subject=resource, about=resource, instead=lag)
         if index > 1 and not step.removes:
             yield direct(scenario, index)
         for point in moment.points:
-            for mishap, title in _TITLES.items():
-                if (
-                    mishap in ("refused", "crash-before")
-                    if point.verb == OUTSIDE
-                    else outside or mishap != "crash-before"
-                ):
-                    subject = "/".join(filter(None, (*point[:3], str(point.number))))
-                    about, struck = point.resource.partition("/")[0], partial(_mishap, mishap, point)
-                    yield trial(kind=mishap, title=title.format(point), subject=subject, about=about, instead=struck)
+            subject, about = "/".join(filter(None, (*point[:3], str(point.number)))), point.resource.partition("/")[0]
+            left_out = ("crash", "lost") if point.verb == OUTSIDE else () if outside else ("crash-before",)
+            for mishap in (each for each in _TITLES if each not in left_out):
+                title, struck = _TITLES[mishap].format(point), partial(_mishap, mishap, point)
+                yield trial(kind=mishap, title=title, subject=subject, about=about, instead=struck)
         if not step.removes:
             yield from _of_users_objects(scenario, index)
             yield from _of_children(scenario, index, last)
@@ -178,11 +173,8 @@ async def _meddle(ref: Ref, paths: list[Path], run: Run, state: State) -> None:
     path, client = (await run.world.target(stored)).path, run.world.client
     edits: list[Edit] = []
     for each in paths:
-        if (
-            len(edits) < _MEDDLED
-            and at(stored, each) is not None
-            and (edit := meddling(ref.kind, each, at(stored, each)))
-        ):
+        value = at(stored, each)
+        if len(edits) < _MEDDLED and value is not None and (edit := meddling(ref.kind, each, value)):
             try:
                 await client.request("PATCH", f"{path}?dryRun=All", [it.as_patch() for it in (*edits, edit)])
             except ApiError:  # it is immutable, or the new value is not valid

@@ -16,10 +16,8 @@ Objects = dict[Ref, Json]
 _ROOT = "/registry/"
 _LEFT_ALONE = tuple(_ROOT + each for each in ("events/", "masterleases/", "leases/kube-system/apiserver-"))
 # The server's own accounts. They are put back with the rest, and are no part of a state.
-_UNSEEN = _LEFT_ALONE + tuple(
-    _ROOT + each
-    for each in ("ranges/", "ipaddresses/", "apiregistration.k8s.io/", "flowschemas/", "prioritylevelconfigurations/")
-)
+_OWN = ("ranges/", "ipaddresses/", "apiregistration.k8s.io/", "flowschemas/", "prioritylevelconfigurations/")
+_UNSEEN = _LEFT_ALONE + tuple(_ROOT + each for each in _OWN)
 _WORKLOADS = {("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")}
 _WORKLOADS |= {("batch", "Job"), ("", "Pod"), ("", "PersistentVolumeClaim")}
 _PROTECTIONS = ("kubernetes.io/pvc-protection", "kubernetes.io/pv-protection")
@@ -85,9 +83,8 @@ class World:
             await self.client.request(method, (await self.target(obj))._replace(subresource=subresource).path, body)
 
     async def delete(self, obj: Json) -> None:
-        await self.send(
-            "DELETE", obj, {"propagationPolicy": "Background", "preconditions": {"uid": obj["metadata"]["uid"]}}
-        )
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": obj["metadata"]["uid"]}}
+        await self.send("DELETE", obj, options)
 
     async def play_controllers(self, users: set[Ref]) -> bool:
         """Does what the garbage collector and the other built-in controllers would. False if there was nothing.

@@ -8,17 +8,18 @@ from typing import Any
 
 import msgspec
 
-from windvane._base.errors import Denied, Error
+from windvane._base.errors import Error
 from windvane._base.stacks import crash
 from windvane._model.base import Model, replace
 from windvane._model.codec import convert, encode, to_json
+from windvane._model.diff import dotted
 from windvane._model.drafts import Json
-from windvane._model.fitting import spelt
 from windvane._model.hints import unwrap
 from windvane._model.meta import Meta, Resource
 from windvane._plan.webhooks import Conversion, route
 from windvane._serve import fragments
 from windvane._serve.converted import Converted
+from windvane._serve.replies import HttpError
 
 log = logging.getLogger("windvane.webhook")
 
@@ -38,11 +39,11 @@ class _Envelope(Model):
 
 
 async def answer(conversions: Sequence[Conversion], body: bytes) -> bytes:
-    """The ConversionReview that answers `body`. Raises `Denied` (400) only if `body` is not one itself."""
+    """The ConversionReview that answers `body`. Raises `HttpError` only if `body` is not one itself."""
     try:
         envelope = msgspec.json.decode(body, type=_Envelope)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Denied(f"the body is not a ConversionReview: {error}", code=400) from None
+        raise HttpError(400, f"the body is not a ConversionReview: {error}") from None
     request = envelope.request
     response: dict[str, Any]
     try:
@@ -53,9 +54,8 @@ async def answer(conversions: Sequence[Conversion], body: bytes) -> bytes:
         message = str(error) if isinstance(error, Error) else crash(error)
         log.error("conversion failed: %s", message)
         response = {"result": {"status": "Failure", "message": message}}
-    return encode(
-        {"apiVersion": envelope.api_version, "kind": "ConversionReview", "response": {"uid": request.uid, **response}}
-    )
+    response = {"uid": request.uid, **response}
+    return encode({"apiVersion": envelope.api_version, "kind": "ConversionReview", "response": response})
 
 
 async def _convert(conversions: Sequence[Conversion], raw: dict[str, Any], desired: str) -> dict[str, Any]:
@@ -77,7 +77,7 @@ async def _step(step: Conversion, raw: Json) -> Json:
         if converted.lost and (converted.preserves or step.target.KIND.storage):
             raise Error(
                 f"the conversion to {step.target.__name__} would lose the fields that preserve_unknown keeps at "
-                f"${spelt(converted.lost[0])}: pass that model on whole, or keep its path and list keys, "
+                f"{dotted(('$', *converted.lost[0]))}: pass that model on whole, or keep its path and list keys, "
                 "in a field that preserves them too"
             )
         document = converted.document

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from windvane._model.codec import encode, loads, to_json
-from windvane._model.diff import same
+from windvane._model.diff import Path, same
 from windvane._model.drafts import Json
-from windvane._model.fitting import Path, parts, records, unknown_fields
+from windvane._model.fitting import parts, records, unknown_fields
 from windvane._model.hints import Hint, field_hints, list_keys, unwrap
 from windvane._model.meta import Resource
 
@@ -37,15 +37,11 @@ class Converted:
         if isinstance(value, msgspec.Struct):
             return self._record(value, document, hint, self._places.get(id(value), path))
         if isinstance(value, tuple | list):
-            paths = self._continued(document, path)
-            return [
-                self._written(item, each, hint.item, at) for item, each, at in zip(value, document, paths, strict=True)
-            ]
+            items = zip(value, document, self._continued(document, path), strict=True)
+            return [self._written(item, each, hint.item, at) for item, each, at in items]
         if isinstance(value, Mapping):
-            return {
-                key: self._written(item, document[key], hint.under(key), _inside(path, key))
-                for item, key in zip(value.values(), document, strict=True)
-            }
+            entries = zip(value.values(), document, strict=True)
+            return {key: self._written(it, document[key], hint.under(key), _inside(path, key)) for it, key in entries}
         return self._times.get(id(value), document)
 
     def _record(self, record: Any, document: Json, hint: Hint, path: Path | None) -> Json:
@@ -68,9 +64,7 @@ class Converted:
             kind = getattr(record, "KIND", None)
             identity = {name: raw[name] for name in ("apiVersion", "kind") if name in raw}
             document = ({"apiVersion": kind.api_version, "kind": kind.name} if kind else identity) | document
-        preserves = any(
-            note.preserve_unknown or note.extra.get("x-kubernetes-preserve-unknown-fields") for note in notes
-        )
+        preserves = any(it.preserve_unknown or it.extra.get("x-kubernetes-preserve-unknown-fields") for it in notes)
         self.preserves |= preserves
         if path in self._unknown:
             if preserves or all(name in hints for name in self._unknown[path]):

@@ -5,7 +5,6 @@ import inspect
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from windvane._base.address import Address
 from windvane._base.errors import Denied
@@ -16,10 +15,7 @@ from windvane._serve.tls import Tuning
 
 log = logging.getLogger("windvane.serve")
 
-Route = (
-    Callable[[Mapping[str, str]], Awaitable[object]]
-    | Callable[[Mapping[str, str], Mapping[str, str]], Awaitable[object]]
-)
+Route = Callable[..., Awaitable[object]]
 
 
 @contextlib.asynccontextmanager
@@ -42,8 +38,9 @@ async def serve_routes(
 
     timeouts = timeouts or Timeouts()
 
-    def handler(path: str, route: Callable[..., Awaitable[object]]) -> Callable[[web.Request], Awaitable[web.Response]]:
-        wants_headers = _required_arguments(route) > 1
+    def handler(path: str, route: Route) -> Callable[[web.Request], Awaitable[web.Response]]:
+        arguments = inspect.signature(route).parameters.values()
+        wants_headers = sum(each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in arguments) > 1
 
         async def handle(request: web.Request) -> web.Response:
             try:
@@ -51,10 +48,8 @@ async def serve_routes(
                 result = await (route(parameters, request.headers) if wants_headers else route(parameters))
                 # The version tells Prometheus which text format this is, and means nothing to anyone else.
                 kind = "text/plain; version=0.0.4; charset=utf-8" if isinstance(result, bytes) else "application/json"
-                return web.Response(
-                    body=result if isinstance(result, bytes) else encode(result),
-                    headers={"Content-Type": kind, "X-Content-Type-Options": "nosniff"},
-                )
+                body = result if isinstance(result, bytes) else encode(result)
+                return web.Response(body=body, headers={"Content-Type": kind, "X-Content-Type-Options": "nosniff"})
             except Denied as refusal:
                 return text(refusal.code, str(refusal))
             except Exception as error:
@@ -68,10 +63,3 @@ async def serve_routes(
         app.router.add_get(path, handler(path, route))
     async with serving(app, address, cert_dir, timeouts, tls) as bound:
         yield bound
-
-
-def _required_arguments(route: Callable[..., Any]) -> int:
-    return sum(
-        each.default is each.empty and each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
-        for each in inspect.signature(route).parameters.values()
-    )

@@ -4,37 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from windvane._client.cluster import Write
-    from windvane._local.accounts import Account
-    from windvane._local.admin import Json
-    from windvane._local.etcd import Etcd
-    from windvane._local.host import free_port
-    from windvane._local.waiting import until
-    from windvane.testing._faults import Fault, Selection
-    from windvane.testing._placement import Placement
-    from windvane.testing._plane import Manifests, Plane
-    from windvane.testing._process import Process
-    from windvane.testing._relay import Relay
-    from windvane.testing._running import Running
-    from windvane.testing._wire import Request
-
-__all__ = [
-    "Account",
-    "Etcd",
-    "Fault",
-    "Json",
-    "Manifests",
-    "Placement",
-    "Plane",
-    "Process",
-    "Relay",
-    "Request",
-    "Running",
-    "Selection",
-    "Write",
-    "free_port",
-    "until",
-]
+    from windvane._client.cluster import Write as Write
+    from windvane._local.accounts import Account as Account
+    from windvane._local.admin import Json as Json
+    from windvane._local.etcd import Etcd as Etcd
+    from windvane._local.host import free_port as free_port
+    from windvane._local.waiting import until as until
+    from windvane.testing._faults import Fault as Fault
+    from windvane.testing._faults import Selection as Selection
+    from windvane.testing._placement import Placement as Placement
+    from windvane.testing._plane import Manifests as Manifests
+    from windvane.testing._plane import Plane as Plane
+    from windvane.testing._process import Process as Process
+    from windvane.testing._relay import Relay as Relay
+    from windvane.testing._running import Running as Running
+    from windvane.testing._wire import Request as Request
 
 # Names load on first use, because pytest imports this package, for its plugin, in every run.
 _HOMES = {
@@ -56,6 +40,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name):
         if name not in _HOMES:

@@ -1,12 +1,12 @@
 """One client connection through the relay, with its own connection to the API server."""
 
 import asyncio
-import contextlib
 import json
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from windvane._base.backoff import at_most
 from windvane.testing import _wire
 from windvane.testing._faults import Cut, Delay, DropResponse, Expire, Fault, Hold, Refuse
 from windvane.testing._wire import Request
@@ -143,9 +143,7 @@ class Link:
             if isinstance(fault._effect, Hold):
                 await fault._cleared.wait()
             elif isinstance(fault._effect, Delay):
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(arrived + fault._effect.seconds - time.monotonic()):
-                        await fault._cleared.wait()
+                await at_most(arrived + fault._effect.seconds - time.monotonic(), fault._cleared.wait())
         await self._unless_stalled()
         self._writer.write(data)
         await self._writer.drain()

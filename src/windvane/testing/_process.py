@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import http.client
 import os
 import signal
 import socket
@@ -11,6 +10,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import final
 
+import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from windvane._base.errors import Error
@@ -111,13 +111,11 @@ class Process:
     def _get(self, name: str, path: str) -> tuple[int, str]:
         if name not in self.addresses:
             return 0, f"the operator has no {name} port"
-        with contextlib.closing(http.client.HTTPConnection(self.addresses[name], timeout=30)) as connection:
-            try:
-                connection.request("GET", path)
-                response = connection.getresponse()
-                return response.status, response.read().decode()
-            except (OSError, http.client.HTTPException) as error:
-                return 0, f"{path}: {error}"
+        try:
+            response = urllib3.request("GET", f"http://{self.addresses[name]}{path}", timeout=30, retries=False)
+        except urllib3.exceptions.HTTPError as error:
+            return 0, f"{path}: {error}"
+        return response.status, response.data.decode()
 
     def _listens(self, port: int) -> bool:
         with socket.socket() as probe:

@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import replace
 from typing import Any, TypeVar, final, overload
 
-from windvane._base.arguments import check_seconds
-from windvane._base.errors import Error
+from windvane._base.errors import Error, check_seconds
 from windvane._base.timeouts import Timeouts
 from windvane._client.cluster import Write
 from windvane._inspect import status

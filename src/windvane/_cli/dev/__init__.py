@@ -21,14 +21,13 @@ def main(argv: list[str]) -> int:
     usage = "[--existing [--kubeconfig FILE] [--context NAME]] [-n NS] [--env NAME] OPERATOR [flags]"
     about = "Runs an operator on a local control plane, under its own RBAC, and restarts it on each save."
     parser = Parser("dev", usage, about, explain_operators())
-    parser.add_argument("--existing", action="store_true", help="use the current cluster instead")
-    parser.add_argument("--kubeconfig", metavar="FILE", help="with --existing: where that cluster is described")
-    parser.add_argument("--context", metavar="NAME", help="with --existing: the context to use")
-    parser.add_argument("-n", "--namespace", metavar="NS", help="the operator's (its own choice, else the context's)")
-    parser.add_argument(
-        "--env", metavar="NAME", action="append", default=[], help="let the operator have this variable of your shell"
-    )
-    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="flags", help="the operator's")
+    add = parser.add_argument
+    add("--existing", action="store_true", help="use the current cluster instead")
+    add("--kubeconfig", metavar="FILE", help="with --existing: where that cluster is described")
+    add("--context", metavar="NAME", help="with --existing: the context to use")
+    add("-n", "--namespace", metavar="NS", help="the operator's (its own choice, else the context's)")
+    add("--env", metavar="NAME", action="append", default=[], help="let the operator have this variable of your shell")
+    add("words", nargs=argparse.REMAINDER, metavar="flags", help="the operator's")
     given = parser.parse_args(argv)
     if (given.kubeconfig or given.context) and not given.existing:
         raise Error("--kubeconfig and --context choose a cluster of yours: add --existing")

@@ -8,6 +8,7 @@ import os
 import socket
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -46,7 +47,7 @@ class _Child:
             connection = declared.connection()  # read before the next version rewrites the file
             self._report(Report())
         except Exception as error:
-            status = _explain(error)
+            status = reported(partial(_raise, error))
             hopeless = not self._understood and isinstance(error, Error | Help)
             self._report(Report(sources=sources.loaded(error), failed=True, verdict=status if hopeless else None))
             return status
@@ -115,11 +116,8 @@ def _is_free(address: Address) -> bool:
     return True
 
 
-def _explain(error: Exception) -> int:
-    def fail() -> int:
-        raise error
-
-    return reported(fail)
+def _raise(error: Exception) -> int:
+    raise error
 
 
 if __name__ == "__main__":

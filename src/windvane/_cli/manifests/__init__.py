@@ -19,9 +19,9 @@ from windvane._manifests.text import PARTS, dump, kustomize_base, of_parts, plai
 
 
 def main(argv: list[str]) -> int:
-    given = _arguments(argv)
+    parser, given = _arguments(argv)
     with contextlib.redirect_stdout(sys.stderr):  # what the operator prints must not end up in the YAML
-        offline = Offline(given.words, "manifests", image=given.image, ship=given.ship, in_pod=given.in_pod)
+        offline = Offline(given.words, parser, image=given.image, ship=given.ship, in_pod=given.in_pod)
         install = offline.install(offline.home(given.namespace), for_pod="deployment" in given.only)
         documents = of_parts(install.documents(), given.only)
         if given.format == "helm":
@@ -39,7 +39,7 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _arguments(argv: list[str]) -> argparse.Namespace:
+def _arguments(argv: list[str]) -> tuple[Parser, argparse.Namespace]:
     about = "Prints all that `kubectl apply -f -` needs to deploy an operator, or writes a chart. It asks no cluster."
     parser = Parser("manifests", "[options] OPERATOR [flags]", about, explain_operators())
     add = parser.add_argument
@@ -56,7 +56,7 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
     if given.output is None and (given.check or given.format != "yaml"):
         parser.error(f"{'--check' if given.check else f'--format {given.format}'} needs --output DIR")
     given.only = [part for part in PARTS if part in (given.only or PARTS)]
-    return given
+    return parser, given
 
 
 def _folder(text: str) -> Path:

@@ -4,12 +4,14 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 from windvane._base.errors import Error
 from windvane._cli.manifests import paths
+from windvane._cli.parser import Parser
 from windvane._flags.common import Common, Klog
-from windvane._flags.option import dashed, options_of
+from windvane._flags.option import Option, dashed, options_of
 from windvane._flags.scan import scan
 from windvane._flags.values import quote, redact
 from windvane._loader import load
@@ -30,14 +32,14 @@ class Offline:
     def __init__(
         self,
         words: Sequence[str],
-        command: str,
+        command: Parser,
         *,
         image: str | None = None,
         ship: Sequence[Path] = (),
         in_pod: Sequence[Path] = (),
     ) -> None:
         self._operator, self._words, self._flags = load(list(words))
-        self._program = " ".join(["windvane", command, *self._words])
+        self._program = " ".join([command.prog, *self._words])
         self._image, self._shipped, self._in_pod = image, paths.shipped(ship), [*in_pod, *ship]
         self._options = own_options(self._operator)
         self._ignored = options_of(Klog)
@@ -48,9 +50,7 @@ class Offline:
         texts += [self._env.get(name, "") for option in self._options for name in option.flag.env]
         self._moved = paths.moved([path for path in ship if path in map(Path, texts)])
         self.remarks: dict[str, None] = {}  # each once, however often setup runs
-        for name in ("namespace", "image", "format", "output", "only", "check", "ship", "in-pod", "purge", "yes"):
-            if name not in self._known and any(flag.partition("=")[0] == f"--{name}" for flag in self._flags):
-                raise Error(f"--{name} goes before the operator")
+        command.refuse_misplaced(self._flags, self._options)
 
     def warn(self, message: str) -> None:
         self.remarks[f"warning: {message}"] = None
@@ -118,20 +118,15 @@ class Offline:
     def _check_flags(self, plan: Plan) -> None:
         program, files = Path(self._words[0]), plan.deployment.get("files", ())
         if program.suffix == ".py" and not program.is_absolute() and not all(path.is_absolute() for path in files):
-            raise Error(
-                f"relative files to ship move the working folder away from {program}: make their paths absolute"
-            )
+            cure = "make their paths absolute"
+            raise Error(f"relative files to ship move the working folder away from {program}: {cure}")
         if program.suffix == ".py" and program.is_absolute() and not paths.provided(plan, program, self._in_pod):
             self.remarks[f"the pod will run {quote(str(program))}, so the image must have it at that very path"] = None
         for name, text in self._given():
             if self._known[name] in self._ignored:
                 continue
-            for path in paths.named_by(self._known[name], text):
-                if paths.provided(plan, path, self._in_pod):
-                    continue
-                if paths.is_here(path):
-                    raise Error(f"{dashed(name)} names {_not_in_pod(path)}")
-                self.warn(f"{dashed(name)} names {quote(str(path))}, which nothing here puts in the pod")
+            for path in self._only_here(plan, self._known[name], dashed(name), text):
+                raise Error(f"{dashed(name)} names {_not_in_pod(path)}")
         if plan.flags.context and not plan.flags.kubeconfig:
             raise Error("--context is for this machine: a pod uses its ServiceAccount")
 
@@ -139,14 +134,16 @@ class Offline:
         """A variable may have been set for some other program, so it is left out where a flag would be refused."""
         copied = self._environment(plan)
         for option, name in [(each, name) for each in self._options for name in each.flag.env if name in copied]:
-            for path in paths.named_by(option, copied[name]):
-                if paths.provided(plan, path, self._in_pod):
-                    continue
-                if paths.is_here(path):
-                    self._env.pop(name, None)
-                    self.warn(f"{name} is left out: it names {_not_in_pod(path)}")
-                else:
-                    self.warn(f"{name} names {quote(str(path))}, which nothing here puts in the pod")
+            for path in self._only_here(plan, option, name, copied[name]):
+                self._env.pop(name, None)
+                self.warn(f"{name} is left out: it names {_not_in_pod(path)}")
+
+    def _only_here(self, plan: Plan, option: Option, source: str, text: str) -> list[Path]:
+        """Of the files that `text` names and the pod will lack, those on this machine. It warns of the others."""
+        lacking = [path for path in paths.named_by(option, text) if not paths.provided(plan, path, self._in_pod)]
+        for path in filterfalse(paths.is_here, lacking):
+            self.warn(f"{source} names {quote(str(path))}, which nothing here puts in the pod")
+        return list(filter(paths.is_here, lacking))
 
     def _environment(self, plan: Plan) -> dict[str, str]:
         """The operator's variables that are set here. They shaped its roles, so the pod must have them too."""

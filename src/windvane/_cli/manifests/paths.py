@@ -48,9 +48,8 @@ def shipped(paths: Sequence[Path]) -> dict[Path, bytes]:
     for path, content in files.items():
         kubeconfig = all(word in content for word in (b"clusters", b"contexts", b"users"))
         if kubeconfig or b"PRIVATE KEY-----" in content:
-            raise Error(
-                f"{path} holds credentials, which would be printed: mount a Secret with mgr.deploy(volumes=...)"
-            )
+            cure = "mount a Secret with mgr.deploy(volumes=...)"
+            raise Error(f"{path} holds credentials, which would be printed: {cure}")
     return files
 
 

@@ -11,7 +11,7 @@ from windvane._cli.parser import Parser
 from windvane._cli.uninstall.inventory import Inventory
 from windvane._cli.uninstall.removal import Removal
 from windvane._cli.uninstall.server import Server
-from windvane._client.transport import Transport
+from windvane._client.cluster import Cluster
 from windvane._config.connection import Connection
 from windvane._flags.values import parse_duration
 from windvane._loader import explain_operators
@@ -33,11 +33,11 @@ def main(argv: list[str]) -> int:
         if getattr(given, name) == "":  # an unset variable must not aim this at whatever is the default
             parser.error(f"--{name} is empty")
     with contextlib.redirect_stdout(sys.stderr):
-        offline = Offline(given.words, "uninstall")
+        offline = Offline(given.words, parser)
         plan = offline.plan(offline.home(given.namespace))
     connection = Connection.load(given.kubeconfig or plan.flags.kubeconfig, context=given.context or plan.flags.context)
-    transport = Transport(connection, user_agent="windvane-uninstall")
-    server, where = Server(transport), f"{plan.name} in the namespace {plan.namespace} at {connection.server}"
+    cluster = Cluster(connection, field_manager="windvane-uninstall")
+    server, where = Server(cluster), f"{plan.name} in the namespace {plan.namespace} at {connection.server}"
     removal = Removal(server, Inventory(server, plan), purge=given.purge, converts=bool(plan.conversions))
     with asyncio.Runner() as runner:
         try:
@@ -49,7 +49,7 @@ def main(argv: list[str]) -> int:
                 runner.run(removal.run(given.timeout))
                 print(f"{plan.name} is uninstalled")
         finally:
-            runner.run(transport.close())
+            runner.run(cluster.close())
     return 0
 
 

@@ -14,23 +14,19 @@ from contextlib import suppress
 
 from windvane._base.errors import ApiError, Error
 from windvane._base.yaml import load_yaml
-from windvane._cli.uninstall.server import Found, Json, Server
+from windvane._cli.uninstall.server import Found, Server
 from windvane._lease.shards import GROUP as ELECTION_LABEL
 from windvane._manifests.crd import defined
 from windvane._manifests.names import NAME_LABEL, Names
 from windvane._manifests.render import STANDARD_NAMESPACES
+from windvane._model.drafts import Json
 from windvane._plan.plan import Plan
 
 _RBAC, _ADMISSION = "rbac.authorization.k8s.io", "admissionregistration.k8s.io"
 _LEASES = "leases.coordination.k8s.io"
-_BESIDE = (
-    "servicemonitors.monitoring.coreos.com",
-    "poddisruptionbudgets.policy",
-    "services",
-    "certificates.cert-manager.io",
-    "issuers.cert-manager.io",
-    "configmaps",
-)
+_ISSUED_FOR = "cert-manager.io/certificate-name"
+_CERT_MANAGER = ("certificates.cert-manager.io", "issuers.cert-manager.io")
+_BESIDE = ("servicemonitors.monitoring.coreos.com", "poddisruptionbudgets.policy", "services", *_CERT_MANAGER)
 
 
 class Inventory:
@@ -42,6 +38,7 @@ class Inventory:
             for name, models in defined(plan.models).items()
         }
         name, service, namespace = names.deployment, names.service, names.namespace
+        self._certificates = service, f"{service}-ca"
         self._patterns = {
             "Deployment PodDisruptionBudget ServiceMonitor": name,
             "ConfigMap": f"{name}-[0-9a-f]{{10}}",
@@ -64,7 +61,7 @@ class Inventory:
         """Unless the operator is `sure` to have some, a user who may not list them could not have made them."""
         found = []
         for resource in resources:
-            finding = self._server.find(resource, namespace, labelSelector=NAME_LABEL)
+            finding = self._server.find(resource, namespace, labels=NAME_LABEL)
             found += await (finding if sure else _if_allowed(finding))
         return [each for each in found if self._printed(each.kind, each.meta)]
 
@@ -80,8 +77,7 @@ class Inventory:
 
     async def _workloads(self, resource: str, namespace: str | None) -> list[Found]:
         """Those with its Deployment's name and label, whole."""
-        named = f"metadata.name={self.names.deployment}"
-        found = await self._server.find(resource, namespace, whole=True, fieldSelector=named)
+        found = await self._server.find(resource, namespace, self.names.deployment, whole=True)
         return [each for each in found if self._printed("Deployment", each.meta)]
 
     async def namesakes(self) -> list[Found]:
@@ -95,15 +91,14 @@ class Inventory:
 
     async def pods(self) -> list[Found]:
         selector = ",".join(f"{key}={value}" for key, value in self.names.labels.items())
-        pods = await self._server.find("pods", self.names.namespace, labelSelector=selector)
+        pods = await self._server.find("pods", self.names.namespace, labels=selector)
         return [each for each in pods if any(self._is_replica_set(owner) for owner in _owners(each))]
 
     def _is_replica_set(self, owner: Json) -> bool:
         return bool(owner["kind"] == "ReplicaSet" and owner["name"].rpartition("-")[0] == self.names.deployment)
 
     async def is_running(self) -> bool:
-        named = f"metadata.name={self.names.deployment}"
-        found = await self._server.find("deployments.apps", self.names.namespace, whole=True, fieldSelector=named)
+        found = await self._server.find("deployments.apps", self.names.namespace, self.names.deployment, whole=True)
         return any(each.body.get("status", {}).get("readyReplicas") for each in found)
 
     async def other_installs(self) -> list[Found]:
@@ -114,7 +109,7 @@ class Inventory:
         return [each for each in found if each.namespace != self.names.namespace and _runs_windvane(each)]
 
     async def companions(self) -> list[Found]:
-        return await self._installed(_BESIDE, self.names.namespace, sure=False)
+        return await self._installed((*_BESIDE, "configmaps"), self.names.namespace, sure=False)
 
     async def access(self) -> list[Found]:
         """The account last."""
@@ -130,11 +125,11 @@ class Inventory:
         """Not one that something else may be holding: a Go controller, or an install in another namespace."""
         if (election := self._plan.election) is None:
             return []
-        namespace, named = election.namespace, f"metadata.name={election.name}"
-        leases = await self._server.find(_LEASES, namespace, whole=True, fieldSelector=named)
-        leases += await self._server.find(_LEASES, namespace, labelSelector=f"{ELECTION_LABEL}={election.name}")
+        namespace = election.namespace
+        leases = await self._server.find(_LEASES, namespace, election.name, whole=True)
+        leases += await self._server.find(_LEASES, namespace, labels=f"{ELECTION_LABEL}={election.name}")
         if election.lock != "leases":
-            leases += await self._server.find("configmaps", namespace, fieldSelector=named)
+            leases += await self._server.find("configmaps", namespace, election.name)
         at_home = namespace == self.names.namespace
         return [each for each in leases if (at_home and self._only_writer(each)) or _is_free(each)]
 
@@ -146,8 +141,7 @@ class Inventory:
 
     async def crds(self) -> list[Found]:
         resource = "customresourcedefinitions.apiextensions.k8s.io"
-        lists = [await self._server.find(resource, fieldSelector=f"metadata.name={name}") for name in self._kinds]
-        return [each for found in lists for each in found]
+        return [each for name in self._kinds for each in await self._server.find(resource, name=name)]
 
     async def objects(self) -> list[Found]:
         """Users' objects of the operator's own kinds, as they are stored: a conversion would need its webhook."""
@@ -182,12 +176,8 @@ class Inventory:
     async def state(self) -> list[Found]:
         """Of `unowned`, what is in its own namespace; and the Secrets that cert-manager issued to it."""
         namespace, label = self.names.namespace, f"{NAME_LABEL}={self.names.labels[NAME_LABEL]}"
-        issued = [
-            each
-            for each in await self._server.find("secrets", namespace, labelSelector=label)
-            if each.meta.get("annotations", {}).get("cert-manager.io/certificate-name")
-            in (self.names.service, f"{self.names.service}-ca")
-        ]
+        secrets, names = await self._server.find("secrets", namespace, labels=label), self._certificates
+        issued = [each for each in secrets if each.meta.get("annotations", {}).get(_ISSUED_FOR) in names]
         return [*(each for each in await self.unowned() if each.namespace == namespace), *issued]
 
     async def guests(self) -> dict[str, tuple[Found, list[str]]]:
@@ -202,7 +192,7 @@ class Inventory:
 
     async def releases(self) -> list[Found]:
         """Helm's records of a release that held this install and nothing else."""
-        finding = self._server.find("secrets", self.names.namespace, whole=True, labelSelector="owner=helm")
+        finding = self._server.find("secrets", self.names.namespace, whole=True, labels="owner=helm")
         records = await _if_allowed(finding)
         others = {each.meta["labels"].get("name") for each in records if not self._only_ours(each)}
         return [each for each in records if each.meta["labels"].get("name") not in others]
@@ -218,23 +208,18 @@ class Inventory:
     async def namespace(self) -> list[Found]:
         if self.names.namespace in STANDARD_NAMESPACES:
             return []
-        found = await self._server.find("namespaces", fieldSelector=f"metadata.name={self.names.namespace}")
+        found = await self._server.find("namespaces", name=self.names.namespace)
         return [each for each in found if "deletionTimestamp" not in each.meta]
 
     async def tenants(self) -> list[Found]:
         """What is in its namespace, less what Kubernetes puts in every one or is about to collect."""
         given = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
         parents = {("Deployment", self.names.deployment), ("Service", self.names.service)}
-        parents |= {("Certificate", self.names.service), ("Certificate", f"{self.names.service}-ca")}
-        found = []
-        for group in await self._server.groups():
-            for plural in (await self._server.resources(group)).keys() - {"events", "endpoints"}:
-                found += await self._server.find(f"{plural}.{group}", self.names.namespace)
-        return [
-            each
-            for each in found
-            if (each.kind, each.name) not in given and parents.isdisjoint((o["kind"], o["name"]) for o in _owners(each))
-        ]
+        parents |= {("Certificate", name) for name in self._certificates}
+        kinds = [str(each) for each in await self._server.kinds() if each.plural not in ("events", "endpoints")]
+        found = [each for kind in kinds for each in await self._server.find(kind, self.names.namespace)]
+        found = [each for each in found if (each.kind, each.name) not in given]
+        return [each for each in found if parents.isdisjoint((it["kind"], it["name"]) for it in _owners(each))]
 
 
 async def _if_allowed(finding: Awaitable[list[Found]]) -> list[Found]:

@@ -1,19 +1,19 @@
 """Objects of any kind, by their metadata, with the user's own credentials."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import quote
 
-from windvane._base.errors import Conflict, NotFound
-from windvane._client.transport import Transport
-
-Json = dict[str, Any]
-
-_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-_LARGEST_PAGE = 64 << 20
+from windvane._base import nesting
+from windvane._base.errors import ApiError, Conflict, NotFound
+from windvane._client import watch
+from windvane._client.cluster import Cluster
+from windvane._client.discovery import Discovery
+from windvane._client.scope import Scope
+from windvane._model import codec
+from windvane._model.drafts import Json
+from windvane._model.meta import Kind
+from windvane._model.selectors import parse_labels
 
 
 @dataclass(frozen=True)
@@ -39,60 +39,41 @@ class Found:
 
 
 class Server:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._discovered: dict[str, Json] = {}
+    def __init__(self, cluster: Cluster) -> None:
+        self._transport, self._discovery = cluster.transport, Discovery(cluster)
+        self._versions: list[str] = []
+        self._kinds: dict[tuple[str | None, str], list[Kind]] = {}
 
-    async def _get(self, path: str, query: Mapping[str, str] = {}, accept: str = "application/json") -> Json:
-        """Empty if there is no such path."""
-        try:
-            answer = await self._transport.request("GET", path, query=query, accept=accept, limit=_LARGEST_PAGE)
-        except NotFound:
-            return {}
-        return dict(json.loads(answer))
-
-    async def _discover(self, path: str) -> Json:
-        if path not in self._discovered:
-            self._discovered[path] = await self._get(path)
-        return self._discovered[path]
-
-    async def groups(self) -> list[str]:
-        return ["", *(each["name"] for each in (await self._discover("/apis"))["groups"])]
-
-    async def resources(self, group: str, version: str = "") -> dict[str, tuple[str, Json]]:
-        """Those that can be listed and deleted, by plural: the path of `version` or else the preferred, and facts."""
-        served = [each for each in (await self._discover("/apis"))["groups"] if each["name"] == group]
-        versions = sorted((v["version"] for each in served for v in each["versions"]), key=lambda v: v != version)
-        found: dict[str, tuple[str, Json]] = {}
-        for prefix in [f"/apis/{group}/{each}" for each in versions] if group else ["/api/v1"]:
-            for each in (await self._discover(prefix)).get("resources", ()):
-                if {"list", "delete"} <= set(each["verbs"]):
-                    found.setdefault(each["name"], (prefix, each))
-        return found
+    async def kinds(self, group: str | None = None, version: str = "") -> list[Kind]:
+        """Those of one group or of all, each in this version or else the preferred."""
+        if (group, version) not in self._kinds:
+            self._versions = self._versions or await self._discovery.versions()
+            versions = [each for each in self._versions if group in (None, each.rpartition("/")[0])]
+            versions.sort(key=lambda each: each != f"{group}/{version}")
+            self._kinds[group, version] = await self._discovery.able({"list", "delete"}, versions, _fail)
+        return self._kinds[group, version]
 
     async def find(
-        self, resource: str, namespace: str | None = None, *, version: str = "", whole: bool = False, **query: str
+        self,
+        resource: str,
+        namespace: str | None = None,
+        name: str | None = None,
+        *,
+        labels: str = "",
+        version: str = "",
+        whole: bool = False,
     ) -> list[Found]:
         """`resource` is such as `deployments.apps`. One that is not served has no objects."""
-        plural, _, group = resource.partition(".")
-        if (served := (await self.resources(group, version)).get(plural)) is None:
+        kinds = [each for each in await self.kinds(resource.partition(".")[2], version) if str(each) == resource]
+        if not kinds or (namespace and not kinds[0].namespaced):
             return []
-        prefix, facts = served
-
-        def collection(namespace: str | None) -> str:
-            return f"{prefix}/namespaces/{namespace}/{plural}" if namespace else f"{prefix}/{plural}"
-
-        if namespace and not facts["namespaced"]:
-            return []
-        found, query = [], {**query, "limit": "500"}
-        while True:
-            page = await self._get(collection(namespace), query, "application/json" if whole else _METADATA)
-            for each in page.get("items") or ():
-                path = f"{collection(each['metadata'].get('namespace'))}/{quote(each['metadata']['name'], safe='')}"
-                found.append(Found(facts["kind"], path, each))
-            if not (more := page.get("metadata", {}).get("continue")):
-                return found
-            query["continue"] = more
+        scope, found = Scope(kinds[0], namespace or None, name, parse_labels(labels)), []
+        with suppress(NotFound):
+            async for page in watch.pages(self._transport, scope, size=500, metadata_only=not whole):
+                for body in (nesting.read(codec.loads, raw) for raw in page.items or ()):
+                    path = scope.path(body["metadata"].get("namespace"), body["metadata"]["name"])
+                    found.append(Found(scope.kind.name, path, body))
+        return found
 
     async def delete(self, found: Found) -> None:
         """That very object, and not one that has taken its name since."""
@@ -107,3 +88,7 @@ class Server:
         with suppress(NotFound, Conflict):
             body = json.dumps(patch).encode()
             await self._transport.request("PATCH", found.path, body=body, content_type="application/merge-patch+json")
+
+
+def _fail(_: str, error: ApiError) -> None:
+    raise error

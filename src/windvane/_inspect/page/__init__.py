@@ -4,13 +4,15 @@ import base64
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
+from operator import itemgetter
 from urllib.parse import urlencode
 
-from windvane._cache.statistics import CacheStatistics
+from windvane._cache.store import CacheStatistics
 from windvane._control.records import ControllerStatistics, KeyRecord, RunRecord
 from windvane._inspect.page.markup import Content, Markup, duration, tag
 from windvane._inspect.page.pictures import Box, chart, flow
 from windvane._inspect.statistics import ProcessStatistics
+from windvane._inspect.status import in_words
 from windvane._inspect.trends import Trend, Trends
 
 _STYLE = (resources.files(__name__) / "style.css").read_text(encoding="utf-8")
@@ -19,9 +21,8 @@ POLICY = (
     f"default-src 'none'; style-src 'sha256-{_DIGEST}'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
-_TONES = {"success": "good", "idle": "good", "requeue": "good"} | dict.fromkeys(
-    ("running", "queued", "conflict", "stopped", "waiting", "slowed"), "wait"
-)
+_TONES = dict.fromkeys(("success", "idle", "requeue"), "good")
+_TONES |= dict.fromkeys(("running", "queued", "conflict", "stopped", "waiting", "slowed"), "wait")
 _LINKS = {"JSON": "status", "tasks": "pprof/tasks", "10 s profile": "pprof/profile?seconds=10", "heap": "pprof/heap"}
 
 
@@ -37,11 +38,8 @@ def render(
         tag("title", f"{key} · " if key else None, now.name, " · windvane"),
         tag("style", Markup(_STYLE)),
     )
-    footer = tag(
-        "footer",
-        tag("a", "stop reloading" if live else "reload every 2 s", href=_address(key, live=not live)),
-        [tag("a", label, href=f"/debug/{path}") for label, path in _LINKS.items()],
-    )
+    reloading = tag("a", "stop reloading" if live else "reload every 2 s", href=_address(key, live=not live))
+    footer = tag("footer", reloading, [tag("a", label, href=f"/debug/{path}") for label, path in _LINKS.items()])
     body = tag("body", _header(now, not not_ready, key), tag("main", main), footer)
     return f"<!doctype html>{tag('html', head, body, lang='en')}".encode(errors="replace")
 
@@ -66,20 +64,13 @@ def _table(headings: Iterable[str], rows: Iterable[Iterable[Content]], style: st
 
 
 def _header(now: ProcessStatistics, ready: bool, key: str | None) -> Markup:
-    election, shards = now.election, now.shards
-    search = tag(
-        "form",
-        tag("input", name="key", value=key, placeholder="namespace/name", aria_label="Key"),
-        tag("button", "Why?"),
-        action="/debug/",
-    )
-    pills = [
-        _pill("ready", "good") if ready else _pill("not ready", "bad"),
-        (_pill("leader", "good") if election.leader else _pill("standby", "wait")) if election else None,
-        _pill(f"{len(shards.held)} of {len(shards.leases)} shards", "good" if shards.held else "wait")
-        if shards
-        else None,
-    ]
+    entry = tag("input", name="key", value=key, placeholder="namespace/name", aria_label="Key")
+    search = tag("form", entry, tag("button", "Why?"), action="/debug/")
+    pills = [_pill("ready", "good") if ready else _pill("not ready", "bad")]
+    if now.election:
+        pills.append(_pill("leader", "good") if now.election.leader else _pill("standby", "wait"))
+    if shards := now.shards:
+        pills.append(_pill(f"{len(shards.held)} of {len(shards.leases)} shards", "good" if shards.held else "wait"))
     return tag("header", tag("div", tag("h1", tag("a", now.name, href="/debug/")), pills, search))
 
 
@@ -132,25 +123,15 @@ def _controller(controller: ControllerStatistics, waiting: str | None, trend: Tr
     state = _pill(waiting, "wait") if waiting else _pill("failing") if failing else _pill("working", "good")
     span = 60.0 * min(5, 1 + trend.queued[0][0] // 60)
     rows = [(_link(each.key), each.failures, tag("span", each.error, class_="bad")) for each in failing]
+    counts = tag("span", " · ".join(figures), class_="faint")
+    depth = chart("Queue depth", trend.queued, span, "{:,.0f}".format)
+    recent = [[" ", _link(key)] for key in controller.recent]
     return tag(
         "section",
-        tag(
-            "div",
-            tag("h3", controller.name),
-            state,
-            tag("span", " · ".join(figures), class_="faint"),
-            class_="title",
-        ),
-        tag(
-            "div",
-            chart("Queue depth", trend.queued, span, "{:,.0f}".format),
-            chart("Mean reconcile time", trend.seconds, span, duration),
-            class_="charts",
-        ),
+        tag("div", tag("h3", controller.name), state, counts, class_="title"),
+        tag("div", depth, chart("Mean reconcile time", trend.seconds, span, duration), class_="charts"),
         _table(("Failing key", "In a row", "Error"), rows) if rows else None,
-        tag("p", "Ran last", [[" ", _link(key)] for key in controller.recent], class_="faint recent")
-        if controller.recent
-        else None,
+        tag("p", "Ran last", recent, class_="faint recent") if recent else None,
     )
 
 
@@ -187,11 +168,7 @@ def _run(run: RunRecord) -> Iterable[Content]:
     yield tag("span", duration(run.duration), class_="brief")
     yield _pill(run.outcome)
     error = [tag("span", run.error, class_="bad")] if run.error else []
-    reads = [": ".join(read) for read in run.reads]
-    wrote, skipped = (
-        [f"{each.verb} {each.resource} {each.name}" for each in run.writes if each.sent == sent]
-        for sent in (True, False)
-    )
+    reads, wrote, skipped = itemgetter("reads", "writes", "skipped")(in_words(run))
     summary = tag("summary", f"{len(reads)} read, {len(skipped)} skipped as unchanged", class_="faint")
     rest = tag("details", summary, _facts(read=reads, skipped=skipped))
     yield _facts(error=error, because=run.causes, wrote=wrote), rest if reads or skipped else None
