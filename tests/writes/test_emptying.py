@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import pytest
 
 import windvane as wv
+from windvane._manifests.crd import crd
+from windvane._model import releasing
 from windvane.kinds.core_v1 import ConfigMap
 
 META = wv.Meta(name="a")
@@ -178,3 +180,124 @@ async def test_an_emptying_spares_an_entry_that_another_manager_also_gives(defin
     await api.apply(Wall(metadata=META, spec=Firewall(allow=shared)), field_manager="other")
     for dry_run in (True, False):
         assert (await api.apply(Wall(metadata=META, spec=Firewall(allow=())), dry_run=dry_run)).spec.allow == shared
+
+
+class Listener(wv.Model):
+    port: int
+    protocol: Annotated[str | None, wv.Schema(default="TCP")] = None
+    options: Mapping[str, str] | None = None
+
+
+class Sizing(wv.Model):
+    size: Annotated[int | None, wv.Schema(default=3)] = None
+
+
+class Routing(wv.Model):
+    SCHEMA = wv.Schema(
+        rules={
+            "!has(self.routes) || !has(oldSelf.routes) || self.routes == oldSelf.routes"
+            " || self.revision > oldSelf.revision": "raise the revision when the routes change",
+            "!has(oldSelf.frozen) || size(oldSelf.frozen) > 0 || self.revision == oldSelf.revision": "it is frozen",
+        }
+    )
+    revision: int
+    note: str | None = None
+    routes: Annotated[Mapping[str, int] | None, wv.Schema(max_length=9)] = None
+    frozen: Mapping[str, str] | None = None
+    sizing: Sizing | None = None
+    listeners: Annotated[tuple[Listener, ...] | None, wv.Schema(keys=["port", "protocol"])] = None
+
+
+class Router(wv.Resource):
+    KIND = wv.Kind("values.example.com/v1", "Router", "routers", define=True)
+    spec: Routing
+
+
+def router(revision=1, meta=META, **fields):
+    return Router(metadata=meta, spec=Routing(revision=revision, **fields))
+
+
+@pytest.mark.parametrize("field", ["routes", "frozen"])
+async def test_an_emptying_and_the_other_changes_are_stored_at_once(defined, field):
+    api = await defined(Router)
+    before = await api.apply(router(1, **{field: {"a": 1 if field == "routes" else "1"}}))
+    after = await api.apply(router(2, note="new", **{field: {}}))
+    assert after.spec == Routing(revision=2, note="new", **{field: {}})
+    assert after.metadata.generation == before.metadata.generation + 1
+    assert await api.apply(router(2, note="new", **{field: {}})) == after
+    assert (await api.apply(router(2))).spec == Routing(revision=2)
+
+
+@pytest.mark.parametrize("size", [3, 5])
+async def test_an_emptied_object_gets_its_defaults_and_comes_to_rest(defined, size):
+    api = await defined(Router)
+    await api.apply(router(sizing=Sizing(size=size)))
+    after = await api.apply(router(sizing=Sizing()))
+    assert after.spec.sizing == Sizing(size=3)
+    assert await api.apply(router(sizing=Sizing())) == after
+
+
+async def test_an_emptying_finds_elements_whose_key_the_server_fills_in(defined):
+    api, options = await defined(Router), {"a": "1"}
+    await api.apply(router(listeners=(Listener(port=53, options=options), Listener(port=53, protocol="UDP"))))
+    after = await api.apply(router(listeners=(Listener(port=53, options={}),)))
+    assert after.spec.listeners == (Listener(port=53, protocol="TCP", options={}),)
+
+
+async def test_an_emptied_value_goes_when_it_is_left_out(defined):
+    api = await defined(Shaped)
+    for shape in (Shape(tuning=Tuning(size=1)), Shape(tuning=Tuning()), Shape(free={"a": 1})):
+        assert (await api.apply(Shaped(metadata=META, spec=shape))).spec == shape
+
+
+async def test_leaving_out_a_map_that_another_manager_made_removes_our_entries(defined):
+    api = await defined(Router)
+    await api.apply(router(routes={}), field_manager="other")
+    await api.apply(router(2, routes={"a": 1}))
+    assert (await api.apply(router(3))).spec == Routing(revision=3, routes={})
+
+
+async def test_a_dry_run_of_an_emptying_shows_the_metadata_that_would_be_stored(defined):
+    def meta(word):
+        return wv.Meta(name="a", labels={word: "x"}, annotations={word: "x"}, finalizers=(f"example.com/{word}",))
+
+    api = await defined(Router)
+    await api.apply(router(1, meta("old"), routes={"a": 1}))
+    for dry_run in (True, False):
+        got, new = (await api.apply(router(2, meta("new"), routes={}), dry_run=dry_run)).metadata, meta("new")
+        assert (got.labels, got.annotations, got.finalizers) == (new.labels, new.annotations, new.finalizers)
+
+
+async def test_the_next_apply_finishes_an_emptying_that_was_cut_short(defined, monkeypatch):
+    def crash(*_):
+        raise RuntimeError("cut short")
+
+    api = await defined(Router)
+    await api.apply(router(1, routes={"a": 1}))
+    with monkeypatch.context() as patched, pytest.raises(RuntimeError, match="cut short"):
+        patched.setattr(releasing, "taken_over", crash)
+        await api.apply(router(2, routes={}, note="new"))
+    assert (await api.get("a")).spec == Routing(revision=2, routes={}, note="new")
+    after = await api.apply(router(3, routes={"b": 1}))
+    assert after.spec == Routing(revision=3, routes={"b": 1})
+    assert await api.apply(router(3, routes={"b": 1})) == after
+
+
+class NextSettlement(wv.Resource):
+    KIND = wv.Kind("versions.example.com/v2", "Settlement", "settlements")
+    spec: Settled | None = None
+
+
+class FirstSettlement(wv.Resource):
+    KIND = wv.Kind("versions.example.com/v1", "Settlement", "settlements", define=True)
+    spec: Settled | None = None
+
+
+async def test_an_apply_empties_what_it_had_filled_in_another_version(plane, ns):
+    definition = crd(FirstSettlement)
+    versions = definition["spec"]["versions"]
+    versions.append({**versions[0], "name": "v2", "storage": False})
+    await plane.apply(definition)
+    full, emptied = Settled(once={"a": "1"}, defaulted={"b": "1"}), Settled(once={}, defaulted={})
+    await plane.api(FirstSettlement, ns).apply(FirstSettlement(metadata=META, spec=full))
+    assert (await plane.api(NextSettlement, ns).apply(NextSettlement(metadata=META, spec=emptied))).spec == emptied

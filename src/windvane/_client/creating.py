@@ -13,14 +13,13 @@ from windvane._client import emptying, enforcing, scaling
 from windvane._client.handle import Handle, check_object
 from windvane._client.scope import addressable
 from windvane._client.sending import may_have_landed, note_unconditional_write, send
-from windvane._model import codec, edits, empties, grafting
+from windvane._model import codec, edits, grafting
 from windvane._model.drafts import Draft, Json
 from windvane._model.meta import Key, R, Resource
 
 # No object has this version, and the server ignores the version of an apply that creates: so that one can only create.
 ONLY_CREATE = "1"
 _JSON_PATCH = "application/json-patch+json"
-_OWNS_NOTHING = "windvane-rehearsal"
 _APPLY = "application/apply-patch+yaml"
 
 
@@ -56,7 +55,7 @@ async def apply(
     if subresource == scaling.SCALE:
         scale = scaling.scale_of(kind, scaling.with_replicas(kind, draft.document, scaling.replicas(obj)))
         return await scaling.scaled(handle, obj.key, obj, await target.apply(scale, dry_run), dry_run)
-    if handle.native or version == ONLY_CREATE or not empties.at_risk(draft.unrehearsed()):
+    if handle.native or version == ONLY_CREATE:
         return handle.decode(await enforcing.write(draft, target.apply, dry_run, merges=True))
     return handle.decode(await emptying.apply(draft, target, dry_run))
 
@@ -76,11 +75,8 @@ class _Target:
         query = {"fieldManager": manager or self.manager, "force": "true"}
         return self._send(edits.apply_body(document), _APPLY, dry_run, query)
 
-    def merged(self, document: Json, dry_run: bool) -> Awaitable[bytes]:
-        return self.apply(document, dry_run, _OWNS_NOTHING)
-
-    def patch(self, operations: list[Json], dry_run: bool) -> Awaitable[bytes]:
-        return self._send(codec.encode(operations), _JSON_PATCH, dry_run, {"fieldManager": self.manager})
+    def patch(self, operations: list[Json], dry_run: bool, manager: str = "") -> Awaitable[bytes]:
+        return self._send(codec.encode(operations), _JSON_PATCH, dry_run, {"fieldManager": manager or self.manager})
 
     async def _send(self, body: bytes, media: str, dry_run: bool, query: dict[str, str]) -> bytes:
         handle, key = self._handle, self._key

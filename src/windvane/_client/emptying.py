@@ -1,22 +1,30 @@
-"""An apply that gives a custom resource an empty object or list, which the API server can lose: see `empties`.
+"""An apply of a custom resource. The API server cannot remove the last entries of an object or a list: see `empties`.
 
-Where that would happen it takes two writes. A patch removes the old entries, and then the apply has none to remove.
-If the server refuses that state in between, an apply removes the whole field instead. The end state is rehearsed before
-either, so that a refusal leaves the object as it was.
+Where an apply would, a JSON patch makes the whole change first, so no rule and no watcher sees a state in between. It
+is written as a stand-in field manager. A second patch hands the fields to the applier, and the apply then has only the
+metadata left to change. Any later apply that finds the stand-in finishes what a crash cut short.
+
+A write to a subresource cannot edit `managedFields`. There the patch only removes, and the apply does the rest.
 """
 
+import zlib
 from collections.abc import Awaitable
-from typing import Protocol
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple, Protocol
 
 from windvane._base import nesting, threads
-from windvane._base.errors import ApiError
+from windvane._base.errors import ApiError, Conflict
 from windvane._client import enforcing
 from windvane._model import codec, empties, releasing
 from windvane._model.diff import Path
 from windvane._model.drafts import Draft, Json
 
+# An apply by a field manager that owns nothing removes nothing.
+_OWNS_NOTHING = "windvane-rehearsal"
 _ATTEMPTS = 5
-_REFUSALS = (400, 403, 404, 409, 422)
+_REFUSALS = (400, 403, 404, 422)
+_STAND_IN = b"windvane-emptying-"
 
 
 class Target(Protocol):
@@ -27,70 +35,136 @@ class Target(Protocol):
     version: str
     """The precondition of each apply, if there is one. A conflict is then the caller's to deal with."""
 
-    def apply(self, document: Json, dry_run: bool) -> Awaitable[bytes]: ...
+    def apply(self, document: Json, dry_run: bool, manager: str = "") -> Awaitable[bytes]: ...
 
-    def merged(self, document: Json, dry_run: bool) -> Awaitable[bytes]:
-        """An apply by a field manager that owns nothing, and so removes nothing."""
+    def patch(self, operations: list[Json], dry_run: bool, manager: str = "") -> Awaitable[bytes]: ...
 
-    def patch(self, operations: list[Json], dry_run: bool) -> Awaitable[bytes]: ...
+
+class _Change(NamedTuple):
+    stored: Json
+    reduced: Json
+    """`stored` with entries removed, and nothing added."""
+    claims: Json
+    """The `fieldsV1` tree of what the apply gives."""
+    rehearsal: bytes
+    """What the server would make of the end state."""
 
 
 async def apply(draft: Draft, target: Target, dry_run: bool) -> bytes:
-    for _ in range(_ATTEMPTS):
+    at_risk = bool(empties.at_risk(draft.unrehearsed()))
+    change = await _planned(draft, target) if at_risk and not await _is_harmless(draft, target) else None
+    left = _ATTEMPTS
+    while True:
+        left -= 1
         try:
-            if (answer := await _by_patch(draft, target, dry_run)) is None:
-                break
+            if change is not None:
+                if dry_run:
+                    return change.rehearsal
+                await _patch(change, target)
+            answer = await _write(draft, target, dry_run)
+            if at_risk and not dry_run and empties.lost(draft.document, await _read(answer)):
+                answer = await _write(draft, target, False)
         except ApiError as error:
-            if error.code not in _REFUSALS or (error.code == 409 and target.version):
+            overtaken = change is not None and error.code in ((404, 422) if target.version else (404, 409, 422))
+            if not left or not (overtaken or _is_null(error)):
                 raise
-            if error.code != 409:
-                break
         else:
-            return answer if dry_run else await _completed(answer, draft, target)
-    return await _by_removal(draft, target, dry_run)
+            if not left or _STAND_IN not in answer or not releasing.is_managed(await _read(answer), _stand_in(target)):
+                return answer
+        change = await _planned(draft, target)
 
 
-async def _by_patch(draft: Draft, target: Target, dry_run: bool) -> bytes | None:
-    """Makes the first write, or rehearses the whole. None if `managedFields` do not say what must go."""
-    sent, stored = draft.unrehearsed(), await _read(await target.patch([], True))
-    if (owners := releasing.owners(stored, target.manager, target.subresource)) is None:
+async def _is_harmless(draft: Draft, target: Target) -> bool:
+    """Whether the apply is known to remove nothing from the values that it gives as empty."""
+    if (merged := await _merged(draft, target)) is None or (end := _released(draft, merged, target, {})) is None:
+        return False
+    return not empties.disturbed(draft.document, merged, end)
+
+
+async def _planned(draft: Draft, target: Target) -> _Change | None:
+    """None if it turns out that the apply alone will do."""
+    # Read first, as the patch is guarded by it: the end state must not be the older of the two.
+    stored = await _unless_refused(target.patch([], True))
+    merged = await _merged(draft, target)
+    claims = releasing.claims(merged, _OWNS_NOTHING, target.subresource) if merged else {}
+    end = _released(draft, merged, target, claims) if merged else None
+    paths = set[Path]()
+    if end is None:  # the old entries and the new values do not go together, or their owners are unknown
+        end, paths = await _without_empties(draft, target)
+        claims = releasing.claims(end, target.manager, target.subresource)
+        if stored and (reduced := _released(draft, stored, target, claims)):
+            paths |= empties.hollow(draft.document, reduced)
+        if not paths:
+            return None
+        end = empties.restored(draft.document, paths, end)
+    if not (version := end["metadata"].get("resourceVersion")):  # one that is being created loses nothing
         return None
-    if (cleared := releasing.released(sent, stored, owners, everywhere=False)) == stored:
-        return await _write(draft, target, dry_run)
-    merged = await _read(await enforcing.write(draft, target.merged, True))
-    end = await target.patch(empties.replacing(stored, releasing.released(sent, merged, owners, everywhere=True)), True)
-    await target.patch([empties.pinning(stored), *empties.replacing(stored, cleared)], dry_run)
-    return end if dry_run else b""
+    if stored is None:  # admission refuses the object as it stands
+        stored, reduced = {"metadata": {"resourceVersion": version}}, end
+    else:
+        reduced = _released(draft, stored, target, claims) or empties.restored(draft.document, paths, stored)
+    return _Change(stored, reduced, claims, await target.patch(empties.replacing(stored, end), True))
 
 
-async def _by_removal(draft: Draft, target: Target, dry_run: bool) -> bytes:
-    first, refused = draft, set[Path]()
+def _released(draft: Draft, stored: Json, target: Target, claims: Json) -> Json | None:
+    if (owners := releasing.owners(stored, target.manager, _stand_in(target), target.subresource, claims)) is None:
+        return None
+    rest = releasing.released(stored, owners)  # nobody owns an empty keyed list, so those have gone too
+    return empties.restored(
+        draft.document, empties.lost(draft.document, rest) - empties.lost(draft.document, stored), rest
+    )
+
+
+async def _without_empties(draft: Draft, target: Target) -> tuple[Json, set[Path]]:
+    """Rehearses the apply less the empty values that the server refuses. Also gives the places that it lost."""
+    refused = set[Path]()
     try:
-        rehearsal = await _write(draft, target, True)
+        end = await _read(await _write(draft, target, True))
     except ApiError as error:
         if error.code != 422 or not (refused := empties.refused(draft.document, str(error))):
             raise
-        first = empties.without(draft, refused)
-        rehearsal = await _write(first, target, True)
-    stored = await _read(rehearsal)
-    paths = refused | empties.lost(draft.document, stored)
-    if paths and stored["metadata"].get("resourceVersion"):  # one that is being created loses nothing
-        rehearsal = await target.patch(empties.replacing({}, empties.restored(draft.document, paths, stored)), True)
-    if dry_run:
-        return rehearsal
-    answer = await _write(first, target, False)
-    return await _completed(b"" if refused else answer, draft, target)
+        end = await _read(await _write(empties.without(draft, refused), target, True))
+    return end, refused | empties.lost(draft.document, end)
 
 
-async def _completed(answer: bytes, draft: Draft, target: Target) -> bytes:
-    """`answer` is that to the first write, or empty if that was not the whole apply."""
-    if answer and not empties.lost(draft.document, await _read(answer)):
-        return answer
-    return await _write(draft, target, False)
+def _merged(draft: Draft, target: Target) -> Awaitable[Json | None]:
+    return _unless_refused(enforcing.write(draft, partial(target.apply, manager=_OWNS_NOTHING), True))
 
 
-async def _write(draft: Draft, target: Target, dry_run: bool) -> bytes:
-    return await enforcing.write(draft, target.apply, dry_run, merges=True)
+async def _unless_refused(rehearsal: Awaitable[bytes]) -> Json | None:
+    try:
+        return await _read(await rehearsal)
+    except ApiError as error:
+        if error.code not in _REFUSALS:
+            raise
+    return None
+
+
+async def _patch(change: _Change, target: Target) -> None:
+    """Leaves the metadata to the apply: without its last finalizer the object might go, and the apply make another."""
+    stored, wanted = change.stored, change.reduced if target.subresource else await _read(change.rehearsal)
+    guard = empties.guarding(stored, exactly=bool(target.subresource or target.version))
+    operations = guard + empties.replacing(stored, {**wanted, "metadata": stored["metadata"]})
+    if target.subresource:
+        await target.patch(operations, False)
+        return
+    stored = await _read(await target.patch(operations, False, _stand_in(target)))
+    entries = releasing.taken_over(stored, target.manager, _stand_in(target), change.claims)
+    with suppress(Conflict):  # the apply's answer will show the stand-in
+        await target.patch([*empties.guarding(stored, exactly=True), empties.managing(entries)], False)
+
+
+def _stand_in(target: Target) -> str:
+    return f"{_STAND_IN.decode()}{zlib.crc32(target.manager.encode()):08x}"  # a manager's name may fill the limit
+
+
+def _is_null(error: ApiError) -> bool:
+    """A field that the apply leaves out becomes a null too, if another manager owns it and none of its entries."""
+    return error.code == 422 and empties.WRONG_TYPE in str(error)
+
+
+def _write(draft: Draft, target: Target, dry_run: bool) -> Awaitable[bytes]:
+    return enforcing.write(draft, target.apply, dry_run, merges=True)
 
 
 async def _read(answer: bytes) -> Json:

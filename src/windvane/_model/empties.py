@@ -5,18 +5,20 @@ A schema refuses the null, and a free-form value keeps it. Once the entries have
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import getitem
 from typing import Any
 
-from windvane._model.diff import Path, pointer
+from windvane._model import codec
+from windvane._model.diff import Path, pointer, same
 from windvane._model.drafts import Draft, Json, Places
 from windvane._model.values import ABSENT
 
 _INDEX = re.compile(r"\[\d+\]")
 _GIVEN_METADATA = ("labels", "annotations", "ownerReferences", "finalizers")
-ENVELOPE = ("apiVersion", "kind", "metadata")
+_ENVELOPE = ("apiVersion", "kind", "metadata")
+WRONG_TYPE = " in body must be of type "
 
 
 def at_risk(document: Json) -> list[Path]:
@@ -30,12 +32,29 @@ def lost(document: Json, answer: Json) -> set[Path]:
     return {path for path, value in found.items() if value is None or value is ABSENT}
 
 
+def hollow(document: Json, stored: Json) -> set[Path]:
+    """The document's empty values that are empty in `stored` too."""
+    places = Places(document, stored)
+    return {path for path in at_risk(document) if places.at(path) in ({}, [])}
+
+
+def disturbed(document: Json, before: Json, after: Json) -> bool:
+    """Whether two answers differ in a part of the document that holds nothing but empty values."""
+    one, other = Places(document, before), Places(document, after)
+    for path in at_risk(document):
+        while len(path) > 1 and _is_hollow(_value(document, path[:-1])):
+            path = path[:-1]
+        if one.at(path) != other.at(path):
+            return True
+    return False
+
+
 def refused(document: Json, refusal: str) -> set[Path]:
     """The empty values whose type the server complains of."""
     words = _INDEX.sub("", refusal)
 
     def named(path: Path) -> bool:
-        return f" {_dotted(path)} in body must be of type " in words
+        return f" {_dotted(path)}{WRONG_TYPE}" in words
 
     # The status subresource names its fields from the status down.
     return {path for path in _empties(document) if named(path) or (path[0] == "status" and named(path[1:]))}
@@ -47,30 +66,45 @@ def without(draft: Draft, paths: set[Path]) -> Draft:
 
 
 def restored(document: Json, paths: set[Path], answer: Json) -> Json:
-    """Gives `answer` the document's values at these places."""
-    places = Places(document, answer)
+    """A copy of `answer` with the document's values at these places."""
+    copy: Json = codec.loads(codec.encode(answer))
+    places = Places(document, copy)
     for path in paths:
         depth = next((n for n in reversed(range(len(path))) if isinstance(places.at(path[:n]), dict | list)), 0)
         if isinstance(holder := places.at(path[:depth]), dict):
             holder[path[depth]] = _value(document, path[: depth + 1])
-    return answer
+    return copy
 
 
 def replacing(stored: Json, wanted: Json) -> list[Json]:
     """A JSON patch of whole top-level fields, and of the metadata that an apply gives."""
-    changes = [{"op": "remove", "path": pointer("", name)} for name in stored if name not in wanted]
-    changes += [_set((name,), value) for name, value in wanted.items() if name not in ENVELOPE]
-    meta = wanted["metadata"]
-    return changes + [_set(("metadata", name), meta[name]) for name in _GIVEN_METADATA if name in meta]
+    content = [name for name in {**stored, **wanted} if name not in _ENVELOPE]
+    metadata = _replacing(("metadata",), _GIVEN_METADATA, stored["metadata"], wanted["metadata"])
+    return [*_replacing((), content, stored, wanted), *metadata]
 
 
-def pinning(stored: Json) -> Json:
-    """The operation that makes a JSON patch conflict with any later version."""
-    return _set(("metadata", "resourceVersion"), stored["metadata"]["resourceVersion"])
+def guarding(stored: Json, exactly: bool) -> list[Json]:
+    """What makes a JSON patch fail on any later version. Unless `exactly`, the status and metadata may have changed."""
+    meta = stored["metadata"]
+    if exactly or "generation" not in meta:
+        return [_set(("metadata", "resourceVersion"), meta["resourceVersion"])]
+    return [{"op": "test", "path": f"/metadata/{name}", "value": meta[name]} for name in ("uid", "generation")]
 
 
-def is_hollow(value: Any) -> bool:
-    return all(map(is_hollow, value.values())) if isinstance(value, dict) else value == []
+def managing(entries: list[Json]) -> Json:
+    return _set(("metadata", "managedFields"), entries)
+
+
+def _is_hollow(value: Any) -> bool:
+    return all(map(_is_hollow, value.values())) if isinstance(value, dict) else value == []
+
+
+def _replacing(path: Path, names: Iterable[str], stored: Json, wanted: Json) -> Iterator[Json]:
+    for name in names:
+        if name in wanted and not (name in stored and same(stored[name], wanted[name])):
+            yield _set((*path, name), wanted[name])
+        elif name in stored and name not in wanted:
+            yield {"op": "remove", "path": reduce(pointer, map(str, (*path, name)), "")}
 
 
 def _set(path: Path, value: Any) -> Json:

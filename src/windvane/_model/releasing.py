@@ -1,10 +1,11 @@
 """What an apply removes: the fields that its manager alone owns, by `managedFields`, and no longer gives."""
 
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 from windvane._model import codec
 from windvane._model.drafts import Json
-from windvane._model.empties import ENVELOPE, is_hollow
 from windvane._model.values import ABSENT
 
 
@@ -18,44 +19,74 @@ class Owners(NamedTuple):
         return Owners(self.ours[member], [each[member] for each in self.theirs if member in each])
 
 
-def owners(stored: Json, manager: str, subresource: str | None) -> Owners | None:
-    """None if an entry is of another version, in which the fields may have other names."""
-    ours, theirs, applier = {}, [], (manager, "Apply", subresource)
-    for entry in stored["metadata"].get("managedFields") or ():
-        if entry.get("apiVersion") != stored["apiVersion"]:
+def owners(stored: Json, manager: str, stand_in: str, subresource: str | None, kept: Json) -> Owners | None:
+    """None if an entry is of another version, in which the fields have other names. `kept` counts as another's."""
+    ours, theirs = list[Json](), [kept, {"f:metadata": {}}]
+    for entry in _entries(stored):
+        fields = entry.get("fieldsV1", {})
+        if entry.get("apiVersion") != stored["apiVersion"] and not _describes(fields, stored):
             return None
-        if (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == applier:
-            ours = entry.get("fieldsV1", {})
-        else:
-            theirs.append(entry.get("fieldsV1", {}))
-    return Owners({name: each for name, each in ours.items() if name[2:] not in ENVELOPE}, theirs)
+        (ours if _is_ours(entry, manager, stand_in, subresource) else theirs).append(fields)
+    return Owners(reduce(_union, ours, {}), theirs)
 
 
-def released(sent: Any, stored: Any, held: Owners, everywhere: bool) -> Any:
-    """`stored` less what `sent` lets go of: `everywhere`, or only where `sent` holds nothing but empty values."""
-    everywhere = everywhere or is_hollow(sent)
+def claims(stored: Json, manager: str, subresource: str | None = None) -> Json:
+    """The `fieldsV1` tree of this manager's apply."""
+    return next((each["fieldsV1"] for each in _entries(stored) if _is_ours(each, manager, "", subresource)), {})
 
-    def rest(member: str, given: Any, value: Any) -> Any:
-        if member not in held.ours or (given is ABSENT and not everywhere):
+
+def is_managed(stored: Json, manager: str) -> bool:
+    return any(each.get("manager") == manager for each in _entries(stored))
+
+
+def taken_over(stored: Json, manager: str, stand_in: str, claimed: Json) -> list[Json]:
+    """The `managedFields` without `stand_in`, and with `manager` owning `claimed` beside the metadata that it had."""
+    fields = {**claimed, "f:metadata": claims(stored, manager).get("f:metadata")}
+    entry = {"manager": manager, "operation": "Apply", "apiVersion": stored["apiVersion"], "fieldsType": "FieldsV1"}
+    entry["fieldsV1"] = {member: below for member, below in fields.items() if below is not None}
+    return [entry, *(each for each in _entries(stored) if not _is_ours(each, manager, stand_in, None))]
+
+
+def released(stored: Any, held: Owners) -> Any:
+    """`stored` less what only `held.ours` owns."""
+
+    def rest(member: str, value: Any) -> Any:
+        if member not in held.ours:
             return value
         below = held.at(member)
-        return ABSENT if given is ABSENT and not below.theirs else released(given, value, below, everywhere)
+        # The server removes a list's element whole, unless another manager owns the element itself.
+        kept = below.theirs if member[0] == "f" else [each for each in below.theirs if not each or "." in each]
+        return released(value, below) if kept else ABSENT
 
     if isinstance(stored, dict):
-        fields = sent if isinstance(sent, dict) else {}
-        kept = {name: rest(f"f:{name}", fields.get(name, ABSENT), value) for name, value in stored.items()}
-        return {name: value for name, value in kept.items() if value is not ABSENT}
+        return {name: left for name, value in stored.items() if (left := rest(f"f:{name}", value)) is not ABSENT}
     if not isinstance(stored, list):
         return stored
     members = {each: codec.loads(each[2:].encode()) for each in held.ours if each[:2] in ("k:", "v:")}
     keys = sorted({name for each, said in members.items() if each[0] == "k" for name in said})
     by_identity = {_identity(said, keys): each for each, said in members.items()}
-    items = {_identity(each, keys): each for each in (sent if isinstance(sent, list) else ())}
-    if any(isinstance(each, dict) and not each.keys() >= set(keys) for each in items.values()):
-        return stored  # the server fills that key in, so it is not known which element is meant
-    elements = [(_identity(each, keys), each) for each in stored]
-    left = [rest(by_identity.get(it, ""), items.get(it, ABSENT), each) for it, each in elements]
-    return [each for each in left if each is not ABSENT]
+    return [left for each in stored if (left := rest(by_identity.get(_identity(each, keys), ""), each)) is not ABSENT]
+
+
+def _entries(stored: Json) -> Iterable[Json]:
+    return stored["metadata"].get("managedFields") or ()
+
+
+def _is_ours(entry: Json, manager: str, stand_in: str, subresource: str | None) -> bool:
+    writer = entry.get("manager"), entry.get("operation")
+    return entry.get("subresource") == subresource and writer in ((manager, "Apply"), (stand_in, "Update"))
+
+
+def _describes(fields: Json, value: Any) -> bool:
+    """Whether `value` has each field that a `fieldsV1` tree names. A list's elements are taken together."""
+    if isinstance(value, list):
+        return all(not below or any(_describes(below, each) for each in value) for below in fields.values())
+    named = {member[2:]: below for member, below in fields.items() if member != "."}
+    return all(isinstance(value, dict) and name in value and _describes(named[name], value[name]) for name in named)
+
+
+def _union(one: Json, other: Json) -> Json:
+    return {**one, **other, **{member: _union(one[member], other[member]) for member in one.keys() & other.keys()}}
 
 
 def _identity(item: Any, keys: list[str]) -> bytes:
