@@ -268,21 +268,6 @@ async def test_a_dry_run_of_an_emptying_shows_the_metadata_that_would_be_stored(
         assert (got.labels, got.annotations, got.finalizers) == (new.labels, new.annotations, new.finalizers)
 
 
-async def test_the_next_apply_finishes_an_emptying_that_was_cut_short(defined, monkeypatch):
-    def crash(*_):
-        raise RuntimeError("cut short")
-
-    api = await defined(Router)
-    await api.apply(router(1, routes={"a": 1}))
-    with monkeypatch.context() as patched, pytest.raises(RuntimeError, match="cut short"):
-        patched.setattr(releasing, "taken_over", crash)
-        await api.apply(router(2, routes={}, note="new"))
-    assert (await api.get("a")).spec == Routing(revision=2, routes={}, note="new")
-    after = await api.apply(router(3, routes={"b": 1}))
-    assert after.spec == Routing(revision=3, routes={"b": 1})
-    assert await api.apply(router(3, routes={"b": 1})) == after
-
-
 class NextSettlement(wv.Resource):
     KIND = wv.Kind("versions.example.com/v2", "Settlement", "settlements")
     spec: Settled | None = None
@@ -301,3 +286,103 @@ async def test_an_apply_empties_what_it_had_filled_in_another_version(plane, ns)
     full, emptied = Settled(once={"a": "1"}, defaulted={"b": "1"}), Settled(once={}, defaulted={})
     await plane.api(FirstSettlement, ns).apply(FirstSettlement(metadata=META, spec=full))
     assert (await plane.api(NextSettlement, ns).apply(NextSettlement(metadata=META, spec=emptied))).spec == emptied
+
+
+class Gating(wv.Model):
+    allow: Annotated[tuple[Port, ...], wv.Schema(keys=["name"])] = (Port(name="everyone"),)
+    tags: Annotated[Mapping[str, str] | None, wv.Schema(default={"public": "true"})] = None
+    whole: Annotated[Mapping[str, str] | None, wv.Schema(default={"public": "true"}, atomic=True)] = None
+
+
+class Gate(wv.Resource):
+    KIND = wv.Kind("values.example.com/v1", "Gate", "gates", define=True)
+    spec: Gating
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("allow", ()),
+        ("allow", (Port(name="staff"),)),
+        ("tags", {}),
+        ("tags", {"team": "a"}),
+        ("whole", {}),
+        ("whole", {"team": "a"}),
+    ],
+)
+async def test_a_given_value_replaces_the_entries_of_the_default(defined, field, value):
+    api = await defined(Gate)
+    before = await api.apply(Gate(metadata=META, spec=Gating()))
+    after = await api.apply(Gate(metadata=META, spec=Gating(**{field: value})))
+    assert after.spec == wv.replace(before.spec, **{field: value})
+    assert after.metadata.generation == before.metadata.generation + 1
+    assert await api.apply(Gate(metadata=META, spec=Gating(**{field: value}))) == after
+
+
+async def test_replacing_a_default_spares_the_entries_of_other_writers(defined):
+    api = await defined(Gate)
+    await api.patch(await api.apply(Gate(metadata=META, spec=Gating())), {"spec": {"tags": {"theirs": "1"}}})
+    assert (await api.apply(Gate(metadata=META, spec=Gating(tags={})))).spec.tags == {"theirs": "1"}
+
+
+async def test_a_free_form_object_that_is_left_out_does_not_become_null(defined):
+    api = await defined(Shaped)
+    await api.create(Shaped(metadata=META, spec=Shape(free={"limits": {"cpu": "1"}})))
+    await api.apply(Shaped(metadata=META, spec=Shape(free={"limits": {"cpu": "2"}})))
+    after = await api.apply(Shaped(metadata=META, spec=Shape(free={"replicas": 1})))
+    assert after.spec.free == {"replicas": 1, "limits": {}}
+
+
+class Bucket(wv.Model):
+    name: str
+
+
+class Storing(wv.Model):
+    s3: Bucket | None = None
+    gcs: Bucket | None = None
+
+
+class Store(wv.Resource):
+    KIND = wv.Kind("values.example.com/v1", "Store", "stores", define=True)
+    spec: Storing
+
+
+async def test_an_object_that_is_not_valid_without_our_fields_goes_with_them(defined):
+    api = await defined(Store)
+    await api.create(Store(metadata=META, spec=Storing(s3=Bucket(name="a"))))
+    for spec in (Storing(s3=Bucket(name="b")), Storing(gcs=Bucket(name="b"))):
+        assert (await api.apply(Store(metadata=META, spec=spec))).spec == spec
+
+
+@pytest.fixture
+def cut_short(monkeypatch):
+    """Makes an apply, and fails it just after its first write."""
+
+    def crash(*_):
+        raise RuntimeError("cut short")
+
+    async def cut_short(api, obj):
+        with monkeypatch.context() as patched, pytest.raises(RuntimeError, match="cut short"):
+            patched.setattr(releasing, "taken_over", crash)
+            await api.apply(obj)
+
+    return cut_short
+
+
+async def test_the_next_apply_finishes_an_emptying_that_was_cut_short(defined, cut_short):
+    api = await defined(Router)
+    await api.apply(router(1, routes={"a": 1}))
+    await cut_short(api, router(2, routes={}, note="new"))
+    assert (await api.get("a")).spec == Routing(revision=2, routes={}, note="new")
+    after = await api.apply(router(3, routes={"b": 1}))
+    assert after.spec == Routing(revision=3, routes={"b": 1})
+    assert await api.apply(router(3, routes={"b": 1})) == after
+
+
+async def test_an_emptying_that_was_cut_short_has_stored_its_labels_and_owns_what_it_gave(defined, cut_short):
+    api = await defined(Router)
+    await api.apply(router(1, wv.Meta(name="a", labels={"old": "1"}), routes={"a": 1}))
+    await cut_short(api, router(2, wv.Meta(name="a", labels={"new": "1"}), routes={}))
+    assert (await api.get("a")).metadata.labels == {"new": "1"}
+    after = await api.apply(router(3))
+    assert (after.spec, after.metadata.labels) == (Routing(revision=3), {})

@@ -57,7 +57,7 @@ async def apply(
         return await scaling.scaled(handle, obj.key, obj, await target.apply(scale, dry_run), dry_run)
     if handle.native or version == ONLY_CREATE:
         return handle.decode(await enforcing.write(draft, target.apply, dry_run, merges=True))
-    return handle.decode(await emptying.apply(draft, target, dry_run))
+    return handle.decode(await emptying.apply(draft, type(obj), target, dry_run))
 
 
 class _Target:

@@ -2,13 +2,15 @@
 
 Where an apply would, a JSON patch makes the whole change first, so no rule and no watcher sees a state in between. It
 is written as a stand-in field manager. A second patch hands the fields to the applier, and the apply then has only the
-metadata left to change. Any later apply that finds the stand-in finishes what a crash cut short.
+finalizers left to change. Any later apply that finds the stand-in finishes what a crash cut short.
+
+The same patch removes the entries of a schema's default, which nobody owns, from a value that the apply gives.
 
 A write to a subresource cannot edit `managedFields`. There the patch only removes, and the apply does the rest.
 """
 
 import zlib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -16,9 +18,9 @@ from typing import NamedTuple, Protocol
 from windvane._base import nesting, threads
 from windvane._base.errors import ApiError, Conflict
 from windvane._client import enforcing
-from windvane._model import codec, empties, releasing
+from windvane._model import codec, empties, hints, releasing
 from windvane._model.diff import Path
-from windvane._model.drafts import Draft, Json
+from windvane._model.drafts import Draft, Json, Places
 
 # An apply by a field manager that owns nothing removes nothing.
 _OWNS_NOTHING = "windvane-rehearsal"
@@ -50,9 +52,12 @@ class _Change(NamedTuple):
     """What the server would make of the end state."""
 
 
-async def apply(draft: Draft, target: Target, dry_run: bool) -> bytes:
-    at_risk = bool(empties.at_risk(draft.unrehearsed()))
-    change = await _planned(draft, target) if at_risk and not await _is_harmless(draft, target) else None
+async def apply(draft: Draft, model: type, target: Target, dry_run: bool) -> bytes:
+    at_risk = empties.at_risk(draft.unrehearsed())
+    swept = [*at_risk, *(path for names in hints.prefilled(model) for path in empties.matching(draft.document, names))]
+    # No schema refuses a null in a free-form value, so there it has to be foreseen even for what the apply leaves out.
+    doubtful = (swept or nesting.unbounded(model)) and not await _is_harmless(draft, swept, target)
+    change = await _planned(draft, swept, target) if doubtful else None
     left = _ATTEMPTS
     while True:
         left -= 1
@@ -71,28 +76,37 @@ async def apply(draft: Draft, target: Target, dry_run: bool) -> bytes:
         else:
             if not left or _STAND_IN not in answer or not releasing.is_managed(await _read(answer), _stand_in(target)):
                 return answer
-        change = await _planned(draft, target)
+        change = await _planned(draft, swept, target)
 
 
-async def _is_harmless(draft: Draft, target: Target) -> bool:
-    """Whether the apply is known to remove nothing from the values that it gives as empty."""
+async def _is_harmless(draft: Draft, swept: list[Path], target: Target) -> bool:
+    """Whether the apply alone is known to store what it gives."""
     if (merged := await _merged(draft, target)) is None or (end := _released(draft, merged, target, {})) is None:
         return False
-    return not empties.disturbed(draft.document, merged, end)
+    if empties.disturbed(draft.document, merged, end) or empties.husks(merged, end):
+        return False
+    bare = _released(draft, merged, target, {}, swept) or end
+    if bare == end or not merged["metadata"].get("resourceVersion"):
+        return True
+    # What nobody owns may be what the server fills in again.
+    if (refilled := await _unless_refused(target.patch(empties.replacing(merged, bare), True))) is None:
+        return False
+    one, other = Places(draft.document, end), Places(draft.document, refilled)
+    return all(one.at(path) == other.at(path) for path in swept)
 
 
-async def _planned(draft: Draft, target: Target) -> _Change | None:
+async def _planned(draft: Draft, swept: list[Path], target: Target) -> _Change | None:
     """None if it turns out that the apply alone will do."""
     # Read first, as the patch is guarded by it: the end state must not be the older of the two.
     stored = await _unless_refused(target.patch([], True))
     merged = await _merged(draft, target)
     claims = releasing.claims(merged, _OWNS_NOTHING, target.subresource) if merged else {}
-    end = _released(draft, merged, target, claims) if merged else None
+    end = _released(draft, merged, target, claims, swept) if merged else None
     paths = set[Path]()
     if end is None:  # the old entries and the new values do not go together, or their owners are unknown
         end, paths = await _without_empties(draft, target)
         claims = releasing.claims(end, target.manager, target.subresource)
-        if stored and (reduced := _released(draft, stored, target, claims)):
+        if stored and (reduced := _released(draft, stored, target, claims, swept)):
             paths |= empties.hollow(draft.document, reduced)
         if not paths:
             return None
@@ -102,17 +116,25 @@ async def _planned(draft: Draft, target: Target) -> _Change | None:
     if stored is None:  # admission refuses the object as it stands
         stored, reduced = {"metadata": {"resourceVersion": version}}, end
     else:
-        reduced = _released(draft, stored, target, claims) or empties.restored(draft.document, paths, stored)
-    return _Change(stored, reduced, claims, await target.patch(empties.replacing(stored, end), True))
+        reduced = _released(draft, stored, target, claims, swept) or empties.restored(draft.document, paths, stored)
+    try:
+        return _Change(stored, reduced, claims, await target.patch(empties.replacing(stored, end), True))
+    except ApiError as error:
+        # Another manager holds an object that is not valid once our fields have left it. So it goes with them.
+        if error.code != 422 or not merged or (rest := empties.unhusked(draft.document, merged, end)) == end:
+            raise
+    reduced = empties.unhusked(draft.document, stored, reduced)
+    return _Change(stored, reduced, claims, await target.patch(empties.replacing(stored, rest), True))
 
 
-def _released(draft: Draft, stored: Json, target: Target, claims: Json) -> Json | None:
+def _released(draft: Draft, stored: Json, target: Target, claims: Json, swept: Iterable[Path] = ()) -> Json | None:
     if (owners := releasing.owners(stored, target.manager, _stand_in(target), target.subresource, claims)) is None:
         return None
-    rest = releasing.released(stored, owners)  # nobody owns an empty keyed list, so those have gone too
-    return empties.restored(
-        draft.document, empties.lost(draft.document, rest) - empties.lost(draft.document, stored), rest
-    )
+    places, given = Places(draft.document, stored), draft.unrehearsed()
+    rest = releasing.released(stored, owners, {id(places.at(path)): empties.value_at(given, path) for path in swept})
+    # Nobody owns an empty keyed list, so those have gone too.
+    gone = empties.lost(draft.document, rest) - empties.lost(draft.document, stored)
+    return empties.restored(draft.document, gone, rest)
 
 
 async def _without_empties(draft: Draft, target: Target) -> tuple[Json, set[Path]]:
@@ -141,17 +163,25 @@ async def _unless_refused(rehearsal: Awaitable[bytes]) -> Json | None:
 
 
 async def _patch(change: _Change, target: Target) -> None:
-    """Leaves the metadata to the apply: without its last finalizer the object might go, and the apply make another."""
-    stored, wanted = change.stored, change.reduced if target.subresource else await _read(change.rehearsal)
-    guard = empties.guarding(stored, exactly=bool(target.subresource or target.version))
-    operations = guard + empties.replacing(stored, {**wanted, "metadata": stored["metadata"]})
+    stored, stand_in = change.stored, _stand_in(target)
     if target.subresource:
-        await target.patch(operations, False)
+        removals = empties.replacing(stored, {**change.reduced, "metadata": stored["metadata"]})
+        await target.patch([empties.pinning(stored), *removals], False)
         return
-    stored = await _read(await target.patch(operations, False, _stand_in(target)))
-    entries = releasing.taken_over(stored, target.manager, _stand_in(target), change.claims)
+    wanted = await _read(change.rehearsal)
+    # The finalizers are left to the apply: without its last one the object might go, and the apply make another.
+    wanted["metadata"].pop("finalizers", None)
+    stored = {**stored, "metadata": {name: each for name, each in stored["metadata"].items() if name != "finalizers"}}
+    guard = [empties.pinning(stored)] if target.version else empties.guarding(stored, wanted)
+    operations = [
+        *guard,
+        *releasing.claiming(stored, target.manager, change.claims),
+        *empties.replacing(stored, wanted),
+    ]
+    stored = await _read(await target.patch(operations, False, stand_in))
+    entries = releasing.taken_over(stored, target.manager, stand_in, change.claims)
     with suppress(Conflict):  # the apply's answer will show the stand-in
-        await target.patch([*empties.guarding(stored, exactly=True), empties.managing(entries)], False)
+        await target.patch([empties.pinning(stored), empties.managing(entries)], False)
 
 
 def _stand_in(target: Target) -> str:

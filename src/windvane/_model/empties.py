@@ -5,7 +5,7 @@ A schema refuses the null, and a free-form value keeps it. Once the entries have
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -19,6 +19,10 @@ _INDEX = re.compile(r"\[\d+\]")
 _GIVEN_METADATA = ("labels", "annotations", "ownerReferences", "finalizers")
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 WRONG_TYPE = " in body must be of type "
+
+
+def value_at(document: Any, path: Path) -> Any:
+    return reduce(getitem, path, document)
 
 
 def at_risk(document: Json) -> list[Path]:
@@ -38,11 +42,29 @@ def hollow(document: Json, stored: Json) -> set[Path]:
     return {path for path in at_risk(document) if places.at(path) in ({}, [])}
 
 
+def husks(before: Json, after: Json) -> set[Path]:
+    """The objects and lists that have lost their last entries."""
+    places = Places(after, before)
+    return {path for path in at_risk(after) if places.at(path)}
+
+
+def matching(value: Any, names: Sequence[str | None], path: Path = ()) -> Iterator[Path]:
+    """The places that a path of `hints.prefilled` stands for."""
+    if not names:
+        yield path
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from matching(item, names, (*path, index))
+    elif isinstance(value, dict):
+        for name in value if names[0] is None else value.keys() & names[:1]:
+            yield from matching(value[name], names[1:], (*path, name))
+
+
 def disturbed(document: Json, before: Json, after: Json) -> bool:
     """Whether two answers differ in a part of the document that holds nothing but empty values."""
     one, other = Places(document, before), Places(document, after)
     for path in at_risk(document):
-        while len(path) > 1 and _is_hollow(_value(document, path[:-1])):
+        while len(path) > 1 and _is_hollow(value_at(document, path[:-1])):
             path = path[:-1]
         if one.at(path) != other.at(path):
             return True
@@ -65,6 +87,13 @@ def without(draft: Draft, paths: set[Path]) -> Draft:
     return Draft(document, [each for each in draft.given if _has(document, each.path[:-1])])
 
 
+def unhusked(document: Json, before: Json, after: Json) -> Json:
+    """`after` less the husks that the document does not give."""
+    places = Places(after, document)
+    rest: Json = _without(after, (), {path for path in husks(before, after) if places.at(path) is ABSENT})
+    return rest
+
+
 def restored(document: Json, paths: set[Path], answer: Json) -> Json:
     """A copy of `answer` with the document's values at these places."""
     copy: Json = codec.loads(codec.encode(answer))
@@ -72,7 +101,7 @@ def restored(document: Json, paths: set[Path], answer: Json) -> Json:
     for path in paths:
         depth = next((n for n in reversed(range(len(path))) if isinstance(places.at(path[:n]), dict | list)), 0)
         if isinstance(holder := places.at(path[:depth]), dict):
-            holder[path[depth]] = _value(document, path[: depth + 1])
+            holder[path[depth]] = value_at(document, path[: depth + 1])
     return copy
 
 
@@ -83,12 +112,18 @@ def replacing(stored: Json, wanted: Json) -> list[Json]:
     return [*_replacing((), content, stored, wanted), *metadata]
 
 
-def guarding(stored: Json, exactly: bool) -> list[Json]:
-    """What makes a JSON patch fail on any later version. Unless `exactly`, the status and metadata may have changed."""
-    meta = stored["metadata"]
-    if exactly or "generation" not in meta:
-        return [_set(("metadata", "resourceVersion"), meta["resourceVersion"])]
-    return [{"op": "test", "path": f"/metadata/{name}", "value": meta[name]} for name in ("uid", "generation")]
+def pinning(stored: Json) -> Json:
+    """The operation that makes a JSON patch conflict with any later version."""
+    return _set(("metadata", "resourceVersion"), stored["metadata"]["resourceVersion"])
+
+
+def guarding(stored: Json, wanted: Json) -> list[Json]:
+    """What makes a JSON patch fail once the spec has changed, or the metadata that it replaces."""
+    old, new = stored["metadata"], wanted["metadata"]
+    if "generation" not in old:
+        return [pinning(stored)]
+    names = ("uid", "generation", *(name for name in _GIVEN_METADATA if old.get(name) != new.get(name)))
+    return [{"op": "test", "path": f"/metadata/{name}", "value": old.get(name)} for name in names]
 
 
 def managing(entries: list[Json]) -> Json:
@@ -109,10 +144,6 @@ def _replacing(path: Path, names: Iterable[str], stored: Json, wanted: Json) -> 
 
 def _set(path: Path, value: Any) -> Json:
     return {"op": "add", "path": reduce(pointer, map(str, path), ""), "value": value}
-
-
-def _value(document: Any, path: Path) -> Any:
-    return reduce(getitem, path, document)
 
 
 def _dotted(path: Path) -> str:

@@ -4,7 +4,7 @@ import collections.abc
 import importlib
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from enum import Enum
 from functools import cache
@@ -155,6 +155,34 @@ def list_keys(model: type[Resource], path: Iterable[str]) -> Mapping[str, object
     return {key: _default(places[1].item, key) or _default(places[0].item, key) for key in keys}
 
 
+@cache
+def prefilled(model: Any) -> frozenset[tuple[str | None, ...]]:
+    """The maps, sets and keyed lists that have entries by default, as paths of wire names. None is any key of a map."""
+
+    def below(hint: Hint, path: tuple[str | None, ...], above: tuple[Any, ...]) -> Iterator[tuple[str | None, ...]]:
+        if (record := (hint := _innermost(hint)).record) is None:
+            if (value := hint.under("")) is not ANY and value not in above:
+                yield from below(value, (*path, None), (*above, value))
+        elif record not in above:
+            for each in fields(record):
+                inner = field_hints(record)[each.encode_name]
+                if _has_default_entries(each, inner):
+                    yield (*path, each.encode_name)
+                yield from below(inner, (*path, each.encode_name), (*above, record))
+
+    return frozenset(path for each in (model, whole(model)) for path in below(unwrap(each), (), ()))
+
+
+def _has_default_entries(field: msgspec.structs.FieldInfo, hint: Hint) -> bool:
+    merged = any(get_origin(each) in MAPS + SETS for each in hint.members)
+    merged = merged or any(note.keys or note.unique for note in hint.schemas)
+    return merged and any(each and each is not msgspec.NODEFAULT for each in (field.default, *_defaults(hint)))
+
+
+def _defaults(hint: Hint) -> list[object]:
+    return [note.default for note in hint.schemas]
+
+
 def _innermost(hint: Hint) -> Hint:
     while (item := hint.item) is not ANY:
         hint = item
@@ -162,7 +190,7 @@ def _innermost(hint: Hint) -> Hint:
 
 
 def _default(item: Hint, key: str) -> object:
-    given = [note.default for note in item.under(key).schemas]
+    given = _defaults(item.under(key))
     if item.record is not None:
         given += [each.default for each in fields(item.record) if each.encode_name == key]
     return next((each for each in given if each and isinstance(each, str | int)), None)

@@ -1,6 +1,6 @@
 """What an apply removes: the fields that its manager alone owns, by `managedFields`, and no longer gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ class Owners(NamedTuple):
     theirs: list[Json]
 
     def at(self, member: str) -> "Owners":
-        return Owners(self.ours[member], [each[member] for each in self.theirs if member in each])
+        return Owners(self.ours.get(member, {}), [each[member] for each in self.theirs if member in each])
 
 
 def owners(stored: Json, manager: str, stand_in: str, subresource: str | None, kept: Json) -> Owners | None:
@@ -41,31 +41,51 @@ def is_managed(stored: Json, manager: str) -> bool:
 
 def taken_over(stored: Json, manager: str, stand_in: str, claimed: Json) -> list[Json]:
     """The `managedFields` without `stand_in`, and with `manager` owning `claimed` beside the metadata that it had."""
-    fields = {**claimed, "f:metadata": claims(stored, manager).get("f:metadata")}
-    entry = {"manager": manager, "operation": "Apply", "apiVersion": stored["apiVersion"], "fieldsType": "FieldsV1"}
-    entry["fieldsV1"] = {member: below for member, below in fields.items() if below is not None}
-    return [entry, *(each for each in _entries(stored) if not _is_ours(each, manager, stand_in, None))]
+    others = (each for each in _entries(stored) if not _is_ours(each, manager, stand_in, None))
+    return [_entry(stored, manager, claimed), *others]
 
 
-def released(stored: Any, held: Owners) -> Any:
-    """`stored` less what only `held.ours` owns."""
+def claiming(stored: Json, manager: str, claimed: Json) -> list[Json]:
+    """A JSON patch that does the same to the manager's entry alone, if it has one."""
+    for index, entry in enumerate(_entries(stored)):
+        if _is_ours(entry, manager, "", None):
+            path, wanted = f"/metadata/managedFields/{index}", _entry(stored, manager, claimed)
+            return [{"op": "test", "path": path, "value": entry}, {"op": "replace", "path": path, "value": wanted}]
+    return []
+
+
+def released(stored: Any, held: Owners, swept: Mapping[int, object]) -> Any:
+    """`stored` less what only `held.ours` owns.
+
+    `swept` has the ids of the values that also lose the entries which nobody owns, and what the apply gives there.
+    """
+    # An atomic value is owned whole, and its entries are not named.
+    sweeps = id(stored) in swept and (not swept[id(stored)] or any(tree.keys() - {"."} for tree in held.theirs))
 
     def rest(member: str, value: Any) -> Any:
-        if member not in held.ours:
-            return value
         below = held.at(member)
-        # The server removes a list's element whole, unless another manager owns the element itself.
-        kept = below.theirs if member[0] == "f" else [each for each in below.theirs if not each or "." in each]
-        return released(value, below) if kept else ABSENT
+        if member in held.ours:
+            # The server removes a list's element whole, unless another manager owns the element itself.
+            kept = any(member[0] == "f" or not each or "." in each for each in below.theirs)
+        else:
+            kept = bool(below.theirs) or not sweeps
+        return ABSENT if not kept else released(value, below, swept) if below.ours or swept else value
 
     if isinstance(stored, dict):
         return {name: left for name, value in stored.items() if (left := rest(f"f:{name}", value)) is not ABSENT}
     if not isinstance(stored, list):
         return stored
-    members = {each: codec.loads(each[2:].encode()) for each in held.ours if each[:2] in ("k:", "v:")}
+    named = {each for tree in (held.ours, *held.theirs) for each in tree if each[:2] in ("k:", "v:")}
+    members = {each: codec.loads(each[2:].encode()) for each in named}
     keys = sorted({name for each, said in members.items() if each[0] == "k" for name in said})
     by_identity = {_identity(said, keys): each for each, said in members.items()}
     return [left for each in stored if (left := rest(by_identity.get(_identity(each, keys), ""), each)) is not ABSENT]
+
+
+def _entry(stored: Json, manager: str, claimed: Json) -> Json:
+    had = {member: below for member, below in claims(stored, manager).items() if member == "f:metadata"}
+    entry = {"manager": manager, "operation": "Apply", "apiVersion": stored["apiVersion"], "fieldsType": "FieldsV1"}
+    return {**entry, "fieldsV1": _union(claimed, had)}
 
 
 def _entries(stored: Json) -> Iterable[Json]:
