@@ -1,6 +1,8 @@
 """An edited list's elements keep their own hidden fields, and get nobody else's."""
 
 import sys
+from datetime import datetime
+from typing import Annotated
 
 import pytest
 
@@ -132,3 +134,22 @@ def test_the_work_of_an_edit_is_linear(edit):
 
     admit(10)
     assert calls(admit, 1600) < 5 * calls(admit, 400)
+
+
+class Entry(wv.Model):
+    name: str
+    since: datetime
+    count: int = 0
+
+
+class Journal(wv.Resource):
+    KIND = wv.Kind("lists.example.com/v1", "Journal", "journals", define=True)
+    entries: Annotated[tuple[Entry, ...], wv.Schema(keys=["name"])] = ()
+
+
+async def test_an_element_built_afresh_keeps_a_time_that_the_model_rounds(plane, ns, defined):
+    api, path = await defined(Journal), f"/apis/lists.example.com/v1/namespaces/{ns}/journals/a"
+    entry = {"name": "a", "since": "2024-05-06T07:08:09.123456789+02:00"}
+    old = await api.patch(await api.create(Journal(metadata=wv.Meta(name="a"))), {"entries": [entry]})
+    await api.patch(old, wv.replace(old, entries=(Entry(name="a", since=old.entries[0].since, count=1),)))
+    assert (await plane.request("GET", path))["entries"] == [{**entry, "count": 1}]

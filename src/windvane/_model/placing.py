@@ -84,14 +84,15 @@ class Placer:
         """The old index for each new one that is not a new element. `keys` gives None if nothing says what they are."""
         self._by_value(notes.origin)  # an edit of the same element from another read
         self._by_value(lambda item: item)
-        if self._loose and self._hiding(self._free):
-            if (known := keys()) is None:
-                raise Unplaceable(
-                    f"has elements with fields that the model lacks, and its keys are not known: {_CURE}, "
-                    "or declare Schema(keys=...)"
-                )
-            if known:
-                self._by_keys(known)
+        if not (self._loose and self._free):
+            return self._placed
+        if known := keys():  # even if no field is hidden: a time may have more digits than the model shows
+            self._by_keys(known)
+        elif known is None and self._hiding(self._free):
+            raise Unplaceable(
+                f"has elements with fields that the model lacks, and its keys are not known: {_CURE}, "
+                "or declare Schema(keys=...)"
+            )
         return self._placed
 
     def _by_value(self, source: Callable[[Any], object]) -> None:
