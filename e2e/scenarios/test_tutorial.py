@@ -13,7 +13,11 @@ IMAGES = [TUTORIAL]
 
 def kill(cluster, pod):
     """A container's first process takes SIGKILL only from outside. The kernel sends one when its CPU time is spent."""
-    spent = "import resource; resource.prlimit(1, resource.RLIMIT_CPU, (1, 1))"
+    spent = (
+        "import resource, urllib.request\n"
+        "resource.prlimit(1, resource.RLIMIT_CPU, (1, 1))\n"
+        "while True: urllib.request.urlopen('http://127.0.0.1:8081/healthz').read()"  # idle, it may never use a second
+    )
 
     def status():
         return sites.pods(cluster)[pod]["status"]["containerStatuses"][0]
