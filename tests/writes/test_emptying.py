@@ -6,9 +6,11 @@ from typing import Annotated, Any
 import pytest
 
 import windvane as wv
+from windvane import pki
 from windvane._manifests.crd import crd
 from windvane._model import releasing
 from windvane.kinds.core_v1 import ConfigMap
+from windvane.kinds.meta_v1 import LabelSelector
 
 META = wv.Meta(name="a")
 
@@ -386,3 +388,23 @@ async def test_an_emptying_that_was_cut_short_has_stored_its_labels_and_owns_wha
     assert (await api.get("a")).metadata.labels == {"new": "1"}
     after = await api.apply(router(3))
     assert (after.spec, after.metadata.labels) == (Routing(revision=3), {})
+
+
+@pytest.mark.parametrize(("operations", "left"), [(["CREATE"], {}), (["CREATE", "UPDATE"], {"added": "1"})])
+async def test_an_emptying_removes_a_webhooks_entry_unless_it_is_added_again(plane, ns, operations, left):
+    def setup(mgr):
+        pki.serve_self_signed(mgr, service="routes")
+        selector = LabelSelector(match_labels={"test": ns})
+
+        @mgr.mutate(Gate, "/gates", name="gates.example.com", operations=operations, object_selector=selector)
+        async def add(review):
+            gate = review.object
+            return wv.replace(gate, spec=wv.replace(gate.spec, tags={**gate.spec.tags, "added": "1"}))
+
+    await plane.apply(crd(Gate))
+    api, gate = plane.api(Gate, ns), Gate(metadata=wv.Meta(name="a", labels={"test": ns}), spec=Gating(tags={}))
+    async with plane.run(wv.Operator("gates", setup)):
+        assert (await api.apply(gate)).spec.tags == {"added": "1"}
+        after = await api.apply(gate)
+        assert after.spec.tags == left
+        assert await api.apply(gate) == after

@@ -4,7 +4,7 @@ Where an apply would, a JSON patch makes the whole change first, so no rule and 
 is written as a stand-in field manager. A second patch hands the fields to the applier, and the apply then has only the
 finalizers left to change. Any later apply that finds the stand-in finishes what a crash cut short.
 
-The same patch removes the entries of a schema's default, which nobody owns, from a value that the apply gives.
+The same patch removes the entries that nobody owns, a default's or a webhook's, from a value that the apply gives.
 
 A write to a subresource cannot edit `managedFields`. There the patch only removes, and the apply does the rest.
 """
